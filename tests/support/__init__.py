@@ -1,0 +1,1 @@
+"""Helpers shared by the system tests and the benchmark scripts. Nothing here imports pytest."""
