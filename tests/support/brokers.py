@@ -79,6 +79,7 @@ class Broker(ABC):
 
     name: str
     ready_marker: str
+    ignored_settings: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -233,7 +234,7 @@ class Broker(ABC):
     def _write_config(self) -> None:
         with self.config_file.open("w") as file:
             for key, value in self.config.items():
-                if value is not None:
+                if value is not None and key not in self.ignored_settings:
                     print(key, "=", str(value).lower() if isinstance(value, bool) else value,
                           file=file)
 
@@ -284,6 +285,8 @@ class RabbitMQ(Broker):
 
     name = "rabbitmq"
     ready_marker = "Server startup complete"
+    # These only size warren's storage, so a test that sets them still makes sense here.
+    ignored_settings = ("journal.file_size", "queue_memory_limit")
     _epmd: Optional["subprocess.Popen[bytes]"] = None
 
     @staticmethod

@@ -1,0 +1,142 @@
+"""Options and fixtures of the system tests.
+
+Tests share one broker per pytest process and keep apart by using unique names. A test that needs
+its own settings, log or restarts asks for `start_broker` instead.
+"""
+
+import contextlib
+import itertools
+import uuid
+from pathlib import Path
+from typing import Any, Callable, Iterator, Optional
+
+import pytest
+
+from support.brokers import Broker, Config, Endpoint, RabbitMQ, Warren
+from support.client import Channel, Connection
+
+BROKERS = {"warren": Warren, "rabbitmq": RabbitMQ}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("warren")
+    group.addoption("--broker", choices=list(BROKERS), default="warren",
+                    help="the broker to test; rabbitmq proves the tests' expectations")
+    group.addoption("--url", help="test the broker already running at this amqp:// URL, and skip "
+                                  "the tests that need a process of their own")
+    group.addoption("--long", action="store_true", help="run many more rounds of the crash test")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    for item in items:
+        marker = item.get_closest_marker("warren_only")
+        if marker and config.getoption("broker") != "warren":
+            item.add_marker(pytest.mark.skip(reason=marker.kwargs["reason"]))
+
+
+@pytest.fixture(scope="session")
+def shared_broker(
+    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Broker]:
+    with BROKERS[pytestconfig.getoption("broker")](tmp_path_factory.mktemp("shared")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def endpoint(request: pytest.FixtureRequest) -> Iterator[Endpoint]:
+    """The shared broker's address. Fails the test that crashes it, and replaces it for the rest."""
+    url = request.config.getoption("url")
+    if url:
+        yield Endpoint.from_url(url)
+        return
+    broker = request.getfixturevalue("shared_broker")
+    if not broker.running:
+        broker.start()
+    yield broker.endpoint
+    try:
+        broker.check()
+    except AssertionError:
+        with contextlib.suppress(AssertionError):
+            broker.kill()
+        raise
+
+
+@pytest.fixture
+def make_broker(pytestconfig: pytest.Config, tmp_path: Path) -> Iterator[Callable[..., Broker]]:
+    """Makes brokers for this test alone, not yet started. They must survive until its end."""
+    if pytestconfig.getoption("url"):
+        pytest.skip("needs a broker process of its own")
+    numbers = itertools.count(1)
+    with contextlib.ExitStack() as cleanup:
+        def make(config: Optional[Config] = None, **options: Any) -> Broker:
+            directory = tmp_path / f"broker{next(numbers)}"
+            broker = BROKERS[pytestconfig.getoption("broker")](directory, config, **options)
+            cleanup.callback(broker.stop)
+            return broker
+
+        yield make
+
+
+@pytest.fixture
+def start_broker(make_broker: Callable[..., Broker]) -> Callable[..., Broker]:
+    def start(config: Optional[Config] = None, **options: Any) -> Broker:
+        broker = make_broker(config, **options)
+        broker.start()
+        return broker
+
+    return start
+
+
+@pytest.fixture
+def dial(request: pytest.FixtureRequest) -> Iterator[Callable[..., Connection]]:
+    """Opens bare sockets, to the shared broker unless given another endpoint."""
+    # Set up first means torn down last: a broker stops sooner once its clients are gone.
+    if "make_broker" in request.fixturenames:
+        request.getfixturevalue("make_broker")
+        shared = None
+    else:
+        shared = request.getfixturevalue("endpoint")
+    with contextlib.ExitStack() as cleanup:
+        def open_socket(endpoint: Optional[Endpoint] = None, **options: Any) -> Connection:
+            return cleanup.enter_context(Connection(endpoint or shared, **options))
+
+        yield open_socket
+
+
+@pytest.fixture
+def connect(dial: Callable[..., Connection]) -> Callable[..., Connection]:
+    """Like `dial`, followed by the handshake."""
+    return lambda endpoint=None, **options: dial(endpoint).handshake(**options)
+
+
+@pytest.fixture
+def connection(connect: Callable[..., Connection]) -> Connection:
+    return connect()
+
+
+@pytest.fixture
+def channel(connection: Connection) -> Channel:
+    return connection.channel()
+
+
+@pytest.fixture
+def unique() -> Callable[[], str]:
+    """Makes names that nothing else has used, even on a broker that outlives the run."""
+    return lambda: f"test-{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def name(unique: Callable[[], str]) -> str:
+    return unique()
+
+
+@pytest.fixture
+def queue(channel: Channel, unique: Callable[[], str]) -> str:
+    """An empty transient queue."""
+    return channel.declare_queue(unique())
+
+
+@pytest.fixture
+def exchange(channel: Channel, unique: Callable[[], str]) -> str:
+    """A transient direct exchange without bindings."""
+    return channel.declare_exchange(unique())
