@@ -1,0 +1,26 @@
+#include "lib/base/buffer.h"
+
+enum {
+    SMALLEST_CAPACITY = 64
+};
+
+void buffer_free(struct buffer *buffer)
+{
+    g_free(buffer->memory);
+    *buffer = (struct buffer){0};
+}
+
+void buffer_make_room(struct buffer *buffer, size_t len)
+{
+    size_t held = buffer_len(buffer);
+    /* Moving no more than has been consumed keeps appends amortised constant. */
+    if (buffer->memory && buffer->start >= held) {
+        memmove(buffer->memory, buffer_at(buffer, 0), held);
+        buffer->start = 0;
+        buffer->end = held;
+        if (buffer->capacity - held >= len)
+            return;
+    }
+    buffer->capacity = MAX(buffer->capacity * 2, buffer->end + len + SMALLEST_CAPACITY);
+    buffer->memory = g_realloc(buffer->memory, buffer->capacity);
+}

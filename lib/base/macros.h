@@ -1,0 +1,15 @@
+/* macros.h: the few macros that every module shares. */
+#pragma once
+
+#include <glib.h>
+#include <stddef.h>
+
+/* Checks one of our own promises, in release builds too. Client input never reaches one. */
+#define WR_ASSERT(condition) g_assert(condition)
+
+#define CONTAINER_OF(pointer, type, member)                                                        \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)

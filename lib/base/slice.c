@@ -1,0 +1,23 @@
+#include "lib/base/slice.h"
+
+#include <glib.h>
+
+int slice_compare(struct slice a, struct slice b)
+{
+    size_t shared = MIN(a.len, b.len);
+    int order = shared ? memcmp(a.data, b.data, shared) : 0;
+    return order ? order : (a.len > b.len) - (a.len < b.len);
+}
+
+struct slice slice_copy(struct slice slice)
+{
+    uint8_t *copy = g_malloc(slice.len + 1);
+    *slice_put(copy, slice) = '\0';
+    return slice_of(copy, slice.len);
+}
+
+void slice_free(struct slice *slice)
+{
+    g_free((void *)slice->data);
+    *slice = (struct slice){0};
+}

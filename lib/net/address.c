@@ -1,0 +1,118 @@
+#include "lib/net/address.h"
+
+#include "lib/base/settings.h"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+
+enum {
+    MAPPED_PREFIX_BYTES = 12
+};
+
+static struct in6_addr as_v6(const union address *address)
+{
+    if (address->any.sa_family == AF_INET6)
+        return address->v6.sin6_addr;
+    struct in6_addr mapped = {.s6_addr = {[10] = 0xff, [11] = 0xff}};
+    memcpy(&mapped.s6_addr[MAPPED_PREFIX_BYTES], &address->v4.sin_addr, sizeof(struct in_addr));
+    return mapped;
+}
+
+socklen_t address_size(const union address *address)
+{
+    return address->any.sa_family == AF_INET6 ? sizeof(address->v6) : sizeof(address->v4);
+}
+
+uint16_t address_port(const union address *address)
+{
+    return ntohs(address->any.sa_family == AF_INET6 ? address->v6.sin6_port : address->v4.sin_port);
+}
+
+void address_set_port(union address *address, uint16_t port)
+{
+    if (address->any.sa_family == AF_INET6)
+        address->v6.sin6_port = htons(port);
+    else
+        address->v4.sin_port = htons(port);
+}
+
+bool address_resolve(const char *host, uint16_t port, union address *address, struct error *error)
+{
+    const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    int status = getaddrinfo(host, NULL, &hints, &found);
+    if (status != 0)
+        return error_set(error, "cannot resolve '%s': %s", host, gai_strerror(status));
+    *address = (union address){0};
+    memcpy(address, found->ai_addr, MIN(found->ai_addrlen, sizeof(*address)));
+    freeaddrinfo(found);
+    address_set_port(address, port);
+    return true;
+}
+
+bool address_parse(const char *text, union address *address, struct error *error)
+{
+    const char *colon = strrchr(text, ':');
+    uint64_t port;
+    if (!settings_parse_number(colon ? colon + 1 : text, 1, UINT16_MAX, &port, error))
+        return error_set(error, "'%s' is not a port from 1 to 65535, or an address:port", text);
+    if (!colon)
+        return address_resolve("::", (uint16_t)port, address, error);
+
+    size_t brackets = text[0] == '[' && colon[-1] == ']';
+    g_autofree char *host = g_strndup(text + brackets, (size_t)(colon - text) - 2 * brackets);
+    return address_resolve(host, (uint16_t)port, address, error);
+}
+
+struct address_text address_format(const union address *address)
+{
+    struct in6_addr ip = as_v6(address);
+    char host[INET6_ADDRSTRLEN];
+    struct address_text result;
+    if (IN6_IS_ADDR_V4MAPPED(&ip)) {
+        inet_ntop(AF_INET, &ip.s6_addr[MAPPED_PREFIX_BYTES], host, sizeof(host));
+        g_snprintf(result.text, sizeof(result.text), "%s:%u", host, address_port(address));
+    } else {
+        inet_ntop(AF_INET6, &ip, host, sizeof(host));
+        g_snprintf(result.text, sizeof(result.text), "[%s]:%u", host, address_port(address));
+    }
+    return result;
+}
+
+bool address_is_loopback(const union address *address)
+{
+    struct in6_addr ip = as_v6(address);
+    return IN6_IS_ADDR_LOOPBACK(&ip) ||
+           (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr[MAPPED_PREFIX_BYTES] == IN_LOOPBACKNET);
+}
+
+bool network_parse(const char *text, struct network *network, struct error *error)
+{
+    const char *slash = strchrnul(text, '/');
+    g_autofree char *host = g_strndup(text, (size_t)(slash - text));
+    union address address = {0};
+    if (inet_pton(AF_INET, host, &address.v4.sin_addr) == 1)
+        address.any.sa_family = AF_INET;
+    else if (inet_pton(AF_INET6, host, &address.v6.sin6_addr) == 1)
+        address.any.sa_family = AF_INET6;
+    else
+        return error_set(error, "'%s' is not an IP address or a network like 10.0.0.0/24", text);
+
+    uint64_t family_bits = address.any.sa_family == AF_INET ? 32 : 128;
+    uint64_t bits = family_bits;
+    if (*slash && !settings_parse_number(slash + 1, 0, family_bits, &bits, error))
+        return error_wrap(error, "prefix length");
+    *network = (struct network){as_v6(&address), (unsigned)(128 - family_bits + bits)};
+    return true;
+}
+
+bool network_contains(const struct network *network, const union address *address)
+{
+    struct in6_addr ip = as_v6(address);
+    size_t whole_bytes = network->prefix_bits / 8;
+    unsigned odd_bits = network->prefix_bits % 8;
+    if (memcmp(&ip, &network->prefix, whole_bytes) != 0)
+        return false;
+    return odd_bits == 0 ||
+           (ip.s6_addr[whole_bytes] ^ network->prefix.s6_addr[whole_bytes]) >> (8 - odd_bits) == 0;
+}

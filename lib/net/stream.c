@@ -1,0 +1,338 @@
+#include "lib/net/stream.h"
+
+#include "lib/net/proxy.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <unistd.h>
+
+#define READ_BYTES (256 * KIB)
+#define MAX_SPARE_OUTPUT_BYTES (2 * MIB)
+enum {
+    MAX_WRITE_PARTS = 256,
+    SPARE_OUTPUTS = 32
+};
+static const ev_tstamp LINGER_SECONDS = 2;
+
+enum stream_state {
+    STREAM_OPEN,
+    STREAM_FINISHING,
+    STREAM_CLOSED
+};
+
+struct stream {
+    struct loop *loop;
+    const struct stream_handler *handler;
+    void *context;
+    enum stream_state state;
+    int fd;
+    int connect_errno;
+    bool paused, awaits_proxy_header, loopback;
+    ev_io readable, writable;
+    ev_timer linger;
+    struct task flush, reoffer, release;
+    struct buffer unused_input;
+    struct output output;
+    uint64_t bytes_received, bytes_sent;
+    union address peer, local;
+};
+
+static _Thread_local uint8_t shared_input[READ_BYTES];
+
+/* Emptied output buffers, for the next stream that writes: warm, and already grown. */
+static _Thread_local struct buffer spare_outputs[SPARE_OUTPUTS];
+static _Thread_local size_t spare_output_count;
+
+static void give_up_output_buffer(struct stream *stream)
+{
+    struct buffer *bytes = &stream->output.bytes;
+    if (bytes->memory && bytes->capacity <= MAX_SPARE_OUTPUT_BYTES &&
+        spare_output_count < SPARE_OUTPUTS) {
+        spare_outputs[spare_output_count++] = *bytes;
+        *bytes = (struct buffer){0};
+    }
+    output_free(&stream->output);
+}
+
+static void release(struct task *task)
+{
+    struct stream *stream = CONTAINER_OF(task, struct stream, release);
+    buffer_free(&stream->unused_input);
+    output_free(&stream->output);
+    g_free(stream);
+}
+
+void stream_close(struct stream *stream)
+{
+    if (stream->state == STREAM_CLOSED)
+        return;
+    stream->state = STREAM_CLOSED;
+    ev_io_stop(stream->loop->ev, &stream->readable);
+    ev_io_stop(stream->loop->ev, &stream->writable);
+    ev_timer_stop(stream->loop->ev, &stream->linger);
+    task_cancel(&stream->flush);
+    task_cancel(&stream->reoffer);
+    if (stream->fd >= 0)
+        close(stream->fd);
+    loop_defer(stream->loop, &stream->release);
+}
+
+static void end(struct stream *stream, const struct error *error)
+{
+    bool has_owner = stream->state == STREAM_OPEN;
+    stream_close(stream);
+    if (has_owner)
+        stream->handler->on_closed(stream->context, error);
+}
+
+static void end_with_errno(struct stream *stream, int os_code)
+{
+    struct error error;
+    error_set(&error, "%s", g_strerror(os_code));
+    error.os_code = os_code;
+    end(stream, &error);
+}
+
+static size_t take_proxy_header(struct stream *stream, struct slice input)
+{
+    struct proxy_header header;
+    enum proxy_result result = proxy_header_parse(input, &header);
+    if (result == PROXY_MALFORMED) {
+        struct error error;
+        error_set(&error, "a balancer's address must send a valid PROXY protocol header first");
+        error.os_code = EPROTO;
+        end(stream, &error);
+    }
+    if (result != PROXY_OK)
+        return 0;
+
+    stream->awaits_proxy_header = false;
+    stream->loopback &= header.names_client && address_is_loopback(&header.client);
+    if (header.names_client) {
+        stream->peer = header.client;
+        stream->local = header.server;
+    }
+    return header.len;
+}
+
+static size_t offer(struct stream *stream, struct slice input)
+{
+    if (stream->state != STREAM_OPEN)
+        return input.len;
+    size_t used = stream->awaits_proxy_header ? take_proxy_header(stream, input) : 0;
+    if (!stream->awaits_proxy_header && used < input.len)
+        used += stream->handler->on_input(stream->context, slice_from(input, used));
+    return used;
+}
+
+static void offer_unused_input(struct stream *stream)
+{
+    struct buffer *unused = &stream->unused_input;
+    buffer_consume(unused, offer(stream, buffer_slice(unused)));
+    if (buffer_len(unused) == 0)
+        buffer_free(unused);
+}
+
+static void reoffer(struct task *task)
+{
+    struct stream *stream = CONTAINER_OF(task, struct stream, reoffer);
+    ev_io_start(stream->loop->ev, &stream->readable);
+    offer_unused_input(stream);
+}
+
+/* Returns the count read, or 0 if there is nothing to handle. */
+static size_t receive(struct stream *stream, uint8_t *into, size_t capacity)
+{
+    ssize_t count = recv(stream->fd, into, capacity, 0);
+    if (count > 0) {
+        stream->bytes_received += (size_t)count;
+        return (size_t)count;
+    }
+    if (count == 0)
+        end(stream, NULL);
+    else if (errno != EAGAIN && errno != EINTR)
+        end_with_errno(stream, errno);
+    return 0;
+}
+
+static void on_readable(struct ev_loop *ev G_GNUC_UNUSED, ev_io *watcher, int events G_GNUC_UNUSED)
+{
+    struct stream *stream = CONTAINER_OF(watcher, struct stream, readable);
+    struct buffer *unused = &stream->unused_input;
+    size_t held = buffer_len(unused);
+
+    if (held > READ_BYTES / 4) {
+        /* Too much to copy back and forth: let it grow where it is. */
+        uint8_t *room = buffer_reserve(unused, READ_BYTES);
+        buffer_commit(unused, room + receive(stream, room, READ_BYTES));
+        offer_unused_input(stream);
+        return;
+    }
+
+    size_t count = receive(stream, shared_input + held, READ_BYTES - held);
+    if (count == 0)
+        return;
+    slice_put(shared_input, buffer_slice(unused));
+    buffer_free(unused);
+    struct slice input = slice_of(shared_input, held + count);
+    size_t used = offer(stream, input);
+    if (used < input.len)
+        buffer_append(unused, slice_from(input, used));
+}
+
+static void write_output(struct stream *stream)
+{
+    struct iovec parts[MAX_WRITE_PARTS];
+    struct msghdr message = {.msg_iov = parts};
+    message.msg_iovlen = output_gather(&stream->output, parts, MAX_WRITE_PARTS);
+    ssize_t count = message.msg_iovlen ? sendmsg(stream->fd, &message, MSG_NOSIGNAL) : 0;
+    if (count < 0 && errno != EAGAIN && errno != EINTR) {
+        end_with_errno(stream, errno);
+        return;
+    }
+    if (count > 0) {
+        stream->bytes_sent += (size_t)count;
+        output_consume(&stream->output, (size_t)count);
+    }
+
+    if (output_len(&stream->output) > 0) {
+        ev_io_start(stream->loop->ev, &stream->writable);
+    } else {
+        ev_io_stop(stream->loop->ev, &stream->writable);
+        give_up_output_buffer(stream);
+        if (stream->state == STREAM_FINISHING)
+            shutdown(stream->fd, SHUT_WR);
+    }
+    if (count > 0 && stream->state == STREAM_OPEN && stream->handler->on_sent)
+        stream->handler->on_sent(stream->context);
+}
+
+static void flush(struct task *task)
+{
+    struct stream *stream = CONTAINER_OF(task, struct stream, flush);
+    if (stream->connect_errno)
+        end_with_errno(stream, stream->connect_errno);
+    else if (!ev_is_active(&stream->writable))
+        write_output(stream);
+}
+
+static void on_writable(struct ev_loop *ev G_GNUC_UNUSED, ev_io *watcher, int events G_GNUC_UNUSED)
+{
+    write_output(CONTAINER_OF(watcher, struct stream, writable));
+}
+
+static void on_linger_over(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer,
+                           int events G_GNUC_UNUSED)
+{
+    stream_close(CONTAINER_OF(timer, struct stream, linger));
+}
+
+struct stream *stream_adopt(struct loop *loop, int fd, const union address *peer,
+                            const struct stream_handler *handler, void *context)
+{
+    struct stream *stream = g_new(struct stream, 1);
+    *stream = (struct stream){.loop = loop,
+                              .handler = handler,
+                              .context = context,
+                              .fd = fd,
+                              .loopback = address_is_loopback(peer),
+                              .flush.run = flush,
+                              .reoffer.run = reoffer,
+                              .release.run = release,
+                              .peer = *peer};
+    ev_io_init(&stream->readable, on_readable, fd, EV_READ);
+    ev_io_init(&stream->writable, on_writable, fd, EV_WRITE);
+    ev_timer_init(&stream->linger, on_linger_over, LINGER_SECONDS, 0);
+    if (fd >= 0) {
+        socklen_t size = sizeof(stream->local);
+        getsockname(fd, &stream->local.any, &size);
+        ev_io_start(loop->ev, &stream->readable);
+    }
+    return stream;
+}
+
+struct stream *stream_connect(struct loop *loop, const union address *peer,
+                              const struct stream_handler *handler, void *context)
+{
+    const int on = 1;
+    int fd = socket(peer->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    bool started = fd >= 0 && setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) == 0 &&
+                   (connect(fd, &peer->any, address_size(peer)) == 0 || errno == EINPROGRESS);
+    int connect_errno = started ? 0 : errno;
+
+    struct stream *stream = stream_adopt(loop, fd, peer, handler, context);
+    stream->connect_errno = connect_errno;
+    loop_defer_output(loop, &stream->flush);
+    return stream;
+}
+
+void stream_expect_proxy_header(struct stream *stream)
+{
+    stream->awaits_proxy_header = true;
+}
+
+void stream_finish(struct stream *stream)
+{
+    if (stream->state != STREAM_OPEN)
+        return;
+    stream_resume(stream);
+    stream->state = STREAM_FINISHING;
+    ev_timer_start(stream->loop->ev, &stream->linger);
+    loop_defer_output(stream->loop, &stream->flush);
+}
+
+struct output *stream_output(struct stream *stream)
+{
+    if (G_UNLIKELY(!stream->flush.list) && stream->state != STREAM_CLOSED) {
+        loop_defer_output(stream->loop, &stream->flush);
+        if (!stream->output.bytes.memory && spare_output_count > 0) {
+            stream->output.bytes = spare_outputs[--spare_output_count];
+            spare_outputs[spare_output_count] = (struct buffer){0};
+        }
+    }
+    return &stream->output;
+}
+
+size_t stream_pending(const struct stream *stream)
+{
+    return output_len(&stream->output);
+}
+
+void stream_pause(struct stream *stream)
+{
+    stream->paused = true;
+    ev_io_stop(stream->loop->ev, &stream->readable);
+    task_cancel(&stream->reoffer);
+}
+
+void stream_resume(struct stream *stream)
+{
+    if (stream->paused && stream->state == STREAM_OPEN)
+        loop_defer(stream->loop, &stream->reoffer);
+    stream->paused = false;
+}
+
+uint64_t stream_bytes_received(const struct stream *stream)
+{
+    return stream->bytes_received;
+}
+
+uint64_t stream_bytes_sent(const struct stream *stream)
+{
+    return stream->bytes_sent;
+}
+
+const union address *stream_peer(const struct stream *stream)
+{
+    return &stream->peer;
+}
+
+const union address *stream_local(const struct stream *stream)
+{
+    return &stream->local;
+}
+
+bool stream_is_loopback(const struct stream *stream)
+{
+    return stream->loopback && !stream->awaits_proxy_header;
+}

@@ -1,0 +1,58 @@
+/* stream.h: a TCP connection on the loop.
+ *
+ * Input is read into a buffer that the thread's streams share, and output is written once per loop
+ * turn, so an idle stream holds no buffer. Callbacks come only from the loop, never from inside a
+ * stream_*() call, and may call anything here. */
+#pragma once
+
+#include "lib/base/loop.h"
+#include "lib/net/address.h"
+#include "lib/net/output.h"
+
+struct stream;
+
+struct stream_handler {
+    /* Returns how many bytes it used; the rest are offered again when more have arrived. The
+     * handler bounds what it leaves unused. */
+    size_t (*on_input)(void *context, struct slice input);
+    /* Some output has been written; stream_pending() tells how much is left. May be NULL. */
+    void (*on_sent)(void *context);
+    /* The peer hung up (error is NULL) or the connection failed. The stream is gone afterwards. */
+    void (*on_closed)(void *context, const struct error *error);
+};
+
+/* Takes fd, a connected non-blocking socket. */
+struct stream *stream_adopt(struct loop *loop, int fd, const union address *peer,
+                            const struct stream_handler *handler, void *context);
+
+/* Output may be added at once. A failure to connect is reported through on_closed(). */
+struct stream *stream_connect(struct loop *loop, const union address *peer,
+                              const struct stream_handler *handler, void *context);
+
+/* Requires a PROXY protocol header before any input, and takes the addresses from it. */
+void stream_expect_proxy_header(struct stream *stream);
+
+/* Both end the callbacks and give up the stream. close() drops unsent output. finish() sends it and
+ * waits briefly for the peer to hang up, since closing on unread input would reset the connection
+ * and could destroy that output. */
+void stream_close(struct stream *stream);
+void stream_finish(struct stream *stream);
+
+/* Append to the result now; it is sent at the end of this loop turn. */
+struct output *stream_output(struct stream *stream);
+size_t stream_pending(const struct stream *stream);
+
+/* Stops and restarts on_input(). Restarting offers unused input again. */
+void stream_pause(struct stream *stream);
+void stream_resume(struct stream *stream);
+
+/* Totals so far; heartbeats watch them change. */
+uint64_t stream_bytes_received(const struct stream *stream);
+uint64_t stream_bytes_sent(const struct stream *stream);
+
+/* Behind a balancer, the addresses that it named. */
+const union address *stream_peer(const struct stream *stream);
+const union address *stream_local(const struct stream *stream);
+
+/* True only if the client is on this machine, and so is any balancer in between. */
+bool stream_is_loopback(const struct stream *stream);
