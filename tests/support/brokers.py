@@ -94,7 +94,8 @@ class Broker(ABC):
         self.log_file = self.directory / f"{self.name}.log"
         self.log_file.touch()
         self.port = free_port()
-        self.config = {"listeners.tcp.default": f"{LOOPBACK}:{self.port}", **(config or {})}
+        self.config: dict[str, object] = {"listeners.tcp.default": f"{LOOPBACK}:{self.port}"}
+        self.config.update(config or {})
         self.env = dict(env or {})
         self._process: Optional["subprocess.Popen[bytes]"] = None
         self._log_start = 0
@@ -182,6 +183,9 @@ class Broker(ABC):
             file.seek(self._log_start)
             return file.read().decode(errors="replace")
 
+    def log_tail(self, lines: int) -> str:
+        return "\n".join([f"the end of {self.log_file}:", *self.log().splitlines()[-lines:]])
+
     def wait_for_log(self, text: str) -> None:
         wait_until(lambda: text in self.log(), f"{text!r} in {self.log_file}")
 
@@ -254,8 +258,7 @@ class Broker(ABC):
             raise self._error("has a sanitizer report in its log")
 
     def _error(self, what: str) -> BrokerError:
-        tail = "\n".join(self.log().splitlines()[-80:])
-        return BrokerError(f"{self.name} {what}; the end of {self.log_file}:\n{tail}")
+        return BrokerError(f"{self.name} {what}; {self.log_tail(80)}")
 
 
 class Warren(Broker):

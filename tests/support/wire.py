@@ -290,8 +290,8 @@ def _decode(source: io.BytesIO, kind: str) -> Any:
 
 
 def decode_method(payload: bytes) -> Method:
-    name = _NAMES[struct.unpack_from(">HH", payload)]
-    source = io.BytesIO(payload[4:])
+    source = io.BytesIO(payload)
+    name = _NAMES[_unpack(source, ">H"), _unpack(source, ">H")]
     arguments = {}
     bit = bits = 0
     for argument, kind in _ARGUMENTS[name].items():

@@ -2,6 +2,8 @@
 
 Tests share one broker per pytest process and keep apart by using unique names. A test that needs
 its own settings, log or restarts asks for `start_broker` instead.
+
+    python3 -m pytest tests/system -n 2 [--broker=rabbitmq] [--url=amqp://...] [--long]
 """
 
 import contextlib
@@ -71,6 +73,8 @@ def make_broker(pytestconfig: pytest.Config, tmp_path: Path) -> Iterator[Callabl
         def make(config: Optional[Config] = None, **options: Any) -> Broker:
             directory = tmp_path / f"broker{next(numbers)}"
             broker = BROKERS[pytestconfig.getoption("broker")](directory, config, **options)
+            # pytest shows this only if the test fails.
+            cleanup.callback(lambda: print(broker.log_tail(20)))
             cleanup.callback(broker.stop)
             return broker
 
