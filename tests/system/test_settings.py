@@ -1,0 +1,89 @@
+"""Settings that clients can observe."""
+
+import re
+import socket
+from dataclasses import replace
+
+import pytest
+
+from support import wire
+from support.brokers import free_port
+from support.client import connection_error, login_refused
+
+
+def require_ipv6():
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+
+
+@pytest.mark.parametrize("host, written", [
+    ("127.0.0.1", "127.0.0.1"),
+    ("::1", "::1"),
+    pytest.param("::1", "[::1]", marks=pytest.mark.warren_only(reason="not RabbitMQ's syntax")),
+])
+def test_second_listener_reaches_the_same_queues(start_broker, connect, host, written):
+    if ":" in host:
+        require_ipv6()
+    port = free_port()
+    broker = start_broker({"listeners.tcp.second": f"{written}:{port}"})
+    first = connect(broker.endpoint).channel()
+    first.publish(first.declare_queue("shared"), "a")
+    second = connect(replace(broker.endpoint, host=host, port=port)).channel()
+    assert second.take("shared").body == b"a"
+
+
+def test_named_first_account_and_vhost_replace_guest_and_the_root(start_broker, connect):
+    endpoint = start_broker({
+        "default_user": "lab", "default_pass": "s3cret", "default_vhost": "shop",
+    }).endpoint
+    connect(endpoint).channel().sync()
+    with login_refused():
+        connect(replace(endpoint, user="guest", password="guest"))
+    with connection_error("connection.open", 530, "NOT_ALLOWED - vhost / not found"):
+        connect(replace(endpoint, vhost="/"))
+
+
+def test_configured_tuning_is_offered(start_broker, dial):
+    tuning = {"channel_max": 10, "frame_max": 16384, "heartbeat": 7}
+    connection = dial(start_broker(tuning).endpoint)
+    connection.start()
+    assert connection.log_in().arguments == tuning
+
+
+def test_unfinished_handshake_times_out_at_every_stage(start_broker, dial, connect):
+    endpoint = start_broker({"handshake_timeout": 1000}).endpoint
+    finished = connect(endpoint)
+    silent, mid_header, started, logged_in, tuned = stalled = [dial(endpoint) for _ in range(5)]
+    mid_header.write(wire.PROTOCOL_HEADER[:4])
+    for connection in (started, logged_in, tuned):
+        connection.start()
+    logged_in.log_in()
+    tuned.control.send("connection.tune-ok", **tuned.log_in().arguments)
+    for connection in stalled:
+        connection.read_until_disconnected()
+    finished.channel().sync()
+
+
+@pytest.mark.warren_only(reason="warren's own settings")
+def test_product_and_version_are_configurable(start_broker, dial):
+    broker = start_broker({
+        "server_properties.product": "Burrow", "server_properties.version": "9.8.7",
+    })
+    properties = dial(broker.endpoint).start().server_properties
+    assert (properties["product"], properties["version"]) == ("Burrow", "9.8.7")
+
+
+@pytest.mark.warren_only(reason="warren's own log")
+def test_log_lines_have_a_level_and_never_a_password(start_broker, connect):
+    broker = start_broker({
+        "default_user": "lab", "default_pass": "right-secret", "log.console.level": "debug",
+    })
+    connect(broker.endpoint).close()
+    with login_refused():
+        connect(replace(broker.endpoint, user="lab\nforged line", password="wrong-secret")).close()
+    broker.stop()
+    assert "secret" not in broker.log()
+    for line in broker.log().splitlines():
+        assert re.match(r"\d.* \[(debug|info|warning|error)\] \S", line)
