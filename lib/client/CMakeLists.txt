@@ -1,0 +1,1 @@
+warren_layer(lib/client net amqp)
