@@ -37,8 +37,8 @@ enum amqp_decode_result amqp_method_decode(struct slice payload, struct amqp_met
 #define FLAGS flags = read_u8(&reader), bit = 0;
 #define BIT(field) method->field = flags >> bit++ & 1;
 #define METHOD(constant, class_id, method_id, name, fields)                                        \
-    case AMQP_##constant:                                                                          \
-        fields break;
+    case AMQP_##constant: /* NOLINT(bugprone-branch-clone): methods share layouts */               \
+        fields break;     /* NOLINT(bugprone-macro-parentheses): these are statements */
 #include "lib/amqp/methods.def"
 #undef U8
 #undef U16
