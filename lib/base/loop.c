@@ -11,16 +11,20 @@ void task_list_run(struct task_list *list)
     }
 }
 
+void task_list_move(struct task_list *from, struct task_list *to)
+{
+    struct task *task;
+    while ((task = TAILQ_FIRST(from))) {
+        task_cancel(task);
+        task_schedule(task, to);
+    }
+}
+
 void loop_finish_turn(struct loop *loop)
 {
     task_list_run(&loop->deferred);
     task_list_run(&loop->output);
-
-    struct task *task;
-    while ((task = TAILQ_FIRST(&loop->next_turn))) {
-        task_cancel(task);
-        loop_defer(loop, task);
-    }
+    task_list_move(&loop->next_turn, &loop->deferred);
 }
 
 static void on_turn_end(struct ev_loop *ev, ev_prepare *watcher, int events G_GNUC_UNUSED)

@@ -59,6 +59,9 @@ static inline void task_cancel(struct task *task)
 /* Runs and removes every task in a list, also those added meanwhile. */
 void task_list_run(struct task_list *list);
 
+/* Reschedules every task of one list at the end of another. */
+void task_list_move(struct task_list *from, struct task_list *to);
+
 /* Runs the task in this turn, before output; from an output task, in the next turn. */
 static inline void loop_defer(struct loop *loop, struct task *task)
 {
