@@ -1,0 +1,2 @@
+warren_layer(broker/message amqp)
+warren_layer(broker/store message)

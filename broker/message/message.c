@@ -1,0 +1,99 @@
+#include "broker/message/message.h"
+
+struct message *message_new(const struct message_parts *parts)
+{
+    struct message header = {
+        .references = 1,
+        .ttl_ms = MESSAGE_NO_TTL,
+        .exchange_size = (uint8_t)parts->exchange.len,
+        .routing_key_size = (uint8_t)parts->routing_key.len,
+        .extra_keys_size = (uint32_t)parts->extra_keys.len,
+        .properties_size = (uint32_t)parts->properties.len,
+        .body_size = (uint32_t)parts->body.len,
+    };
+    struct message *message = g_malloc(message_footprint(&header));
+    *message = header;
+    uint8_t *at = slice_put(message->data, parts->exchange);
+    at = slice_put(at, parts->routing_key);
+    at = slice_put(at, parts->extra_keys);
+    at = slice_put(at, parts->properties);
+    slice_put(at, parts->body);
+    return message;
+}
+
+/* Room grows fourfold with what has really arrived, whatever size the client announced. */
+static size_t body_capacity(size_t size, size_t final_size)
+{
+    size_t capacity = MIB;
+    while (capacity < size)
+        capacity *= 4;
+    return size ? MIN(capacity, final_size) : 0;
+}
+
+void message_extend_body(struct message **message, struct slice bytes, size_t final_size)
+{
+    size_t size = (*message)->body_size;
+    size_t body_offset = message_footprint(*message) - size;
+    size_t capacity = body_capacity(size + bytes.len, final_size);
+    WR_ASSERT((*message)->references == 1 && size + bytes.len <= final_size);
+    if (capacity > body_capacity(size, final_size))
+        *message = g_realloc(*message, body_offset + capacity);
+    slice_put((uint8_t *)*message + body_offset + size, bytes);
+    (*message)->body_size += (uint32_t)bytes.len;
+}
+
+struct message *message_derive(const struct message *original, const struct message_parts *parts)
+{
+    struct message *message = message_new(parts);
+    message->priority = original->priority;
+    message->persistent = original->persistent;
+    return message;
+}
+
+void message_encode(struct buffer *out, const struct message *message)
+{
+    struct message_parts parts = message_get_parts(message);
+    buffer_append_u64(out, message->serial);
+    buffer_append_u64(out, message->received_ms);
+    buffer_append_u64(out, message->ttl_ms);
+    buffer_append_u8(out, message->priority);
+    buffer_append_u8(out, message->persistent);
+    buffer_append_short_string(out, parts.exchange);
+    buffer_append_short_string(out, parts.routing_key);
+    buffer_append_long_string(out, parts.extra_keys);
+    buffer_append_long_string(out, parts.properties);
+    buffer_append_long_string(out, parts.body);
+}
+
+struct message *message_decode(struct reader *reader)
+{
+    uint64_t serial = read_u64(reader);
+    uint64_t received_ms = read_u64(reader);
+    uint64_t ttl_ms = read_u64(reader);
+    uint8_t priority = read_u8(reader);
+    bool persistent = read_u8(reader);
+    struct message_parts parts;
+    parts.exchange = read_short_string(reader);
+    parts.routing_key = read_short_string(reader);
+    parts.extra_keys = read_long_string(reader);
+    parts.properties = read_long_string(reader);
+    parts.body = read_long_string(reader);
+    if (reader->failed)
+        return NULL;
+
+    struct message *message = message_new(&parts);
+    message->serial = serial;
+    message->received_ms = received_ms;
+    message->ttl_ms = ttl_ms;
+    message->priority = priority;
+    message->persistent = persistent;
+    return message;
+}
+
+struct slice message_property(const struct message *message, enum amqp_property property)
+{
+    struct amqp_properties properties;
+    return amqp_properties_decode(message_properties(message), &properties)
+               ? amqp_properties_get(&properties, property)
+               : (struct slice){0};
+}

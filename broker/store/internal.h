@@ -1,0 +1,165 @@
+/* internal.h: the state that the store's own files share.
+ *
+ * Where a durable spool's live messages are, by sequence number:
+ *
+ *     ... synced_end ............ spooled_end ............ next_seq
+ *     in synced segments | in segments and the journal | in memory and the journal
+ *
+ * Messages before spooled_end may be in memory too, as a cache. */
+#pragma once
+
+#include "broker/store/journal.h"
+#include "broker/store/message_map.h"
+#include "broker/store/segment.h"
+#include "broker/store/spool.h"
+
+#define NO_SEQ UINT64_MAX
+
+struct segment {
+    struct segment_file file;
+    uint64_t end_seq;
+    bool takes_appends;
+    struct buffer marks; /* of struct segment_mark, ascending: as far as it has been read */
+
+    /* For deciding when to remove or compact it. */
+    uint64_t message_count;
+    uint64_t settled_bytes;
+    bool needs_review;
+    uint64_t changed_batch, changed_tick; /* of its latest settle */
+};
+
+enum checkpoint_step {
+    CHECKPOINT_NONE,
+    CHECKPOINT_SPILLING,
+    CHECKPOINT_SYNCING
+};
+
+struct spool {
+    struct store *store;
+    struct spool_key key;
+    bool durable, lazy, deleted;
+
+    struct range_set live, ready;
+    uint64_t ready_bytes, taken_bytes;
+    uint64_t next_seq, delivered_end, recovered_end;
+    GTree *returns; /* seq to count */
+
+    struct message_map resident;
+    size_t unspooled_bytes, cached_bytes;
+    struct task among_resident; /* a place in store->resident */
+
+    struct buffer segments; /* of struct segment, ascending */
+    uint64_t spooled_end, synced_end;
+
+    /* Paging. One spill, load or compaction runs at a time. */
+    bool busy;
+    uint64_t busy_segment; /* the first_seq of the file that it works on */
+    bool failing;          /* the last one failed; the next waits for a tick */
+    bool may_retry;
+    uint64_t spill_end;  /* everything before it should go to disk */
+    uint64_t wanted_seq; /* someone waits for this message */
+    struct range loaded; /* by the latest load; taking from it reads ahead */
+    bool reads_ahead;
+    struct task *on_loaded;
+    struct task page;
+    struct task review; /* waits for a tick */
+    struct task_list room_waiters;
+    struct task check_room;
+
+    /* Checkpoints. */
+    uint64_t append_generation, generation_first_seq;
+    struct task among_journaled; /* a place in store->journaled */
+    uint64_t checkpoint_number;
+    enum checkpoint_step checkpoint_step;
+    uint64_t checkpoint_end; /* live messages before it must leave the old files */
+};
+
+struct checkpoint {
+    bool running;
+    uint64_t number;
+    uint64_t generation; /* it frees the files before this one */
+    size_t unfinished_spools;
+    uint64_t written_bytes, last_written_bytes;
+    struct task advance;
+};
+
+struct store {
+    struct store_options options;
+    struct journal *journal;
+    GHashTable *spools;
+    uint64_t seq_floor; /* new spools start here, past anything stored under a reused key */
+    uint64_t tick, next_complaint_tick;
+    bool stopped;
+
+    uint64_t resident_bytes; /* a message in several spools counts once */
+    struct task_list resident;
+    size_t resident_spools;
+    size_t busy_spools;
+    struct task relieve_memory;
+
+    struct task_list journaled; /* durable spools that may have live messages */
+    struct checkpoint checkpoint;
+
+    struct task on_journal_progress;
+    struct task_list sync_waiters, congested, awaiting_tick;
+};
+
+/* spool.c */
+struct spool *spool_find(struct store *store, struct spool_key key);
+void spool_apply(struct spool *spool, const struct record *record);
+void spool_write_state(struct spool *spool);
+void spool_drop_lost(struct spool *spool, struct range seqs);
+void spool_free(struct spool *spool);
+void spool_free_if_done(struct spool *spool);
+
+/* residency.c: which messages are in memory */
+void residency_hold(struct spool *spool, uint64_t seq, struct message *message);
+void residency_drop(struct spool *spool, struct range seqs);
+void residency_relieve(struct task *task);
+void residency_check(struct store *store);
+
+/* paging.c: moving messages between memory and segments */
+void paging_schedule(struct spool *spool);
+void paging_run(struct task *task);
+void paging_job_started(struct spool *spool, struct job *job, const struct segment_file *file);
+void paging_job_finished(struct spool *spool, const struct error *failure);
+bool paging_wants_spill(const struct spool *spool);
+bool paging_is_behind(const struct spool *spool);
+
+/* spill.c and load.c */
+bool spill_start(struct spool *spool);
+void load_start(struct spool *spool, uint64_t seq);
+
+/* upkeep.c: the list of segments, and keeping it small */
+struct segment *upkeep_find_segment(const struct spool *spool, uint64_t seq);
+void upkeep_note_settled(struct spool *spool, struct range seqs, uint64_t body_bytes);
+void upkeep_review(struct task *task);
+void upkeep_discard_if_unwritten(struct spool *spool);
+
+/* checkpoint.c */
+void checkpoint_track(struct spool *spool);
+void checkpoint_consider(struct store *store);
+void checkpoint_advance(struct task *task);
+void checkpoint_continue_spool(struct spool *spool);
+bool checkpoint_is_behind(const struct store *store);
+
+/* recovery.c */
+bool recovery_run(struct store *store, struct error *error);
+
+/* store.c */
+void store_wake(struct store *store, struct task_list *waiters);
+
+static inline size_t segment_count(const struct spool *spool)
+{
+    return BUFFER_COUNT(&spool->segments, struct segment);
+}
+
+static inline struct segment *segment_at(const struct spool *spool, size_t index)
+{
+    return BUFFER_ITEM(&spool->segments, struct segment, index);
+}
+
+static inline struct range segment_seqs(const struct segment *segment)
+{
+    return (struct range){segment->file.first_seq, segment->end_seq};
+}

@@ -1,0 +1,403 @@
+#include "broker/store/journal.h"
+
+#include "broker/store/envelope.h"
+#include "broker/store/removal.h"
+#include "lib/base/log.h"
+#include "lib/base/random.h"
+
+#include <errno.h>
+
+/* A sync after an overwrite is several times faster than one after an append, so a new file is
+ * grown in steps of zeros, and files are reused. */
+#define GROWTH_BYTES MIB
+#define UNHURRIED_BATCH_BYTES MIB
+enum {
+    SPARE_FILES = 2
+};
+
+struct batch {
+    struct buffer bytes;
+    uint64_t number;
+    struct journal_file file;
+    uint64_t offset;
+    size_t len; /* without the zeros that grow the file */
+    bool has_records, hurried, reported_full;
+    uint64_t released_before; /* what this batch's records make obsolete */
+    uint64_t oldest_needed;   /* what its header says */
+    bool reuses_file;
+    struct journal_file reused;
+};
+
+struct journal {
+    struct journal_options options;
+    struct buffer files; /* of struct journal_file, oldest first; the last is being written */
+    uint64_t offset;     /* where the next batch goes in the last file */
+
+    struct batch filling; /* open if it has bytes */
+    struct record last;   /* its envelope is not sealed yet, so that the next may merge with it */
+    size_t last_offset;
+    struct task submit;
+
+    struct job job;
+    struct batch writing; /* the job's, while is_writing */
+    struct error write_error;
+    bool write_succeeded;
+    bool is_writing, awaits_space, failed, finishing, needs_voucher;
+
+    uint64_t latest_batch, synced_batch;
+    struct batch_header synced;
+    uint64_t released_before, reusable_before;
+    uint64_t needed_bytes;
+};
+
+static size_t file_count(const struct journal *journal)
+{
+    return BUFFER_COUNT(&journal->files, struct journal_file);
+}
+
+static struct journal_file *file_at(const struct journal *journal, size_t index)
+{
+    return BUFFER_ITEM(&journal->files, struct journal_file, index);
+}
+
+static struct journal_file *current_file(const struct journal *journal)
+{
+    return file_at(journal, file_count(journal) - 1);
+}
+
+static bool is_reusable(const struct journal *journal, size_t index)
+{
+    return index < file_count(journal) &&
+           file_at(journal, index)->generation < journal->reusable_before;
+}
+
+static void start_next_file(struct journal *journal)
+{
+    struct journal_file file = {.salt = random_u64()};
+    if (file_count(journal) > 0)
+        file.generation = current_file(journal)->generation + 1;
+    if (is_reusable(journal, 0)) {
+        journal->filling.reuses_file = true;
+        journal->filling.reused = *file_at(journal, 0);
+        file.size = journal->filling.reused.size;
+        BUFFER_SHIFT(&journal->files, struct journal_file);
+    }
+    *BUFFER_PUSH(&journal->files, struct journal_file) = file;
+    journal->offset = 0;
+}
+
+static void remove_surplus_files(struct journal *journal)
+{
+    /* Also any that one huge batch has stretched. */
+    uint64_t largest_kept = 2 * journal->options.file_bytes + GROWTH_BYTES;
+    while (is_reusable(journal, SPARE_FILES) ||
+           (is_reusable(journal, 0) && file_at(journal, 0)->size > largest_kept)) {
+        remove_in_background(journal->options.cleaner, journal->options.disk,
+                             journal_file_path(file_at(journal, 0)));
+        BUFFER_SHIFT(&journal->files, struct journal_file);
+    }
+}
+
+static size_t to_block_boundary(uintptr_t value)
+{
+    return -value % DISK_BLOCK_BYTES;
+}
+
+/* Direct I/O wants aligned memory. Once a buffer has stopped growing this moves nothing. */
+static void align_contents(struct buffer *bytes)
+{
+    if (bytes->memory && to_block_boundary((uintptr_t)buffer_at(bytes, 0)) == 0)
+        return;
+    buffer_reserve(bytes, DISK_BLOCK_BYTES);
+    size_t len = buffer_len(bytes);
+    size_t start = to_block_boundary((uintptr_t)bytes->memory);
+    memmove(bytes->memory + start, buffer_at(bytes, 0), len);
+    bytes->start = start;
+    bytes->end = start + len;
+}
+
+static void open_batch(struct journal *journal)
+{
+    struct batch *batch = &journal->filling;
+    if (journal->offset >= journal->options.file_bytes)
+        start_next_file(journal);
+    batch->number = journal->synced_batch + 1 + journal->is_writing;
+    batch->file = *current_file(journal);
+    batch->offset = journal->offset;
+    align_contents(&batch->bytes);
+    buffer_extend(&batch->bytes, ENVELOPE_HEADER_BYTES + BATCH_HEADER_BYTES);
+}
+
+static void seal_last_record(struct journal *journal)
+{
+    if (!journal->last.type)
+        return;
+    envelope_seal(&journal->filling.bytes, journal->last_offset, journal->filling.file.salt);
+    if (journal->last.message)
+        message_unref(journal->last.message);
+    journal->last.type = 0;
+}
+
+static void append_zeros(struct buffer *bytes, size_t len)
+{
+    memset(buffer_extend(bytes, len), 0, len);
+}
+
+static void close_batch(struct journal *journal)
+{
+    struct batch *batch = &journal->filling;
+    struct buffer *bytes = &batch->bytes;
+    seal_last_record(journal);
+
+    size_t padding = envelope_begin(bytes);
+    buffer_append_u8(bytes, RECORD_PADDING);
+    append_zeros(bytes, to_block_boundary(buffer_len(bytes)));
+    envelope_seal(bytes, padding, batch->file.salt);
+    batch->len = buffer_len(bytes);
+
+    /* The header goes in last, as only now is the batch before this one known to be synced. */
+    buffer_truncate(bytes, ENVELOPE_HEADER_BYTES);
+    batch_header_encode(bytes, &journal->synced);
+    envelope_seal(bytes, 0, batch->file.salt);
+    buffer_extend(bytes, batch->len - buffer_len(bytes));
+    batch->oldest_needed = journal->synced.oldest_needed;
+    batch->released_before = journal->released_before;
+
+    journal->offset += batch->len;
+    journal->needed_bytes += batch->len;
+    struct journal_file *file = current_file(journal);
+    if (journal->offset > file->size) {
+        bool is_small = batch->len < GROWTH_BYTES / 4;
+        if (is_small && journal->offset + GROWTH_BYTES <= journal->options.file_bytes)
+            append_zeros(bytes, GROWTH_BYTES);
+        file->size = batch->offset + buffer_len(bytes);
+    }
+    align_contents(bytes);
+
+    struct buffer spare = journal->writing.bytes;
+    buffer_truncate(&spare, 0);
+    journal->writing = *batch;
+    *batch = (struct batch){.bytes = spare};
+    journal->is_writing = true;
+}
+
+static bool write_batch(struct disk *disk, struct batch *batch, struct error *error)
+{
+    struct file_path path = journal_file_path(&batch->file);
+    if (batch->reuses_file) {
+        /* Under its old name, an obsolete file is never read, whatever it then holds. */
+        if (!disk->rename(disk, journal_file_path(&batch->reused).text, path.text, error))
+            return false;
+        batch->reuses_file = false;
+    }
+    if (!disk->write_through(disk, path.text, batch->offset, buffer_slice(&batch->bytes), error))
+        return false;
+    if (batch->offset > 0 || disk->sync(disk, JOURNAL_DIRECTORY, error))
+        return true;
+    error->os_code = EIO;
+    return false;
+}
+
+static void run_write(struct job *job)
+{
+    struct journal *journal = CONTAINER_OF(job, struct journal, job);
+    journal->write_succeeded =
+        write_batch(journal->options.disk, &journal->writing, &journal->write_error);
+}
+
+static void note_synced(struct journal *journal)
+{
+    const struct batch *batch = &journal->writing;
+    journal->is_writing = false;
+    if (journal->failed)
+        return;
+    journal->synced_batch = batch->number;
+    journal->synced = (struct batch_header){{batch->file.generation, batch->offset + batch->len},
+                                            batch->released_before};
+    journal->reusable_before = batch->oldest_needed;
+    journal->needs_voucher = batch->has_records || batch->released_before > batch->oldest_needed;
+    remove_surplus_files(journal);
+}
+
+static void finish_write(struct job *job)
+{
+    struct journal *journal = CONTAINER_OF(job, struct journal, job);
+    const struct error *error = &journal->write_error;
+    if (journal->write_succeeded) {
+        if (journal->write_error.os_code)
+            log_info("the journal is being written again");
+        journal->write_error.os_code = 0;
+        note_synced(journal);
+        if (journal->finishing)
+            journal_tick(journal);
+        loop_defer_output(journal->options.loop, &journal->submit);
+        loop_defer(journal->options.loop, journal->options.on_progress);
+    } else if ((error->os_code == ENOSPC || error->os_code == EDQUOT) && !journal->finishing) {
+        if (!journal->writing.reported_full)
+            log_error("%s; confirms wait until there is room", error->text);
+        journal->writing.reported_full = true;
+        journal->awaits_space = true;
+    } else {
+        journal->is_writing = false;
+        journal_fail(journal, error);
+    }
+}
+
+static void submit_if_due(struct task *task)
+{
+    struct journal *journal = CONTAINER_OF(task, struct journal, submit);
+    if (journal->is_writing || journal->failed || !journal->filling.hurried)
+        return;
+    close_batch(journal);
+    worker_submit(journal->options.writer, &journal->job);
+}
+
+void journal_append(struct journal *journal, const struct record *record)
+{
+    struct batch *batch = &journal->filling;
+    if (G_UNLIKELY(journal->failed)) {
+        journal->latest_batch = UINT64_MAX;
+        return;
+    }
+    if (record_merge(&batch->bytes, &journal->last, record))
+        return;
+    if (buffer_len(&batch->bytes) == 0)
+        open_batch(journal);
+    seal_last_record(journal);
+
+    journal->last_offset = envelope_begin(&batch->bytes);
+    record_encode(&batch->bytes, record);
+    journal->last = *record;
+    if (record->message)
+        message_ref(record->message); /* so that no other message gets its address */
+    journal->latest_batch = batch->number;
+    batch->has_records = true;
+    if (buffer_len(&batch->bytes) >= UNHURRIED_BATCH_BYTES)
+        journal_flush(journal);
+}
+
+void journal_flush(struct journal *journal)
+{
+    if (buffer_len(&journal->filling.bytes) == 0)
+        return;
+    journal->filling.hurried = true;
+    loop_defer_output(journal->options.loop, &journal->submit);
+}
+
+void journal_tick(struct journal *journal)
+{
+    if (journal->failed)
+        return;
+    if (journal->awaits_space) {
+        journal->awaits_space = false;
+        worker_submit(journal->options.writer, &journal->job);
+    } else if (!journal->is_writing && buffer_len(&journal->filling.bytes) == 0) {
+        buffer_free(&journal->filling.bytes);
+        buffer_free(&journal->writing.bytes);
+        if (journal->needs_voucher)
+            open_batch(journal);
+    }
+    journal_flush(journal);
+}
+
+void journal_finish(struct journal *journal)
+{
+    journal->finishing = true;
+    journal_tick(journal);
+}
+
+void journal_fail(struct journal *journal, const struct error *error)
+{
+    if (journal->failed)
+        return;
+    log_error("%s; no persistent message will be confirmed until the node is restarted",
+              error->text);
+    journal->failed = true;
+    seal_last_record(journal);
+    buffer_free(&journal->filling.bytes);
+    loop_defer(journal->options.loop, journal->options.on_progress);
+}
+
+void journal_release_before(struct journal *journal, uint64_t generation)
+{
+    journal->released_before = generation;
+    journal->needs_voucher = true;
+    journal->needed_bytes = journal->offset;
+    for (size_t i = 0; i + 1 < file_count(journal); i++) {
+        if (file_at(journal, i)->generation >= generation)
+            journal->needed_bytes += file_at(journal, i)->size;
+    }
+    if (!journal->failed && buffer_len(&journal->filling.bytes) == 0)
+        open_batch(journal);
+    journal_flush(journal);
+}
+
+struct journal *journal_open(const struct journal_options *options, struct journal_layout *layout,
+                             struct error *error)
+{
+    struct journal *journal = g_new(struct journal, 1);
+    *journal = (struct journal){.options = *options,
+                                .files = layout->files,
+                                .submit.run = submit_if_due,
+                                .job = {run_write, finish_write},
+                                .synced = layout->last,
+                                .reusable_before = layout->last.oldest_needed};
+    layout->files = (struct buffer){0};
+    start_next_file(journal);
+    journal_release_before(journal, layout->last.oldest_needed);
+    journal_append(journal, &(struct record){.type = RECORD_STARTED});
+    close_batch(journal);
+    /* First, the names that replay saw: they say that the file about to be reused is obsolete. */
+    if (!options->disk->sync(options->disk, JOURNAL_DIRECTORY, error) ||
+        !write_batch(options->disk, &journal->writing, error)) {
+        journal_free(journal);
+        return NULL;
+    }
+    note_synced(journal);
+    return journal;
+}
+
+void journal_free(struct journal *journal)
+{
+    seal_last_record(journal);
+    task_cancel(&journal->submit);
+    buffer_free(&journal->files);
+    buffer_free(&journal->filling.bytes);
+    buffer_free(&journal->writing.bytes);
+    g_free(journal);
+}
+
+uint64_t journal_latest(const struct journal *journal)
+{
+    return journal->latest_batch;
+}
+
+uint64_t journal_synced(const struct journal *journal)
+{
+    return journal->synced_batch;
+}
+
+bool journal_has_failed(const struct journal *journal)
+{
+    return journal->failed;
+}
+
+size_t journal_backlog(const struct journal *journal)
+{
+    return buffer_len(&journal->filling.bytes);
+}
+
+uint64_t journal_generation(const struct journal *journal)
+{
+    return current_file(journal)->generation;
+}
+
+uint64_t journal_needed_bytes(const struct journal *journal)
+{
+    return journal->needed_bytes;
+}
+
+bool journal_has_old_files(const struct journal *journal)
+{
+    return journal->released_before < journal_generation(journal);
+}

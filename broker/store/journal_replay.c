@@ -1,0 +1,169 @@
+#include "broker/store/journal_replay.h"
+
+#include "broker/store/envelope.h"
+#include "lib/base/log.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct loaded_file {
+    struct journal_file file;
+    struct buffer bytes;
+    uint64_t synced_end; /* as far as any later batch vouches for */
+};
+
+struct replay {
+    struct disk *disk;
+    record_visitor *visit;
+    void *context;
+    struct journal_layout *layout;
+    struct loaded_file *files;
+    size_t file_count;
+    bool damaged, refused;
+    struct error *error;
+};
+
+static void note_file(void *context, const char *name, uint64_t size)
+{
+    struct replay *replay = context;
+    uint64_t numbers[2];
+    if (file_name_parse(name, JOURNAL_FILE_KIND, numbers, G_N_ELEMENTS(numbers))) {
+        *BUFFER_PUSH(&replay->layout->files, struct journal_file) =
+            (struct journal_file){.generation = numbers[0], .salt = numbers[1], .size = size};
+    } else if (!file_name_check_version(name, replay->error)) {
+        replay->refused = true;
+    }
+}
+
+static int compare_generations(const void *a, const void *b)
+{
+    uint64_t left = ((const struct journal_file *)a)->generation;
+    uint64_t right = ((const struct journal_file *)b)->generation;
+    return (left > right) - (left < right);
+}
+
+static void read_batch_headers(struct replay *replay, const struct loaded_file *loaded)
+{
+    struct slice bytes = buffer_slice(&loaded->bytes);
+    for (size_t offset = 0; offset < bytes.len; offset += DISK_BLOCK_BYTES) {
+        size_t len = MIN(bytes.len - offset, ENVELOPE_HEADER_BYTES + BATCH_HEADER_BYTES);
+        struct slice payload;
+        struct batch_header header;
+        if (!envelope_open(slice_of(bytes.data + offset, len), loaded->file.salt, &payload) ||
+            !batch_header_decode(payload, &header))
+            continue;
+        struct batch_header *last = &replay->layout->last;
+        last->oldest_needed = MAX(last->oldest_needed, header.oldest_needed);
+        for (size_t i = 0; i < replay->file_count; i++) {
+            struct loaded_file *named = &replay->files[i];
+            if (named->file.generation == header.synced.generation)
+                named->synced_end = MAX(named->synced_end, header.synced.offset);
+        }
+    }
+}
+
+/* Newest first, since later batches say which files matter and how far each was synced. Returns the
+ * index of the oldest needed file through `first`. */
+static bool load_needed_files(struct replay *replay, size_t *first)
+{
+    for (*first = replay->file_count; *first > 0; --*first) {
+        struct loaded_file *loaded = &replay->files[*first - 1];
+        if (loaded->file.generation < replay->layout->last.oldest_needed)
+            break;
+        struct file_path path = journal_file_path(&loaded->file);
+        struct disk *disk = replay->disk;
+        if (!disk->sync(disk, path.text, replay->error) ||
+            !disk->read(disk, path.text, 0, loaded->file.size, &loaded->bytes, replay->error))
+            return false;
+        read_batch_headers(replay, loaded);
+    }
+    return true;
+}
+
+static void report_damage(struct replay *replay, const struct loaded_file *loaded, size_t first,
+                          size_t end)
+{
+    replay->damaged = true;
+    log_error("%s is damaged: skipping the records in bytes %zu to %zu",
+              journal_file_path(&loaded->file).text, first, end);
+}
+
+/* Where the next intact envelope starts, or else the end of what was synced. */
+static size_t skip_damage(const struct loaded_file *loaded, size_t offset)
+{
+    struct slice bytes = buffer_slice(&loaded->bytes);
+    struct slice payload;
+    for (; offset < MIN(bytes.len, loaded->synced_end); offset++) {
+        if (envelope_open(slice_from(bytes, offset), loaded->file.salt, &payload))
+            return offset;
+    }
+    return loaded->synced_end;
+}
+
+static void replay_file(struct replay *replay, const struct loaded_file *loaded)
+{
+    struct slice bytes = buffer_slice(&loaded->bytes);
+    size_t offset = 0;
+    for (;;) {
+        struct slice payload;
+        size_t start = offset;
+        if (offset < bytes.len &&
+            envelope_open(slice_from(bytes, offset), loaded->file.salt, &payload)) {
+            offset += ENVELOPE_HEADER_BYTES + payload.len;
+            if (!record_decode(payload, replay->visit, replay->context))
+                report_damage(replay, loaded, start, offset);
+        } else if (offset < loaded->synced_end) {
+            offset = skip_damage(loaded, offset);
+            report_damage(replay, loaded, start, offset);
+        } else {
+            break;
+        }
+    }
+    if (offset > 0)
+        replay->layout->last.synced = (struct journal_position){loaded->file.generation, offset};
+}
+
+static void replay_files(struct replay *replay, size_t first)
+{
+    uint64_t expected = replay->layout->last.oldest_needed;
+    for (size_t i = first; i < replay->file_count; i++) {
+        struct loaded_file *loaded = &replay->files[i];
+        if (loaded->file.generation > expected) {
+            replay->damaged = true;
+            log_error("journal files %" PRIx64 " to %" PRIx64 " are missing", expected,
+                      loaded->file.generation - 1);
+        }
+        expected = loaded->file.generation + 1;
+        replay_file(replay, loaded);
+        buffer_free(&loaded->bytes);
+    }
+}
+
+bool journal_replay(struct disk *disk, record_visitor *visit, void *context,
+                    struct journal_layout *layout, bool *damaged, struct error *error)
+{
+    *layout = (struct journal_layout){0};
+    struct replay replay = {
+        .disk = disk, .visit = visit, .context = context, .layout = layout, .error = error};
+    if (!disk->list(disk, JOURNAL_DIRECTORY, note_file, &replay, error) || replay.refused)
+        return false;
+    replay.file_count = BUFFER_COUNT(&layout->files, struct journal_file);
+    if (replay.file_count == 0)
+        return true;
+
+    struct journal_file *files = BUFFER_ITEM(&layout->files, struct journal_file, 0);
+    qsort(files, replay.file_count, sizeof(*files), compare_generations);
+    replay.files = g_new0(struct loaded_file, replay.file_count);
+    for (size_t i = 0; i < replay.file_count; i++)
+        replay.files[i].file = files[i];
+
+    size_t first;
+    bool loaded = load_needed_files(&replay, &first);
+    if (loaded)
+        replay_files(&replay, first);
+    for (size_t i = 0; i < replay.file_count; i++)
+        buffer_free(&replay.files[i].bytes);
+    g_free(replay.files);
+    *damaged = replay.damaged;
+    return loaded;
+}

@@ -1,0 +1,45 @@
+/* range_set.h: a set of sequence numbers, kept as ranges. Its size follows the number of gaps, not
+ * of members. Adding at the top and removing at the bottom take constant time. */
+#pragma once
+
+#include <glib.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct range {
+    uint64_t first, end; /* end is not a member */
+};
+
+/* Zeroed, it is empty. */
+struct range_set {
+    uint64_t count;
+    struct range *lowest, *highest;
+    GTree *ranges;
+};
+
+#define RANGE_ALL ((struct range){0, UINT64_MAX})
+
+static inline struct range range_of_one(uint64_t member)
+{
+    return (struct range){member, member + 1};
+}
+
+void range_set_free(struct range_set *set);
+
+/* Both accept any overlap with the set, and return how many members changed. */
+uint64_t range_set_add(struct range_set *set, struct range range);
+uint64_t range_set_remove(struct range_set *set, struct range range);
+
+/* Finds the first run of members inside `within`, and moves `within` past it:
+ *     for (struct range rest = RANGE_ALL, run; range_set_next(set, &rest, &run);)
+ * The set may change between calls. */
+bool range_set_next(const struct range_set *set, struct range *within, struct range *run);
+
+uint64_t range_set_count(const struct range_set *set, struct range within);
+bool range_set_overlaps(const struct range_set *set, struct range range);
+
+/* The set must not be empty. */
+static inline uint64_t range_set_min(const struct range_set *set)
+{
+    return set->lowest->first;
+}

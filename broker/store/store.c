@@ -1,0 +1,138 @@
+#include "broker/store/internal.h"
+
+static guint hash_spool_key(gconstpointer pointer)
+{
+    const struct spool_key *key = pointer;
+    const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    return (guint)(((key->owner * golden_ratio + key->lane) * golden_ratio) >> 32);
+}
+
+static gboolean spool_keys_equal(gconstpointer a, gconstpointer b)
+{
+    return spool_key_equal(*(const struct spool_key *)a, *(const struct spool_key *)b);
+}
+
+void store_wake(struct store *store, struct task_list *waiters)
+{
+    task_list_move(waiters, &store->options.loop->deferred);
+}
+
+static void on_journal_progress(struct task *task)
+{
+    struct store *store = CONTAINER_OF(task, struct store, on_journal_progress);
+    store_wake(store, &store->sync_waiters);
+    store_wake(store, &store->congested);
+    checkpoint_consider(store);
+}
+
+struct store *store_open(const struct store_options *options, struct error *error)
+{
+    struct store *store = g_new(struct store, 1);
+    *store = (struct store){.options = *options,
+                            .spools = g_hash_table_new(hash_spool_key, spool_keys_equal),
+                            .relieve_memory.run = residency_relieve,
+                            .checkpoint.advance.run = checkpoint_advance,
+                            .on_journal_progress.run = on_journal_progress};
+    TAILQ_INIT(&store->resident);
+    TAILQ_INIT(&store->journaled);
+    TAILQ_INIT(&store->sync_waiters);
+    TAILQ_INIT(&store->congested);
+    TAILQ_INIT(&store->awaiting_tick);
+    if (!recovery_run(store, error)) {
+        store_free(store);
+        return NULL;
+    }
+    return store;
+}
+
+void store_each_recovered(struct store *store, store_recovered *claim, void *context)
+{
+    GList *spools = g_hash_table_get_values(store->spools);
+    for (const GList *item = spools; item; item = item->next) {
+        if (spool_live_count(item->data) > 0)
+            claim(context, item->data);
+        else
+            spool_delete(item->data);
+    }
+    g_list_free(spools);
+}
+
+void store_tick(struct store *store)
+{
+    if (store->stopped)
+        return;
+    store->tick++;
+    journal_tick(store->journal);
+    checkpoint_consider(store);
+    residency_check(store);
+    store_wake(store, &store->awaiting_tick);
+    store_wake(store, &store->congested);
+}
+
+void store_stop(struct store *store)
+{
+    struct task *place;
+    TAILQ_FOREACH (place, &store->journaled, link) {
+        struct spool *spool = CONTAINER_OF(place, struct spool, among_journaled);
+        if (spool->live.count > 0)
+            spool_write_state(spool);
+    }
+    journal_append(store->journal, &(struct record){.type = RECORD_STOPPED});
+    journal_finish(store->journal);
+    store->stopped = true;
+}
+
+void store_free(struct store *store)
+{
+    GList *spools = g_hash_table_get_values(store->spools);
+    g_list_free_full(spools, (GDestroyNotify)spool_free);
+    g_hash_table_destroy(store->spools);
+    /* What is left waits only to have its files removed, which the next start will do. */
+    struct task *review;
+    while ((review = TAILQ_FIRST(&store->awaiting_tick)))
+        spool_free(CONTAINER_OF(review, struct spool, review));
+
+    task_cancel(&store->relieve_memory);
+    task_cancel(&store->checkpoint.advance);
+    task_cancel(&store->on_journal_progress);
+    if (store->journal)
+        journal_free(store->journal);
+    g_free(store);
+}
+
+uint64_t store_request_sync(struct store *store)
+{
+    journal_flush(store->journal);
+    return journal_latest(store->journal);
+}
+
+enum store_sync_state store_sync_state(const struct store *store, uint64_t ticket)
+{
+    if (ticket <= journal_synced(store->journal))
+        return STORE_SYNC_DONE;
+    return store_has_failed(store) ? STORE_SYNC_FAILED : STORE_SYNC_PENDING;
+}
+
+void store_await_sync(struct store *store, struct task *task)
+{
+    if (store_has_failed(store))
+        loop_defer(store->options.loop, task);
+    else
+        task_schedule(task, &store->sync_waiters);
+}
+
+bool store_has_failed(const struct store *store)
+{
+    return journal_has_failed(store->journal);
+}
+
+uint64_t store_resident_bytes(const struct store *store)
+{
+    return store->resident_bytes;
+}
+
+void store_set_memory_limit(struct store *store, uint64_t bytes)
+{
+    store->options.memory_bytes = bytes;
+    residency_check(store);
+}
