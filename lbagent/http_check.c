@@ -1,0 +1,33 @@
+#include "lbagent/http_check.h"
+
+static void respond_with_verdict(const struct http_request *request, const struct health *health)
+{
+    unsigned status = health->state == HEALTH_UP ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
+    http_respond_text(request, status, health->reason);
+}
+
+static const struct route {
+    const char *path;
+    void (*respond)(const struct http_request *request, const struct health *health);
+} routes[] = {
+    {"/health", respond_with_verdict},
+    {"/ready", respond_with_verdict},
+};
+
+/* Nothing here changes state, so any method will do: HAProxy's default is OPTIONS. */
+static void on_request(void *context, const struct http_request *request)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(routes); i++) {
+        if (strcmp(request->path, routes[i].path) == 0) {
+            routes[i].respond(request, context);
+            return;
+        }
+    }
+    http_respond_text(request, MHD_HTTP_NOT_FOUND, "not found");
+}
+
+struct http_server *http_check_open(struct loop *loop, const union address *address,
+                                    struct health *health, struct error *error)
+{
+    return http_server_open(loop, address, on_request, health, error);
+}
