@@ -1,0 +1,106 @@
+"""One host of a running lab: its power, its programs and what they report."""
+
+import csv
+import subprocess
+
+from . import processes
+from .network import Network
+from .programs import Program, files_of, programs_of
+from .shell import LabError, attempt, wait_until
+from .state import Settings, State
+from .templates import HAPROXY_SOCKET
+from .topology import Host
+
+LOG_TAIL_LINES = 10
+
+
+class Machine:
+    def __init__(self, host: Host, state: State, settings: Settings, network: Network) -> None:
+        self.host = host
+        self.directory = state.directory / host.name
+        self.programs = programs_of(host, settings, self.directory)
+        self._lab_name = state.name
+        self._settings = settings
+        self._network = network
+
+    def label(self, *program_name: str) -> str:
+        return processes.label(self._lab_name, self.host.name, *program_name)
+
+    def install(self) -> None:
+        self.directory.mkdir()
+        for name, text in files_of(self.host, self._settings).items():
+            (self.directory / name).write_text(text)
+
+    def is_on(self) -> bool:
+        return self._network.exists(self.host.name)
+
+    def require_on(self) -> None:
+        if not self.is_on():
+            raise LabError(f"{self.host.name} is off; `start {self.host.name}` turns it on")
+
+    def is_running(self, program: Program) -> bool:
+        return bool(processes.find(self.label(program.name)))
+
+    def is_serving(self) -> bool:
+        """True if it does its job, and the other hosts can reach it."""
+        return self._network.is_joined(self.host) and all(
+            self.is_running(program) and self._is_ready(program) for program in self.programs)
+
+    def start(self) -> None:
+        """Turns it on, and starts each program that is not running."""
+        if not self.is_on():
+            self._network.add_host(self.host)
+        started: dict[str, "subprocess.Popen[bytes]"] = {}
+        for program in self.programs:
+            if not self.is_running(program):
+                started[program.name] = self._spawn(program)
+            wait_until(lambda: self._check_alive(started) and self._is_ready(program),
+                       lambda: f"{program.name} on {self.host.name} is not ready"
+                               f"{self._log_tail(program.name)}")
+
+    def power_off(self) -> None:
+        # Cut off first, so that the FINs which the kernel sends for the dead reach nobody.
+        self._network.cut(self.host)
+        processes.kill(self.label())
+        self._network.remove_host(self.host)
+
+    def kill(self, program_name: str) -> None:
+        names = [program.name for program in self.programs]
+        if program_name not in names:
+            raise LabError(f"{self.host.name} has no program '{program_name}'; "
+                           f"it runs {', '.join(names) or 'none'}")
+        processes.kill(self.label(program_name))
+        if program_name == "keepalived":
+            self._network.drop_vip(self.host)  # as deploy/keepalived's drop-in has systemd do
+
+    def node_states(self) -> dict[str, str]:
+        """What its HAProxy, if any, thinks of each node: UP, DOWN and so on."""
+        table = attempt("socat", "-T2", "-", f"UNIX-CONNECT:{HAPROXY_SOCKET}",
+                        stdin="show stat amqp 4 -1\n", cwd=self.directory)
+        return {row["svname"]: row["status"] for row in csv.DictReader(table.splitlines())}
+
+    def _spawn(self, program: Program) -> "subprocess.Popen[bytes]":
+        for name in program.pid_files:
+            (self.directory / name).unlink(missing_ok=True)
+        command = self._network.enter(self.host.name) + program.command
+        return processes.spawn(self.label(program.name), command, program.env,
+                               self.directory / f"{program.name}.log")
+
+    def _is_ready(self, program: Program) -> bool:
+        return program.ready_url is None or self._http_status(program.ready_url) == "200"
+
+    def _http_status(self, url: str) -> str:
+        return attempt(*self._network.enter(self.host.name), "curl", "-q", "--silent",
+                       "--noproxy", "*", "--max-time", "2", "--output", "/dev/null",
+                       "--write-out", "%{http_code}", url)
+
+    def _check_alive(self, started: dict[str, "subprocess.Popen[bytes]"]) -> bool:
+        for name, process in started.items():
+            if process.poll() is not None:
+                raise LabError(f"{name} on {self.host.name} exited with status "
+                               f"{process.returncode}{self._log_tail(name)}")
+        return True
+
+    def _log_tail(self, program_name: str) -> str:
+        lines = (self.directory / f"{program_name}.log").read_text(errors="replace").splitlines()
+        return "; its log ends:\n" + "\n".join(lines[-LOG_TAIL_LINES:])

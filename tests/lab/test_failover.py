@@ -1,0 +1,42 @@
+"""A client publishes through the VIP while parts of the appliance die, and loses nothing."""
+
+import pytest
+
+from support.waiting import wait_until
+
+
+@pytest.fixture
+def report(capsys):
+    def show(event, gap_s):
+        with capsys.disabled():
+            print(f"\n{event}: {gap_s:.3f} s between confirms")
+
+    return show
+
+
+@pytest.mark.parametrize("event, command, program, limit_s", [
+    ("balancer loses power", "kill", [], 1),
+    ("balancer is cut off", "cut", [], 1),
+    ("Keepalived is killed", "kill", ["keepalived"], 1),
+    # Two failed checks, a second apart, and then the handover.
+    ("HAProxy is killed", "kill", ["haproxy"], 3),
+], ids=["power", "cut", "keepalived", "haproxy"])
+def test_other_balancer_takes_over(lab, report, event, command, program, limit_s):
+    first = lab.active_balancer()
+    with lab.publishing() as publisher:
+        gap_s = publisher.gap_s(lambda: lab.run(command, first, *program))
+    report(event, gap_s)
+    assert gap_s < limit_s
+
+    (second,) = set(lab.hosts_with("holds the VIP")) - {first}
+    lab.repair()
+    # After a partition both hold the VIP, and the higher priority keeps it.
+    assert lab.active_balancer() == ("lb1" if command == "cut" else second)
+
+
+@pytest.mark.parametrize("program", [[], ["warren-server"]], ids=["power", "broker"])
+def test_node_dies_and_returns(lab, program):
+    with lab.publishing():
+        lab.run("kill", "node1", *program)
+        wait_until(lambda: lab.run("status").count("sees node1 DOWN") == 2, "HAProxy to notice")
+        lab.run("start", "node1")

@@ -1,0 +1,49 @@
+"""What a client and the broker see of each other through the VIP."""
+
+import time
+
+import pika
+
+from support.waiting import wait_until
+
+LOG_IN = """import sys, pika
+pika.BlockingConnection(pika.URLParameters(sys.argv[1])).close()"""
+
+
+def log_in(lab, url):
+    return lab.attempt("exec", "client", "/usr/bin/python3", "-c", LOG_IN, url)
+
+
+def test_broker_sees_the_clients_own_address(lab):
+    before = lab.log("node1", "warren-server")
+    assert log_in(lab, lab.urls()["AMQP_URL"]).returncode == 0
+    client_address, _ = lab.hosts()["client"]
+    wait_until(lambda: f"{client_address}:" in lab.log("node1", "warren-server")[len(before):],
+               "the client's address in the broker's log")
+
+
+def test_guest_is_refused(lab):
+    vip = lab.urls()["AMQP_URL"].partition("@")[2]
+    assert "ACCESS_REFUSED" in log_in(lab, f"amqp://guest:guest@{vip}").stderr
+
+
+def test_machines_own_clients_reach_the_vip_on_loopback(lab):
+    parameters = pika.URLParameters(lab.urls()["LOCAL_AMQP_URL"])
+    assert parameters.host == "127.0.0.1"
+    with pika.BlockingConnection(parameters) as connection:
+        channel = connection.channel()
+        queue = channel.queue_declare("", exclusive=True).method.queue
+        channel.basic_publish("", queue, b"hello")
+        assert next(channel.consume(queue, inactivity_timeout=10))[2] == b"hello"
+
+
+def test_health_checks_leave_nothing_in_the_logs(spare_lab):
+    def logs():
+        return {path: path.read_text() for path in spare_lab.directory.glob("*/*.log")
+                if path.name != "keepalived.log"}
+
+    spare_lab.run("up")
+    before = logs()
+    time.sleep(3)  # six rounds of HAProxy's checks and the agent's probes, three of Keepalived's
+    assert logs() == before
+    assert spare_lab.hosts()["lb1"][0] not in spare_lab.log("node1", "warren-server")
