@@ -1,5 +1,6 @@
 #include "lib/base/settings.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -36,13 +37,17 @@ static bool parse_line(char *line, settings_visitor *visit, void *context, struc
     if (!*line || *line == '#')
         return true;
 
-    char *equals = strchr(line, '=');
-    if (!equals || equals == line) {
-        /* The first word only: the rest might be a password. */
-        return error_set(error, "%.*s: expected 'key = value'", (int)strcspn(line, " \t:"), line);
-    }
-    *equals = '\0';
-    const char *key = g_strchomp(line);
+    /* Errors quote the key, so it is the first word only: the rest might be a password. */
+    size_t key_len = strcspn(line, " \t:=");
+    char *equals = line + key_len + strspn(line + key_len, " \t");
+    bool has_equals = *equals == '=';
+    const char *key = line;
+    line[key_len] = '\0';
+    if (!*key)
+        return error_set(error, "expected 'key = value'");
+    if (!has_equals)
+        return error_set(error, "%s: expected 'key = value'", key);
+
     const char *value = bare_value(g_strchug(equals + 1), error);
     return (value && visit(context, key, value, error)) || error_wrap(error, "%s", key);
 }
@@ -139,12 +144,14 @@ bool settings_parse_size(const char *value, uint64_t min, uint64_t max, uint64_t
                          struct error *error)
 {
     char *rest;
+    errno = 0;
     uint64_t count = g_ascii_strtoull(value, &rest, 10);
+    bool overflows = errno == ERANGE;
     uint64_t unit = unit_in_bytes(rest + strspn(rest, " "));
     uint64_t bytes;
     if (!g_ascii_isdigit(*value) || unit == 0)
         return error_set(error, "'%s' is not a size such as 4096, 500MB or 2GiB", value);
-    if (!g_uint64_checked_mul(&bytes, count, unit) || bytes < min || bytes > max)
+    if (overflows || !g_uint64_checked_mul(&bytes, count, unit) || bytes < min || bytes > max)
         return error_set(error, "'%s' is not from %" PRIu64 " to %" PRIu64 " bytes", value, min,
                          max);
     *out = bytes;
