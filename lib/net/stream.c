@@ -136,6 +136,8 @@ static void offer_unused_input(struct stream *stream)
 static void reoffer(struct task *task)
 {
     struct stream *stream = CONTAINER_OF(task, struct stream, reoffer);
+    if (stream->connect_errno)
+        return; /* there may be no socket; flush() is about to report it */
     ev_io_start(stream->loop->ev, &stream->readable);
     offer_unused_input(stream);
 }
@@ -148,7 +150,9 @@ static size_t receive(struct stream *stream, uint8_t *into, size_t capacity)
         stream->bytes_received += (size_t)count;
         return (size_t)count;
     }
-    if (count == 0)
+    if (count == 0 && stream->state == STREAM_FINISHING && stream_pending(stream) > 0)
+        ev_io_stop(stream->loop->ev, &stream->readable); /* the peer may still be reading */
+    else if (count == 0)
         end(stream, NULL);
     else if (errno != EAGAIN && errno != EINTR)
         end_with_errno(stream, errno);
@@ -200,8 +204,10 @@ static void write_output(struct stream *stream)
     } else {
         ev_io_stop(stream->loop->ev, &stream->writable);
         give_up_output_buffer(stream);
-        if (stream->state == STREAM_FINISHING)
+        if (stream->state == STREAM_FINISHING) {
             shutdown(stream->fd, SHUT_WR);
+            ev_io_start(stream->loop->ev, &stream->readable);
+        }
     }
     if (count > 0 && stream->state == STREAM_OPEN && stream->handler->on_sent)
         stream->handler->on_sent(stream->context);
@@ -214,6 +220,12 @@ static void flush(struct task *task)
         end_with_errno(stream, stream->connect_errno);
     else if (!ev_is_active(&stream->writable))
         write_output(stream);
+
+    /* What on_sent() added waits a turn, or a fast reader would let one stream hold the loop. */
+    if (task->list) {
+        task_cancel(task);
+        loop_yield(stream->loop, task);
+    }
 }
 
 static void on_writable(struct ev_loop *ev G_GNUC_UNUSED, ev_io *watcher, int events G_GNUC_UNUSED)
