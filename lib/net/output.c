@@ -20,13 +20,13 @@ size_t output_gather(const struct output *output, struct iovec *parts, size_t ca
     size_t loan_count = BUFFER_COUNT(&output->loans, struct loan);
     size_t count = 0;
     size_t offset = 0;
-    for (size_t i = 0; i <= loan_count && count + 2 <= capacity; i++) {
+    for (size_t i = 0; i <= loan_count && count < capacity; i++) {
         const struct loan *loan =
             i < loan_count ? BUFFER_ITEM(&output->loans, struct loan, i) : NULL;
         size_t end = loan ? loan->position - output->bytes_sent : buffer_len(&output->bytes);
         if (end > offset)
             parts[count++] = (struct iovec){buffer_at(&output->bytes, offset), end - offset};
-        if (loan)
+        if (loan && count < capacity)
             parts[count++] = (struct iovec){(void *)loan->bytes.data, loan->bytes.len};
         offset = end;
     }
