@@ -39,6 +39,8 @@ static enum proxy_result parse_v1(struct slice input, struct proxy_header *heade
     if (!end)
         return input.len < V1_MAX_BYTES ? PROXY_INCOMPLETE : PROXY_MALFORMED;
     header->len = (size_t)(end - input.data) + 2;
+    if (memchr(input.data, '\0', header->len))
+        return PROXY_MALFORMED;
 
     g_autofree char *line = g_strndup((const char *)input.data, header->len - 2);
     g_auto(GStrv) words = g_strsplit(line, " ", 0);
