@@ -14,6 +14,7 @@ function(warren_layer folder)
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${view})
   target_link_libraries(${name} PUBLIC ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY WARREN_LAYERS ${name})
 endfunction()
 
 # warren_program(NAME FOLDER DEPENDENCY...) builds and installs FOLDER/main.c as NAME.
