@@ -1,0 +1,173 @@
+#include "cli/perf/publisher.h"
+
+#include "cli/perf/stamp.h"
+#include "lib/base/clock.h"
+
+#include <inttypes.h>
+
+/* One write's worth. Sending a whole window at once would make the broker and this program take
+ * turns instead of working side by side. */
+#define BATCH_BYTES (128 * KIB)
+enum {
+    TYPICAL_FRAMING_BYTES = 64
+};
+
+/* A large body stays on loan until it is written, so the next message needs another. */
+struct body {
+    struct publisher *publisher;
+    struct body *next_spare;
+    uint8_t bytes[];
+};
+
+static struct body *take_body(struct publisher *publisher)
+{
+    struct body *body = publisher->spare_bodies;
+    if (body) {
+        publisher->spare_bodies = body->next_spare;
+        return body;
+    }
+    body = g_malloc(sizeof(*body) + publisher->message.body.len);
+    body->publisher = publisher;
+    memset(body->bytes, 'w', publisher->message.body.len);
+    return body;
+}
+
+static void give_back_body(void *owner)
+{
+    struct body *body = owner;
+    body->next_spare = body->publisher->spare_bodies;
+    body->publisher->spare_bodies = body;
+}
+
+static uint64_t batch_size(const struct publisher *publisher)
+{
+    const struct shape *shape = publisher->plan.shape;
+    uint64_t end =
+        publisher->published + 1 + BATCH_BYTES / (shape->body_bytes + TYPICAL_FRAMING_BYTES);
+    end = MIN(end, publisher->plan.limit);
+    if (shape->window)
+        end = MIN(end, publisher->consumed + shape->window);
+    if (shape->unconfirmed)
+        end = MIN(end, publisher->published - publisher->confirms.outstanding + shape->unconfirmed);
+    if (shape->rate)
+        end = MIN(end, pacer_due(&publisher->pacer));
+    return end - publisher->published;
+}
+
+/* Flattened, so that the encoder is compiled into the loop. */
+__attribute__((flatten)) static void publish_batch(struct publisher *publisher, uint64_t count)
+{
+    const struct publisher_plan *plan = &publisher->plan;
+    struct client_message *message = &publisher->message;
+    struct stamp stamp = {plan->first_sequence + publisher->published, clock_monotonic_ns()};
+    for (uint64_t i = 0; i < count; i++, stamp.sequence++) {
+        struct body *body = take_body(publisher);
+        stamp_store(body->bytes, stamp);
+        message->body.data = body->bytes;
+        message->method.routing_key = plan->routing_keys[publisher->next_key];
+        if (++publisher->next_key == plan->routing_key_count)
+            publisher->next_key = 0;
+        client_publish(publisher->line.client, publisher->line.channel, message, give_back_body,
+                       body);
+    }
+    publisher->published += count;
+}
+
+static void pump(struct task *task)
+{
+    struct publisher *publisher = CONTAINER_OF(task, struct publisher, pump);
+    if (publisher->line.driver->failed || client_pending(publisher->line.client) > 0)
+        return;
+    uint64_t count = batch_size(publisher);
+    if (count == 0)
+        return;
+    publish_batch(publisher, count);
+    if (publisher->plan.shape->unconfirmed)
+        confirms_expect(&publisher->confirms, count);
+}
+
+static void wake(struct publisher *publisher)
+{
+    if (publisher->pump.run && batch_size(publisher) > 0)
+        loop_defer(publisher->line.driver->loop, &publisher->pump);
+}
+
+static void on_drained(struct line *line)
+{
+    wake(CONTAINER_OF(line, struct publisher, line));
+}
+
+static void on_confirm(struct line *line, const struct amqp_method *confirm)
+{
+    struct publisher *publisher = CONTAINER_OF(line, struct publisher, line);
+    struct error error;
+    if (confirm->id == AMQP_BASIC_NACK)
+        driver_fail(line->driver, "the broker refused a message with basic.nack, tag %" PRIu64,
+                    confirm->delivery_tag);
+    else if (!confirms_settle(&publisher->confirms, confirm->delivery_tag, confirm->multiple,
+                              &error))
+        driver_fail(line->driver, "%s", error.text);
+    else
+        wake(publisher);
+}
+
+bool publisher_open(struct publisher *publisher, struct driver *driver,
+                    const struct publisher_plan *plan)
+{
+    *publisher = (struct publisher){
+        .line = {.on_confirm = on_confirm, .on_drained = on_drained},
+        .plan = *plan,
+        .message = {.method = {.id = AMQP_BASIC_PUBLISH, .exchange = plan->exchange},
+                    .body.len = plan->shape->body_bytes}};
+
+    const uint8_t persistent = AMQP_PERSISTENT;
+    struct amqp_properties properties = {0};
+    if (plan->shape->persistent)
+        amqp_properties_set(&properties, AMQP_DELIVERY_MODE, slice_of(&persistent, 1));
+    amqp_properties_encode(&publisher->properties, &properties);
+    publisher->message.properties = buffer_slice(&publisher->properties);
+
+    return line_open(&publisher->line, driver) &&
+           (!plan->shape->unconfirmed ||
+            line_call(&publisher->line, &(struct amqp_method){.id = AMQP_CONFIRM_SELECT}));
+}
+
+bool publisher_start(struct publisher *publisher)
+{
+    struct driver *driver = publisher->line.driver;
+    uint64_t rate = publisher->plan.shape->rate;
+    struct error error;
+    if (rate && !pacer_start(&publisher->pacer, driver->loop, rate, &publisher->pump, &error))
+        return driver_fail(driver, "%s", error.text);
+    publisher->pump.run = pump;
+    wake(publisher);
+    return true;
+}
+
+void publisher_set_consumed(struct publisher *publisher, uint64_t consumed)
+{
+    publisher->consumed = consumed;
+    wake(publisher);
+}
+
+void publisher_stop(struct publisher *publisher)
+{
+    publisher->plan.limit = publisher->published;
+    pacer_stop(&publisher->pacer);
+    task_cancel(&publisher->pump);
+}
+
+bool publisher_is_done(const struct publisher *publisher)
+{
+    return publisher->published == publisher->plan.limit && publisher->confirms.outstanding == 0;
+}
+
+void publisher_close(struct publisher *publisher)
+{
+    publisher_stop(publisher);
+    line_close(&publisher->line);
+    while (publisher->spare_bodies)
+        g_free(take_body(publisher));
+    confirms_free(&publisher->confirms);
+    buffer_free(&publisher->properties);
+}

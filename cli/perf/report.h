@@ -1,0 +1,23 @@
+/* report.h: what a workload measured, and its line on standard output, as text or JSON. */
+#pragma once
+
+#include "cli/perf/driver.h"
+#include "cli/perf/histogram.h"
+
+enum {
+    REPORT_PERCENTILES = 5 /* p50, p95, p99, p99.9 and the maximum */
+};
+
+struct round {
+    uint64_t count;
+    double seconds;
+    bool has_latency;
+    double latency_us[REPORT_PERCENTILES];
+};
+
+/* A round that ends now. latency_ns may be NULL. */
+struct round report_round(uint64_t count, uint64_t start_ns, const struct histogram *latency_ns);
+
+/* The rate and each percentile are medians over the rounds; the maximum is the highest of all. */
+void report_print(const struct driver *driver, const struct workload *workload,
+                  const struct round *rounds, size_t round_count);

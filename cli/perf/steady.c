@@ -1,0 +1,168 @@
+#include "cli/perf/steady.h"
+
+#include "cli/perf/consumer.h"
+#include "cli/perf/publisher.h"
+#include "cli/perf/report.h"
+#include "cli/perf/topology.h"
+#include "lib/base/clock.h"
+
+#include <inttypes.h>
+
+struct traffic {
+    struct driver *driver;
+    const struct workload *workload;
+    struct topology topology;
+    struct publisher *publishers;
+    struct consumer *consumers; /* one per queue */
+    size_t publisher_count, consumer_count;
+    struct histogram latency_ns;
+    struct round rounds[MAX_ROUNDS];
+};
+
+static uint64_t deliveries(const struct traffic *traffic)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < traffic->consumer_count; i++)
+        total += traffic->consumers[i].consumed;
+    return total;
+}
+
+static uint64_t consumed_by_slowest(const struct traffic *traffic)
+{
+    uint64_t least = UINT64_MAX;
+    for (size_t i = 0; i < traffic->consumer_count; i++)
+        least = MIN(least, traffic->consumers[i].consumed);
+    return least;
+}
+
+static void move_window(void *context, struct consumer *consumer)
+{
+    struct traffic *traffic = context;
+    if (traffic->workload->kind == WORKLOAD_FANOUT)
+        publisher_set_consumed(traffic->publishers, consumed_by_slowest(traffic));
+    else if (traffic->workload->kind == WORKLOAD_TOPIC)
+        publisher_set_consumed(traffic->publishers, deliveries(traffic));
+    else
+        publisher_set_consumed(&traffic->publishers[consumer - traffic->consumers],
+                               consumer->consumed);
+}
+
+static bool open_consumers(struct traffic *traffic)
+{
+    bool takes_turns = traffic->workload->kind == WORKLOAD_TOPIC;
+    for (size_t i = 0; i < traffic->consumer_count; i++) {
+        struct consumer_plan plan = {.shape = &traffic->workload->shape,
+                                     .queue = traffic->topology.queues[i],
+                                     .first_sequence = takes_turns ? i : 0,
+                                     .sequence_step = takes_turns ? traffic->consumer_count : 1,
+                                     .latency_ns = &traffic->latency_ns,
+                                     .on_batch = move_window,
+                                     .context = traffic};
+        if (!consumer_open(&traffic->consumers[i], traffic->driver, &plan))
+            return false;
+    }
+    return true;
+}
+
+static bool open_publishers(struct traffic *traffic)
+{
+    const struct topology *topology = &traffic->topology;
+    size_t keys_each = topology->routing_key_count / traffic->publisher_count;
+    for (size_t i = 0; i < traffic->publisher_count; i++) {
+        struct publisher_plan plan = {.shape = &traffic->workload->shape,
+                                      .exchange = topology->exchange,
+                                      .routing_keys = &topology->routing_keys[i * keys_each],
+                                      .routing_key_count = keys_each,
+                                      .limit = UINT64_MAX};
+        if (!publisher_open(&traffic->publishers[i], traffic->driver, &plan))
+            return false;
+    }
+    return true;
+}
+
+static bool start(struct traffic *traffic)
+{
+    driver_begin(traffic->driver, "connecting");
+    bool ok = open_publishers(traffic) && open_consumers(traffic);
+    for (size_t i = 0; ok && i < traffic->publisher_count; i++)
+        ok = publisher_start(&traffic->publishers[i]);
+    return ok;
+}
+
+static bool measure(struct traffic *traffic)
+{
+    struct driver *driver = traffic->driver;
+    const struct options *options = driver->options;
+    driver_begin(driver, "warming up");
+    bool ok = driver_run_for(driver, options->warm_up_s);
+
+    for (int i = 0; ok && i < options->rounds; i++) {
+        driver_begin(driver, "round %d of %d on %s-*", i + 1, options->rounds,
+                     traffic->topology.name);
+        memset(&traffic->latency_ns, 0, sizeof(traffic->latency_ns));
+        uint64_t before = deliveries(traffic);
+        uint64_t start_ns = clock_monotonic_ns();
+        ok = driver_run_for(driver, options->round_s);
+        traffic->rounds[i] =
+            report_round(deliveries(traffic) - before, start_ns, &traffic->latency_ns);
+    }
+    return ok;
+}
+
+/* Stops publishing, and waits until every message is accounted for. */
+static bool finish(struct traffic *traffic)
+{
+    struct driver *driver = traffic->driver;
+    uint64_t expected = 0;
+    for (size_t i = 0; i < traffic->publisher_count; i++) {
+        publisher_stop(&traffic->publishers[i]);
+        expected += traffic->publishers[i].published;
+    }
+    if (traffic->workload->kind == WORKLOAD_FANOUT)
+        expected *= traffic->consumer_count;
+
+    driver_begin(driver, "waiting for the last messages");
+    while (deliveries(traffic) < expected)
+        if (!driver_turn(driver))
+            return error_wrap(&driver->error, "%" PRIu64 " of %" PRIu64 " messages never arrived",
+                              expected - deliveries(traffic), expected);
+
+    driver_begin(driver, "waiting for the last confirms");
+    for (size_t i = 0; i < traffic->publisher_count; i++)
+        while (!publisher_is_done(&traffic->publishers[i]))
+            if (!driver_turn(driver))
+                return false;
+
+    driver_begin(driver, "closing");
+    for (size_t i = 0; i < traffic->consumer_count; i++)
+        if (!consumer_finish(&traffic->consumers[i]))
+            return false;
+    return deliveries(traffic) == expected ||
+           driver_fail(driver, "more messages arrived than were published");
+}
+
+bool steady_run(struct driver *driver, const struct workload *workload)
+{
+    g_autofree struct traffic *traffic = g_new0(struct traffic, 1);
+    traffic->driver = driver;
+    traffic->workload = workload;
+    traffic->consumer_count = workload->shape.queues;
+    traffic->publisher_count = workload->kind == WORKLOAD_DIRECT ? workload->shape.queues : 1;
+    traffic->consumers = g_new0(struct consumer, traffic->consumer_count);
+    traffic->publishers = g_new0(struct publisher, traffic->publisher_count);
+    topology_init(&traffic->topology, workload);
+
+    if (topology_declare(&traffic->topology, driver) && start(traffic) && measure(traffic))
+        finish(traffic);
+    for (size_t i = 0; i < traffic->consumer_count; i++)
+        consumer_close(&traffic->consumers[i]);
+    for (size_t i = 0; i < traffic->publisher_count; i++)
+        publisher_close(&traffic->publishers[i]);
+    if (topology_delete(&traffic->topology, driver))
+        report_print(driver, workload, traffic->rounds, (size_t)driver->options->rounds);
+
+    topology_free(&traffic->topology);
+    g_free(traffic->consumers);
+    g_free(traffic->publishers);
+    return !driver->failed;
+}
