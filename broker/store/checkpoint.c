@@ -6,8 +6,6 @@
  * up has left nothing to move. */
 #include "broker/store/internal.h"
 
-#include <errno.h>
-
 #define MAX_FORWARDED_BYTES (64 * KIB)
 #define BYTES_PER_TURN MIB
 enum {
@@ -69,15 +67,20 @@ static void finish_sync(struct job *job)
 {
     struct segment_sync *sync = CONTAINER_OF(job, struct segment_sync, job);
     struct spool *spool = sync->spool;
-    if (!sync->succeeded) {
-        journal_fail(spool->store->journal, &sync->error);
-    } else if (!spool->deleted && !spool->store->stopped) {
+    bool is_wanted = !spool->deleted && !spool->store->stopped;
+    if (sync->succeeded && is_wanted) {
         spool->synced_end = sync->end_seq;
         write_state(spool, (struct range){0});
+    } else if (!sync->succeeded && !lacked_descriptor(&sync->error)) {
+        journal_fail(spool->store->journal, &sync->error);
+    } else if (is_wanted) {
+        spool->checkpoint_step = CHECKPOINT_SPILLING; /* the review tries again */
+        task_schedule(&spool->review, &spool->store->awaiting_tick);
     }
     buffer_free(&sync->paths);
     g_free(sync);
-    finish_spool(spool);
+    if (spool->checkpoint_step == CHECKPOINT_SYNCING)
+        finish_spool(spool);
     spool_free_if_done(spool);
 }
 

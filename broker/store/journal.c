@@ -5,8 +5,6 @@
 #include "lib/base/log.h"
 #include "lib/base/random.h"
 
-#include <errno.h>
-
 /* A sync after an overwrite is several times faster than one after an append, so a new file is
  * grown in steps of zeros, and files are reused. */
 #define GROWTH_BYTES MIB
@@ -21,7 +19,7 @@ struct batch {
     struct journal_file file;
     uint64_t offset;
     size_t len; /* without the zeros that grow the file */
-    bool has_records, hurried, reported_full;
+    bool has_records, hurried, reported_delay;
     uint64_t released_before; /* what this batch's records make obsolete */
     uint64_t oldest_needed;   /* what its header says */
     bool reuses_file;
@@ -42,7 +40,7 @@ struct journal {
     struct batch writing; /* the job's, while is_writing */
     struct error write_error;
     bool write_succeeded;
-    bool is_writing, awaits_space, failed, finishing, needs_voucher;
+    bool is_writing, awaits_retry, failed, finishing, needs_voucher;
 
     uint64_t latest_batch, synced_batch;
     struct batch_header synced;
@@ -194,7 +192,8 @@ static bool write_batch(struct disk *disk, struct batch *batch, struct error *er
         return false;
     if (batch->offset > 0 || disk->sync(disk, JOURNAL_DIRECTORY, error))
         return true;
-    error->os_code = EIO;
+    if (!lacked_descriptor(error))
+        error->os_code = EIO;
     return false;
 }
 
@@ -219,6 +218,11 @@ static void note_synced(struct journal *journal)
     remove_surplus_files(journal);
 }
 
+static bool is_shortage(const struct error *error)
+{
+    return error->os_code == ENOSPC || error->os_code == EDQUOT || lacked_descriptor(error);
+}
+
 static void finish_write(struct job *job)
 {
     struct journal *journal = CONTAINER_OF(job, struct journal, job);
@@ -232,11 +236,11 @@ static void finish_write(struct job *job)
             journal_tick(journal);
         loop_defer_output(journal->options.loop, &journal->submit);
         loop_defer(journal->options.loop, journal->options.on_progress);
-    } else if ((error->os_code == ENOSPC || error->os_code == EDQUOT) && !journal->finishing) {
-        if (!journal->writing.reported_full)
-            log_error("%s; confirms wait until there is room", error->text);
-        journal->writing.reported_full = true;
-        journal->awaits_space = true;
+    } else if (is_shortage(error) && !journal->finishing) {
+        if (!journal->writing.reported_delay)
+            log_error("%s; confirms wait until it can be written", error->text);
+        journal->writing.reported_delay = true;
+        journal->awaits_retry = true;
     } else {
         journal->is_writing = false;
         journal_fail(journal, error);
@@ -288,8 +292,8 @@ void journal_tick(struct journal *journal)
 {
     if (journal->failed)
         return;
-    if (journal->awaits_space) {
-        journal->awaits_space = false;
+    if (journal->awaits_retry) {
+        journal->awaits_retry = false;
         worker_submit(journal->options.writer, &journal->job);
     } else if (!journal->is_writing && buffer_len(&journal->filling.bytes) == 0) {
         buffer_free(&journal->filling.bytes);

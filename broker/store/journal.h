@@ -8,6 +8,8 @@
 #include "broker/store/journal_format.h"
 #include "lib/base/worker.h"
 
+#include <errno.h>
+
 struct journal;
 
 struct journal_options {
@@ -32,7 +34,7 @@ void journal_append(struct journal *journal, const struct record *record);
 /* Has everything appended so far written without delay. */
 void journal_flush(struct journal *journal);
 
-/* Writes what is waiting, retries after a full disk, and when idle adds an empty batch that
+/* Writes what is waiting, retries after a shortage, and when idle adds an empty batch that
  * vouches for the last one. */
 void journal_tick(struct journal *journal);
 
@@ -46,6 +48,12 @@ uint64_t journal_synced(const struct journal *journal);
 /* Stops confirming for good. For a failed sync of any file that the journal's records rely on. */
 void journal_fail(struct journal *journal, const struct error *error);
 bool journal_has_failed(const struct journal *journal);
+
+/* The one failure of a sync that may be retried: the file could not even be opened. */
+static inline bool lacked_descriptor(const struct error *error)
+{
+    return error->os_code == EMFILE || error->os_code == ENFILE;
+}
 
 /* Bytes that wait in memory for their turn to be written. */
 size_t journal_backlog(const struct journal *journal);

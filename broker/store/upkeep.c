@@ -153,5 +153,6 @@ void upkeep_review(struct task *task)
             loop_defer(spool->store->options.loop, spool->on_loaded);
         paging_run(&spool->page);
     }
+    checkpoint_continue_spool(spool);
     spool_free_if_done(spool);
 }
