@@ -88,6 +88,7 @@ struct store {
     struct journal *journal;
     GHashTable *spools;
     uint64_t seq_floor; /* new spools start here, past anything stored under a reused key */
+    uint64_t next_salt; /* for segments; it rises, to order those that start at the same number */
     uint64_t tick, next_complaint_tick;
     bool stopped;
 

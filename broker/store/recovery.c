@@ -65,11 +65,15 @@ static void note_file(void *context, const char *name, uint64_t size)
         recovery->refused = true;
 }
 
-static int compare_first_seqs(const void *a, const void *b)
+/* A file whose first write failed may outlive its removal. It sorts before the one that replaced
+ * it, and so is left with no sequence numbers. */
+static int compare_segments(const void *a, const void *b)
 {
-    uint64_t left = ((const struct segment_file *)a)->first_seq;
-    uint64_t right = ((const struct segment_file *)b)->first_seq;
-    return (left > right) - (left < right);
+    const struct segment_file *left = a;
+    const struct segment_file *right = b;
+    if (left->first_seq != right->first_seq)
+        return left->first_seq < right->first_seq ? -1 : 1;
+    return (left->salt > right->salt) - (left->salt < right->salt);
 }
 
 /* Takes as live whatever the file holds that the journal does not show as settled. Some of that may
@@ -163,6 +167,7 @@ static void resume_spool(const struct recovery *recovery, struct spool *spool)
     for (size_t i = 0; i < segment_count(spool); i++) {
         struct segment *segment = segment_at(spool, i);
         segment->message_count = segment->end_seq - segment->file.first_seq;
+        segment->needs_review = true;
     }
     if (segment_count(spool) > 0)
         upkeep_note_settled(spool, (struct range){0, spool->spooled_end}, 0);
@@ -184,7 +189,7 @@ static bool recover(struct recovery *recovery, struct journal_layout *layout)
     size_t file_count = BUFFER_COUNT(&recovery->files, struct segment_file);
     if (file_count > 0) {
         qsort(buffer_at(&recovery->files, 0), file_count, sizeof(struct segment_file),
-              compare_first_seqs);
+              compare_segments);
         if (layout->last.synced.offset == 0) {
             log_error("the journal is missing or empty; keeping all that the spool files hold");
             recovery->damaged = true;

@@ -1,8 +1,6 @@
 /* spill.c: writes a spool's oldest messages that are only in memory to its last segment. */
 #include "broker/store/internal.h"
 
-#include "lib/base/random.h"
-
 #define SEGMENT_BYTES (8 * MIB)
 #define SPILL_BYTES (2 * MIB)
 
@@ -65,7 +63,8 @@ static struct segment *segment_for_appending(struct spool *spool, uint64_t first
     if (count > 0 && segment_at(spool, count - 1)->takes_appends)
         return segment_at(spool, count - 1);
     struct segment *segment = BUFFER_PUSH(&spool->segments, struct segment);
-    *segment = (struct segment){.file = {spool->key, first_seq, random_u64(), 0, spool->durable},
+    uint64_t salt = spool->store->next_salt++;
+    *segment = (struct segment){.file = {spool->key, first_seq, salt, 0, spool->durable},
                                 .end_seq = first_seq};
     return segment;
 }

@@ -1,5 +1,7 @@
 #include "broker/store/internal.h"
 
+#include "lib/base/random.h"
+
 static guint hash_spool_key(gconstpointer pointer)
 {
     const struct spool_key *key = pointer;
@@ -30,6 +32,7 @@ struct store *store_open(const struct store_options *options, struct error *erro
     struct store *store = g_new(struct store, 1);
     *store = (struct store){.options = *options,
                             .spools = g_hash_table_new(hash_spool_key, spool_keys_equal),
+                            .next_salt = random_u64() / 2,
                             .relieve_memory.run = residency_relieve,
                             .checkpoint.advance.run = checkpoint_advance,
                             .on_journal_progress.run = on_journal_progress};
