@@ -1,6 +1,7 @@
 #include "broker/store/segment.h"
 
 #include "broker/store/envelope.h"
+#include "lib/base/random.h"
 
 #include <errno.h>
 
@@ -109,7 +110,7 @@ bool segment_compact(struct disk *disk, struct segment_file *file, const struct 
     struct file_path path = segment_path(file);
     struct segment_file scratch = *file;
     scratch.durable = false;
-    scratch.salt = ~file->salt; /* only for its name */
+    scratch.salt = random_u64(); /* a name that no leftover of a crash can have */
     struct file_path scratch_path = segment_path(&scratch);
 
     struct buffer bytes = {0};

@@ -69,6 +69,9 @@ static void finish_compaction(struct job *job)
         segment->message_count = compaction->keep.count;
         segment->settled_bytes = 0;
         buffer_free(&segment->marks);
+    } else if (compaction->error.os_code != ENOENT) {
+        segment->needs_review = true;
+        segment->changed_tick = compaction->spool->store->tick;
     }
     range_set_free(&compaction->keep);
     paging_job_finished(compaction->spool, compaction->succeeded ? NULL : &compaction->error);
