@@ -74,6 +74,8 @@ static void start_next_file(struct journal *journal)
     struct journal_file file = {.salt = random_u64()};
     if (file_count(journal) > 0)
         file.generation = current_file(journal)->generation + 1;
+    else if (journal->synced.synced.offset > 0)
+        file.generation = journal->synced.synced.generation + 1; /* after one that is missing */
     if (is_reusable(journal, 0)) {
         journal->filling.reuses_file = true;
         journal->filling.reused = *file_at(journal, 0);

@@ -77,7 +77,8 @@ static int compare_segments(const void *a, const void *b)
 }
 
 /* Takes as live whatever the file holds that the journal does not show as settled. Some of that may
- * have been acknowledged, but a repeat is better than a loss. */
+ * have been acknowledged, but a repeat is better than a loss. Without `settled`, an older STATE
+ * record says what is live, and the file only supplies the contents. */
 static bool salvage(struct recovery *recovery, struct spool *spool, const struct segment_file *file,
                     const struct range_set *settled)
 {
@@ -97,7 +98,7 @@ static bool salvage(struct recovery *recovery, struct spool *spool, const struct
         uint64_t seq;
         if (message_map_next(&spool->resident, &before, &seq))
             break;
-        if (!range_set_overlaps(settled, seqs) && range_set_add(&spool->live, seqs)) {
+        if (settled && !range_set_overlaps(settled, seqs) && range_set_add(&spool->live, seqs)) {
             range_set_add(&spool->ready, seqs);
             spool->ready_bytes += entry->message->body_size;
         }
@@ -108,13 +109,37 @@ static bool salvage(struct recovery *recovery, struct spool *spool, const struct
     return readable;
 }
 
-static bool salvage_stateless_spools(struct recovery *recovery)
+/* The total in a SETTLE record includes the messages that salvage() is about to count. */
+static void count_resident_only(gpointer key, gpointer settled G_GNUC_UNUSED,
+                                gpointer unused G_GNUC_UNUSED)
 {
+    struct spool *spool = key;
+    struct range rest = RANGE_ALL;
+    const struct message *message;
+    uint64_t seq;
+    spool->ready_bytes = 0;
+    while ((message = message_map_next(&spool->resident, &rest, &seq)))
+        spool->ready_bytes += message->body_size;
+}
+
+static bool lacks_contents(struct spool *spool)
+{
+    struct range rest = {spool->spooled_end, spool->next_seq};
+    struct range run;
+    return range_set_next(&spool->live, &rest, &run) &&
+           !message_map_get(&spool->resident, run.first);
+}
+
+static bool salvage_spools(struct recovery *recovery)
+{
+    g_hash_table_foreach(recovery->settled, count_resident_only, NULL);
     for (size_t i = 0; i < BUFFER_COUNT(&recovery->files, struct segment_file); i++) {
         const struct segment_file *file = BUFFER_ITEM(&recovery->files, struct segment_file, i);
-        struct spool *spool = file->durable ? spool_for(recovery, file->key) : NULL;
+        if (!file->durable)
+            continue;
+        struct spool *spool = spool_for(recovery, file->key);
         const struct range_set *settled = g_hash_table_lookup(recovery->settled, spool);
-        if (settled && !salvage(recovery, spool, file, settled))
+        if ((settled || lacks_contents(spool)) && !salvage(recovery, spool, file, settled))
             return false;
     }
     return true;
@@ -193,9 +218,12 @@ static bool recover(struct recovery *recovery, struct journal_layout *layout)
         if (layout->last.synced.offset == 0) {
             log_error("the journal is missing or empty; keeping all that the spool files hold");
             recovery->damaged = true;
+            /* Vouch for a byte that is not there, so that later starts see the damage too, until a
+             * checkpoint has made up for it. */
+            layout->last.synced.offset = 1;
         }
     }
-    if ((recovery->damaged && !salvage_stateless_spools(recovery)) || !attach_segments(recovery))
+    if ((recovery->damaged && !salvage_spools(recovery)) || !attach_segments(recovery))
         return false;
 
     const struct journal_options options = {.loop = store->options.loop,
