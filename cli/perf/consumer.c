@@ -8,7 +8,8 @@
 /* Chosen here so that every broker's deliveries are the same size. */
 #define CONSUMER_TAG SLICE("perf")
 
-static void acknowledge(struct consumer *consumer)
+/* Flattened, which reduces the general encoder to this one method. */
+__attribute__((flatten)) static void acknowledge(struct consumer *consumer)
 {
     /* Not an initialiser, which would clear the whole large struct for every message. */
     struct amqp_method ack;

@@ -54,12 +54,22 @@ static uint64_t batch_size(const struct publisher *publisher)
     return end - publisher->published;
 }
 
-/* Flattened, so that the encoder is compiled into the loop. */
-__attribute__((flatten)) static void publish_batch(struct publisher *publisher, uint64_t count)
+static void publish_encoded(struct publisher *publisher, struct stamp stamp, uint64_t count)
+{
+    const struct client_message *message = &publisher->message;
+    struct slice frames = buffer_slice(&publisher->encoded.bytes);
+    size_t body_offset = frames.len - 1 - message->body.len;
+    uint8_t *at = buffer_extend(&client_output(publisher->line.client)->bytes, count * frames.len);
+    for (uint64_t i = 0; i < count; i++, stamp.sequence++, at += frames.len) {
+        slice_put(at, frames);
+        stamp_store(at + body_offset, stamp);
+    }
+}
+
+static void publish_each(struct publisher *publisher, struct stamp stamp, uint64_t count)
 {
     const struct publisher_plan *plan = &publisher->plan;
     struct client_message *message = &publisher->message;
-    struct stamp stamp = {plan->first_sequence + publisher->published, clock_monotonic_ns()};
     for (uint64_t i = 0; i < count; i++, stamp.sequence++) {
         struct body *body = take_body(publisher);
         stamp_store(body->bytes, stamp);
@@ -70,7 +80,21 @@ __attribute__((flatten)) static void publish_batch(struct publisher *publisher, 
         client_publish(publisher->line.client, publisher->line.channel, message, give_back_body,
                        body);
     }
-    publisher->published += count;
+}
+
+/* Messages that differ only in their stamp, and fit the smallest frame, are encoded just once. */
+static void encode_if_possible(struct publisher *publisher)
+{
+    struct client_message *message = &publisher->message;
+    if (publisher->plan.routing_key_count > 1 ||
+        message->body.len > AMQP_FRAME_MAX_FLOOR - AMQP_FRAME_OVERHEAD)
+        return;
+    struct body *body = take_body(publisher);
+    message->body.data = body->bytes;
+    message->method.routing_key = publisher->plan.routing_keys[0];
+    client_message_write(&publisher->encoded, publisher->line.channel, AMQP_FRAME_MAX_FLOOR,
+                         message, NULL, NULL);
+    give_back_body(body);
 }
 
 static void pump(struct task *task)
@@ -81,7 +105,14 @@ static void pump(struct task *task)
     uint64_t count = batch_size(publisher);
     if (count == 0)
         return;
-    publish_batch(publisher, count);
+
+    struct stamp stamp = {publisher->plan.first_sequence + publisher->published,
+                          clock_monotonic_ns()};
+    if (output_len(&publisher->encoded) > 0)
+        publish_encoded(publisher, stamp, count);
+    else
+        publish_each(publisher, stamp, count);
+    publisher->published += count;
     if (publisher->plan.shape->unconfirmed)
         confirms_expect(&publisher->confirms, count);
 }
@@ -139,6 +170,7 @@ bool publisher_start(struct publisher *publisher)
     struct error error;
     if (rate && !pacer_start(&publisher->pacer, driver->loop, rate, &publisher->pump, &error))
         return driver_fail(driver, "%s", error.text);
+    encode_if_possible(publisher);
     publisher->pump.run = pump;
     wake(publisher);
     return true;
@@ -170,4 +202,5 @@ void publisher_close(struct publisher *publisher)
         g_free(take_body(publisher));
     confirms_free(&publisher->confirms);
     buffer_free(&publisher->properties);
+    output_free(&publisher->encoded);
 }

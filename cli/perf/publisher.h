@@ -23,6 +23,7 @@ struct publisher {
     struct task pump;
     struct client_message message;
     struct buffer properties;
+    struct output encoded; /* one message's frames, if all are alike */
     size_t next_key;
     struct body *spare_bodies;
 };

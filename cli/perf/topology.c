@@ -19,6 +19,12 @@ static char *topic_key(const struct topology *topology, size_t index, const char
     return g_strdup_printf("q%zu.k%zu.%s", index % queues, index / queues, last_word);
 }
 
+static size_t binding_count(const struct workload *workload)
+{
+    const struct shape *shape = &workload->shape;
+    return shape->queues * (workload->kind == WORKLOAD_TOPIC ? shape->bindings : 1);
+}
+
 static struct slice make_routing_key(const struct topology *topology, size_t index)
 {
     if (topology->workload->kind == WORKLOAD_DIRECT)
@@ -31,12 +37,11 @@ static struct slice make_routing_key(const struct topology *topology, size_t ind
 void topology_init(struct topology *topology, const struct workload *workload)
 {
     const struct shape *shape = &workload->shape;
-    *topology = (struct topology){.workload = workload,
-                                  .name = topology_unique_name(),
-                                  .queues = g_new0(char *, shape->queues + 1),
-                                  .routing_key_count =
-                                      shape->queues *
-                                      (workload->kind == WORKLOAD_TOPIC ? shape->bindings : 1)};
+    *topology = (struct topology){
+        .workload = workload,
+        .name = topology_unique_name(),
+        .queues = g_new0(char *, shape->queues + 1),
+        .routing_key_count = workload->kind == WORKLOAD_FANOUT ? 1 : binding_count(workload)};
     if (workload->kind != WORKLOAD_DIRECT)
         topology->exchange = slice_of_string(topology->name);
     for (size_t i = 0; i < shape->queues; i++)
@@ -65,7 +70,7 @@ static bool declare_exchange(const struct topology *topology, struct line *line)
         line, &(struct amqp_method){.id = AMQP_EXCHANGE_DECLARE,
                                     .exchange = topology->exchange,
                                     .exchange_type = is_topic ? SLICE("topic") : SLICE("fanout")});
-    for (size_t i = 0; ok && i < topology->routing_key_count; i++) {
+    for (size_t i = 0; ok && i < binding_count(topology->workload); i++) {
         g_autofree char *pattern = topic_key(topology, i, i / queues % 2 ? "#" : "*");
         ok = line_request(
             line, &(struct amqp_method){.id = AMQP_QUEUE_BIND,
@@ -83,8 +88,8 @@ bool topology_declare(struct topology *topology, struct driver *driver)
     bool ok = topology->declared = line_open(&line, driver);
 
     driver_begin(driver, "declaring queues");
-    for (char **queue = topology->queues; ok && *queue; queue++)
-        ok = line_declare_queue(&line, *queue);
+    for (size_t i = 0; ok && i < topology->workload->shape.queues; i++)
+        ok = line_declare_queue(&line, topology->queues[i]);
     if (ok && topology->exchange.len)
         declare_exchange(topology, &line);
     line_close(&line);
