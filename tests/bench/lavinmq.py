@@ -1,0 +1,46 @@
+"""Runs LavinMQ, the fastest peer, like the brokers of the system tests."""
+
+import shutil
+import subprocess
+from typing import Optional
+
+from support.brokers import LOOPBACK, Broker, BrokerError
+
+
+class LavinMQ(Broker):
+    """lavinmq from PATH, with default settings but for tcp_nodelay, and only its AMQP port."""
+
+    name = "lavinmq"
+    ready_marker = "Finished startup"
+
+    @staticmethod
+    def find() -> Optional[str]:
+        return shutil.which("lavinmq")
+
+    def _write_config(self) -> None:
+        closed = {"bind": LOOPBACK, "port": -1, "tls_port": -1}
+        sections: dict[str, dict[str, object]] = {
+            "main": {
+                "data_dir": self.data_dir,
+                "tcp_nodelay": "true",
+                # Relative, because the path of a socket is limited to 107 bytes.
+                "control_unix_path": "control.sock",
+                "metrics_http_port": -1,
+            },
+            "amqp": {**closed, "port": self.port},
+            "mgmt": closed,
+            "mqtt": closed,
+            # It binds this port even with clustering off.
+            "clustering": {"bind": LOOPBACK, "port": 0},
+        }
+        with self.config_file.open("w") as file:
+            for section, settings in sections.items():
+                print(f"[{section}]", file=file)
+                for key, value in settings.items():
+                    print(key, "=", value, file=file)
+
+    def _spawn(self) -> "subprocess.Popen[bytes]":
+        program = self.find()
+        if program is None:
+            raise BrokerError("lavinmq is not on PATH")
+        return self._run([program, "-c", str(self.config_file)], {})

@@ -1,0 +1,147 @@
+"""Runs warren-perf against warren, RabbitMQ and LavinMQ, one at a time on loopback, and prints the
+figures beside warren's targets. Use an otherwise idle machine.
+
+RabbitMQ is looked for in $RABBITMQ_HOME and on PATH, LavinMQ on PATH, and warren's programs in
+$WARREN_BIN_DIR or build/release/bin. The exit status is 1 if warren failed a workload; a target
+that is only missed does not change it.
+"""
+
+import argparse
+import json
+import os
+import resource
+import signal
+import sys
+from pathlib import Path
+from typing import Optional, Sequence
+
+from support.brokers import Broker, RabbitMQ, Warren
+
+from . import table
+from .lavinmq import LavinMQ
+from .measure import Measurer, Settings
+from .targets import SIZE, SPEED, Figures, Target
+
+BROKERS: dict[str, type[Broker]] = {"warren": Warren, "rabbitmq": RabbitMQ, "lavinmq": LavinMQ}
+BUILD_COMMAND = "cmake -S . -B build/release && cmake --build build/release -j"
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    workloads = [target.key for target in SPEED]
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__,
+                                     formatter_class=argparse.RawDescriptionHelpFormatter)
+    add = parser.add_argument
+    add("workloads", nargs="*", metavar="WORKLOAD", help=f"of {', '.join(workloads)} (all)")
+    add("--brokers", default=",".join(BROKERS), help="which to run (%(default)s)")
+    add("--rounds", type=positive, help="rounds per workload (3)")
+    add("--seconds", type=float, help="length of a round (2)")
+    add("--warm-up", type=float, metavar="SECONDS", help="load before the first round (1)")
+    add("--size", action="store_true",
+        help="measure backlog, memory and restarts, and only the workloads that are named")
+    add("--messages", type=positive, default=10_000_000, help="for --size (%(default)s)")
+    add("--connections", type=positive, default=10_000, help="for --size (%(default)s)")
+    add("--queues", type=positive, default=10_000, help="for --size (%(default)s)")
+    add("--cap", type=positive, default=300, metavar="SECONDS",
+        help="give up on a workload or a start after this long (%(default)s)")
+    add("--directory", type=Path, default=Path("/var/tmp"),
+        help="where the brokers keep their data: a real disk, for syncs to count (%(default)s)")
+    add("--json", action="store_true", help="print JSON instead of Markdown")
+    add("--save", type=Path, metavar="FILE", help="also write the output to this file")
+
+    arguments = parser.parse_intermixed_args()
+    arguments.brokers = arguments.brokers.split(",")
+    for what, given, known in (("workload", arguments.workloads, workloads),
+                               ("broker", arguments.brokers, list(BROKERS))):
+        for name in set(given) - set(known):
+            parser.error(f"there is no {what} named {name!r}; choose from {', '.join(known)}")
+    for directory in (arguments.directory, *([arguments.save.parent] if arguments.save else [])):
+        if not directory.is_dir() or not os.access(directory, os.W_OK):
+            parser.error(f"{directory} is not a writable directory")
+    if not arguments.workloads and not arguments.size:
+        arguments.workloads = workloads
+    return arguments
+
+
+def settings_from(arguments: argparse.Namespace) -> Settings:
+    timing = {"rounds": arguments.rounds, "seconds": arguments.seconds,
+              "warm-up": arguments.warm_up}
+    perf_options = [f"--{name}={value}" for name, value in timing.items() if value is not None]
+    return Settings(arguments.directory, perf_options, arguments.messages, arguments.connections,
+                    arguments.queues, arguments.cap)
+
+
+def why_missing(name: str) -> Optional[str]:
+    if name == "rabbitmq" and RabbitMQ.find() is None:
+        return "rabbitmq-server is not in $RABBITMQ_HOME, or on PATH when that is unset"
+    if name == "lavinmq" and LavinMQ.find() is None:
+        return "lavinmq is not on PATH"
+    return None
+
+
+def require_programs(brokers: Sequence[str]) -> None:
+    for name in ["warren-perf", *(["warren-server"] if "warren" in brokers else [])]:
+        if not Warren.program(name).exists():
+            sys.exit(f"{Warren.program(name)} is missing; build it with: {BUILD_COMMAND}")
+
+
+def render(arguments: argparse.Namespace, measurers: dict[str, Measurer],
+           missing: dict[str, str]) -> str:
+    targets: list[Target] = [target for target in SPEED if target.key in arguments.workloads]
+    targets += SIZE if arguments.size else []
+    figures: dict[str, Figures] = {
+        target.key: {name: measurer.figures[target.key] for name, measurer in measurers.items()}
+        for target in targets
+    }
+    versions = {name: measurer.version for name, measurer in measurers.items() if measurer.version}
+    sizes = {name: getattr(arguments, name) for name in ("messages", "connections", "queues")
+             if arguments.size}
+    if arguments.json:
+        rows = [table.as_data(target, figures[target.key]) for target in targets]
+        return json.dumps({"versions": versions, "missing": missing, "cores": os.cpu_count(),
+                           "sizes": sizes, "rows": rows}, indent=2)
+
+    notes = [f"{', '.join(versions.values()) or 'No broker answered'} on {os.cpu_count()} cores.",
+             "A ratio says how many times better warren did."]
+    if sizes:
+        notes.append(f"Sizes: {', '.join(f'{count:,} {name}' for name, count in sizes.items())}.")
+    notes += [f"{table.TITLES[name]} was not run: {why}." for name, why in missing.items()]
+    return "\n".join([table.as_markdown(targets, figures), "", *notes])
+
+
+def run(arguments: argparse.Namespace) -> int:
+    missing = {name: why for name in arguments.brokers if (why := why_missing(name))}
+    measurers = {name: Measurer(BROKERS[name], settings_from(arguments))
+                 for name in arguments.brokers if name not in missing}
+    for measurer in measurers.values():
+        if arguments.workloads:
+            measurer.speed(arguments.workloads)
+        if arguments.size:
+            measurer.size()
+
+    output = render(arguments, measurers, missing)
+    print(output)
+    if arguments.save:
+        arguments.save.write_text(output + "\n", encoding="utf-8")
+    ours = measurers["warren"].figures.values() if "warren" in measurers else ()
+    return int(any(isinstance(figure, str) for figure in ours))
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    require_programs(arguments.brokers)
+    # The brokers inherit this, and need a descriptor for each of 10,000 connections.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # Unwinding stops the broker and removes its data.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return run(arguments)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT

@@ -1,0 +1,58 @@
+"""A run's figures beside their targets, as a Markdown table or as data."""
+
+from typing import Mapping, Optional, Sequence
+
+from .targets import Figure, Figures, Target
+
+TITLES = {"warren": "warren", "rabbitmq": "RabbitMQ", "lavinmq": "LavinMQ"}
+PEERS = ("rabbitmq", "lavinmq")
+
+
+def format_figure(figure: Optional[Figure]) -> str:
+    if figure is None:
+        return "not run"
+    if isinstance(figure, str):
+        return figure
+    return f"{figure:,.0f}" if abs(figure) >= 100 else f"{figure:.3g}"
+
+
+def _target_cell(target: Target) -> str:
+    parts = [f"{times:g}× {TITLES[peer]}" for peer, times in target.times.items()]
+    if target.at_most is not None:
+        parts.append(f"at most {target.at_most:g}")
+    return ", ".join(parts)
+
+
+def _row(target: Target, figures: Figures) -> list[str]:
+    ratios = [target.ratio(figures, peer) for peer in PEERS]
+    return [
+        f"`{target.key}`",
+        target.unit,
+        *(format_figure(figures.get(broker)) for broker in TITLES),
+        *("" if ratio is None else format_figure(ratio) for ratio in ratios),
+        _target_cell(target),
+        target.verdict(figures),
+    ]
+
+
+def as_markdown(targets: Sequence[Target], figures: Mapping[str, Figures]) -> str:
+    header = ["Workload", "Unit", *TITLES.values(), *(f"× {TITLES[peer]}" for peer in PEERS),
+              "Target", "Result"]
+    rows = [header, *(_row(target, figures.get(target.key, {})) for target in targets)]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    rows.insert(1, ["-" * width for width in widths])
+    return "\n".join(
+        "| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths)) + " |"
+        for row in rows
+    )
+
+
+def as_data(target: Target, figures: Figures) -> dict[str, object]:
+    return {
+        "workload": target.key,
+        "unit": target.unit,
+        "figures": figures,
+        "ratios": {peer: target.ratio(figures, peer) for peer in PEERS},
+        "target": {"times": target.times, "at_most": target.at_most},
+        "result": target.verdict(figures),
+    }
