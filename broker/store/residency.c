@@ -1,9 +1,10 @@
 /* residency.c: accounts for the messages in memory, and keeps them under the store's limit. */
 #include "broker/store/internal.h"
 
-/* The allocator's share, and the slot in the map. */
+/* A shared message counts once, but its slot in each spool's map counts too. */
 enum {
-    OVERHEAD_BYTES = 24
+    ALLOCATOR_BYTES = 16,
+    SLOT_BYTES = 8
 };
 enum {
     MAX_BUSY_SPOOLS = 16,
@@ -12,7 +13,7 @@ enum {
 
 static size_t cost_of(const struct message *message)
 {
-    return message_footprint(message) + OVERHEAD_BYTES;
+    return message_footprint(message) + ALLOCATOR_BYTES + SLOT_BYTES;
 }
 
 static size_t *account_of(struct spool *spool, uint64_t seq)
@@ -25,8 +26,7 @@ void residency_hold(struct spool *spool, uint64_t seq, struct message *message)
     struct store *store = spool->store;
     message_map_put(&spool->resident, seq, message_ref(message));
     *account_of(spool, seq) += cost_of(message);
-    if (message->holders++ == 0)
-        store->resident_bytes += cost_of(message);
+    store->resident_bytes += message->holders++ == 0 ? cost_of(message) : SLOT_BYTES;
     if (!spool->among_resident.list) {
         task_schedule(&spool->among_resident, &store->resident);
         store->resident_spools++;
@@ -39,8 +39,7 @@ static void release(struct spool *spool, uint64_t seq)
     if (!message)
         return;
     *account_of(spool, seq) -= cost_of(message);
-    if (--message->holders == 0)
-        spool->store->resident_bytes -= cost_of(message);
+    spool->store->resident_bytes -= --message->holders == 0 ? cost_of(message) : SLOT_BYTES;
     message_unref(message);
 }
 
