@@ -168,7 +168,13 @@ void checkpoint_advance(struct task *task)
     for (size_t visits = 0; (spool = next_unvisited(store)); visits++) {
         if (checkpoint->unfinished_spools >= MAX_UNFINISHED_SPOOLS)
             return;
-        if (visits == SPOOLS_PER_TURN || checkpoint->written_bytes > turn_limit) {
+        if (checkpoint->written_bytes > turn_limit) {
+            /* Or what it writes would pile up in memory. */
+            store_request_sync(store);
+            store_await_sync(store, task);
+            return;
+        }
+        if (visits == SPOOLS_PER_TURN) {
             loop_yield(store->options.loop, task);
             return;
         }
