@@ -110,7 +110,10 @@ static bool remove_file(struct disk *disk, const char *path, struct error *error
 static bool list_directory(struct disk *disk, const char *directory, disk_entry_visitor *visit,
                            void *context, struct error *error)
 {
-    if (mkdirat(root_of(disk), directory, 0700) == 0 && !sync_path(disk, ".", error))
+    if (mkdirat(root_of(disk), directory, 0700) != 0 && errno != EEXIST)
+        return error_from_errno(error, "cannot create %s", directory);
+    /* Also if it was there: whoever created it may have been killed before syncing. */
+    if (!sync_path(disk, ".", error))
         return false;
     int fd = open_file(disk, directory, O_RDONLY | O_DIRECTORY, error);
     if (fd < 0)
