@@ -149,6 +149,7 @@ bool recovery_run(struct store *store, struct error *error);
 
 /* store.c */
 void store_wake(struct store *store, struct task_list *waiters);
+void store_forget(struct task_list *waiters);
 
 static inline size_t segment_count(const struct spool *spool)
 {

@@ -209,6 +209,7 @@ void spool_free(struct spool *spool)
 {
     residency_drop(spool, RANGE_ALL);
     cancel_tasks(spool);
+    store_forget(&spool->room_waiters);
     for (size_t i = 0; i < segment_count(spool); i++)
         buffer_free(&segment_at(spool, i)->marks);
     buffer_free(&spool->segments);

@@ -19,6 +19,13 @@ void store_wake(struct store *store, struct task_list *waiters)
     task_list_move(waiters, &store->options.loop->deferred);
 }
 
+/* So that their owners can still cancel them once the list has been freed. */
+void store_forget(struct task_list *waiters)
+{
+    while (!TAILQ_EMPTY(waiters))
+        task_cancel(TAILQ_FIRST(waiters));
+}
+
 static void on_journal_progress(struct task *task)
 {
     struct store *store = CONTAINER_OF(task, struct store, on_journal_progress);
@@ -95,6 +102,7 @@ void store_free(struct store *store)
     while ((review = TAILQ_FIRST(&store->awaiting_tick)))
         spool_free(CONTAINER_OF(review, struct spool, review));
 
+    store_forget(&store->sync_waiters);
     task_cancel(&store->relieve_memory);
     task_cancel(&store->checkpoint.advance);
     task_cancel(&store->on_journal_progress);
