@@ -172,6 +172,7 @@ static void close_batch(struct journal *journal)
             append_zeros(bytes, GROWTH_BYTES);
         file->size = batch->offset + buffer_len(bytes);
     }
+    file->stale_bytes = file->size - journal->offset;
     align_contents(bytes);
 
     struct buffer spare = journal->writing.bytes;
@@ -330,8 +331,9 @@ void journal_release_before(struct journal *journal, uint64_t generation)
     journal->needs_voucher = true;
     journal->needed_bytes = journal->offset;
     for (size_t i = 0; i + 1 < file_count(journal); i++) {
-        if (file_at(journal, i)->generation >= generation)
-            journal->needed_bytes += file_at(journal, i)->size;
+        const struct journal_file *file = file_at(journal, i);
+        if (file->generation >= generation)
+            journal->needed_bytes += file->size - file->stale_bytes;
     }
     if (!journal->failed && buffer_len(&journal->filling.bytes) == 0)
         open_batch(journal);

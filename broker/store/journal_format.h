@@ -16,6 +16,7 @@ struct journal_file {
     uint64_t generation;
     uint64_t salt; /* new each time the file is reused */
     uint64_t size;
+    uint64_t stale_bytes; /* past its last batch, if it was written since the start */
 };
 
 struct journal_position {
