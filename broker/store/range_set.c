@@ -13,7 +13,7 @@ static int compare_ends(gconstpointer a, gconstpointer b, gpointer unused G_GNUC
 /* The first range with a member at or above position. */
 static struct range *range_reaching(const struct range_set *set, uint64_t position)
 {
-    if (set->count == 0 || position >= set->highest->end)
+    if (!set->highest || set->count == 0 || position >= set->highest->end)
         return NULL;
     if (position < set->lowest->end)
         return set->lowest;
