@@ -202,6 +202,13 @@ static void await_flag(struct rig *rig, const struct flag *flag)
     }
 }
 
+void rig_await_room(struct rig *rig, struct spool *spool)
+{
+    struct flag room = flag_make();
+    if (spool_await_room(spool, &room.task))
+        await_flag(rig, &room);
+}
+
 void rig_publish(struct rig *rig, struct spool *spool, uint64_t first_id, uint64_t end_id,
                  size_t body_size)
 {
@@ -209,9 +216,7 @@ void rig_publish(struct rig *rig, struct spool *spool, uint64_t first_id, uint64
         struct message *message = rig_message(id, body_size);
         spool_append(spool, message);
         message_unref(message);
-        struct flag room = flag_make();
-        if (spool_await_room(spool, &room.task))
-            await_flag(rig, &room);
+        rig_await_room(rig, spool);
     }
 }
 

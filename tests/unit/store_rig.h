@@ -63,6 +63,9 @@ struct spool *rig_spool(struct rig *rig, uint64_t owner);
 struct message *rig_message(uint64_t id, size_t body_size);
 void rig_check_message(const struct message *message, uint64_t id, size_t body_size);
 
+/* Fails if a publisher to the spool would wait for ever. */
+void rig_await_room(struct rig *rig, struct spool *spool);
+
 /* Appends messages first_id to end_id - 1, waiting for room as a publisher does. */
 void rig_publish(struct rig *rig, struct spool *spool, uint64_t first_id, uint64_t end_id,
                  size_t body_size);

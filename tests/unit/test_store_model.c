@@ -222,6 +222,12 @@ static void read_any(struct model *model, size_t owner)
         read_entry(model, owner, entry);
 }
 
+static void await_room(struct model *model, size_t owner)
+{
+    repair_disk(model, 0);
+    rig_await_room(model->rig, spool_of(model, owner));
+}
+
 static void settle_all(struct model *model, struct queue *queue, enum entry_state state)
 {
     for (size_t i = 0; i < entry_count(queue); i++) {
@@ -365,7 +371,7 @@ static const struct {
 } actions[] = {
     {append, 200},     {take, 150},       {settle, 110},      {requeue, 25}, {read_any, 8},
     {purge, 3},        {delete_queue, 3}, {request_sync, 70}, {work, 330},   {tick, 50},
-    {repair_disk, 20}, {break_disk, 8},   {crash, 8},         {restart, 2},
+    {repair_disk, 20}, {break_disk, 8},   {crash, 8},         {restart, 2},  {await_room, 5},
 };
 
 static void act(struct model *model)
@@ -404,6 +410,59 @@ static void check_that_everything_drains(struct model *model)
             rig_consume(rig, spool_of(model, owner), entry->id, entry->id + 1, entry->size);
         }
     }
+}
+
+static void damage_a_file(struct model *model)
+{
+    struct fake_disk *disk = model->rig->disk;
+    g_auto(GStrv) paths = fake_disk_paths(disk, below(model, 2) ? "journal" : "");
+    if (!paths[0])
+        return;
+    const char *path = paths[below(model, g_strv_length(paths))];
+    GByteArray *bytes = fake_disk_contents(disk, path);
+    size_t at = below(model, bytes->len + 1);
+    size_t kind = below(model, 8);
+    if (kind == 0) {
+        disk->disk.remove(&disk->disk, path, &model->rig->error);
+    } else if (kind == 1) {
+        g_byte_array_set_size(bytes, (guint)at);
+    } else if (at < bytes->len) {
+        size_t len = 1 + below(model, 8 * KIB);
+        memset(bytes->data + at, 0x55, MIN(len, bytes->len - at));
+    }
+}
+
+/* Damage may cost messages or repeat them. It may not garble one, or jam the store. */
+static void check_that_damage_is_survived(struct model *model)
+{
+    struct rig *rig = model->rig;
+    end_abruptly(model);
+    repair_disk(model, 0);
+    for (size_t left = 1 + below(model, 6); left > 0; left--)
+        damage_a_file(model);
+    assert_true(rig_open(rig));
+    rig_tick(rig, (unsigned)below(model, 2) * TICKS_TO_TIDY);
+    if (below(model, 2))
+        rig_restart(rig, rig_kill);
+
+    for (size_t owner = 0; owner < QUEUES; owner++) {
+        struct spool *spool = spool_of(model, owner);
+        while (spool_ready_count(spool) > 0) {
+            struct message *head = rig_get(rig, spool, spool_head(spool));
+            if (!head)
+                continue;
+            rig_check_message(head, head->serial, head->body_size);
+            spool_settle(spool, spool_take(spool, head));
+            message_unref(head);
+        }
+        assert_int_equal(spool_ready_bytes(spool), 0);
+    }
+    g_string_truncate(rig->log, 0);
+}
+
+static void check_that_nothing_is_left(struct model *model)
+{
+    struct rig *rig = model->rig;
     rig_tick(rig, TICKS_TO_TIDY);
     check_log(model);
     assert_int_equal(store_resident_bytes(rig->store), 0);
@@ -424,7 +483,11 @@ static void run_round(guint32 seed)
     reopen(&model, true);
     for (size_t i = 0; i < ACTIONS_PER_ROUND; i++)
         act(&model);
-    check_that_everything_drains(&model);
+    if (below(&model, 3))
+        check_that_everything_drains(&model);
+    else
+        check_that_damage_is_survived(&model);
+    check_that_nothing_is_left(&model);
 
     rig_free(rig);
     for (size_t owner = 0; owner < QUEUES; owner++)
