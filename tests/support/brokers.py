@@ -86,6 +86,7 @@ class Broker(ABC):
         directory: Path,
         config: Optional[Config] = None,
         env: Optional[Mapping[str, str]] = None,
+        descriptor_limit: Optional[int] = None,
     ) -> None:
         self.directory = Path(directory).resolve()
         self.directory.mkdir(parents=True, exist_ok=True)
@@ -97,6 +98,7 @@ class Broker(ABC):
         self.config: dict[str, object] = {"listeners.tcp.default": f"{LOOPBACK}:{self.port}"}
         self.config.update(config or {})
         self.env = dict(env or {})
+        self.descriptor_limit = descriptor_limit
         self._process: Optional["subprocess.Popen[bytes]"] = None
         self._log_start = 0
 
@@ -208,6 +210,8 @@ class Broker(ABC):
         """Starts the server process, whose config file is already written."""
 
     def _run(self, command: list[str], env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+        if self.descriptor_limit is not None:
+            command = ["prlimit", f"--nofile={self.descriptor_limit}", *command]
         with self.log_file.open("ab") as log:
             return subprocess.Popen(
                 command,
@@ -284,12 +288,13 @@ class Warren(Broker):
 
 
 class RabbitMQ(Broker):
-    """rabbitmq-server from $RABBITMQ_HOME or PATH, without plugins and with a private epmd."""
+    """rabbitmq-server from $RABBITMQ_HOME or PATH, with a private epmd."""
 
     name = "rabbitmq"
     ready_marker = "Server startup complete"
     # These only size warren's storage, so a test that sets them still makes sense here.
     ignored_settings = ("journal.file_size", "queue_memory_limit")
+    plugins: tuple[str, ...] = ()
     _epmd: Optional["subprocess.Popen[bytes]"] = None
 
     @staticmethod
@@ -304,6 +309,7 @@ class RabbitMQ(Broker):
         if server is None:
             raise BrokerError("rabbitmq-server is missing: put it on PATH, or set RABBITMQ_HOME")
         env = self._environment(server)
+        Path(env["RABBITMQ_ENABLED_PLUGINS_FILE"]).write_text(f"[{','.join(self.plugins)}].\n")
         # Left alone, Erlang would start a port mapper that outlives the broker.
         self._epmd = self._run(["epmd"], env)
         return self._run([str(server)], env)
@@ -335,3 +341,16 @@ class RabbitMQ(Broker):
             self._epmd.kill()
             self._epmd.wait()
         return status
+
+
+class RabbitMQLikeWarren(RabbitMQ):
+    """With plugins for the exchange types that warren has built in, and as prompt a timer."""
+
+    plugins = ("rabbitmq_consistent_hash_exchange", "rabbitmq_sharding")
+
+    def _environment(self, server: Path) -> dict[str, str]:
+        return {
+            **super()._environment(server),
+            # Looks for consumer timeouts each second, not each minute. rabbitmq.conf has no key.
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-rabbit channel_tick_interval 1000",
+        }

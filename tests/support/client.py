@@ -211,6 +211,10 @@ class Channel:
     def declare_queue(self, queue: str = "", **arguments: Any) -> str:
         return str(self.call("queue.declare", queue=queue, **arguments).queue)
 
+    def declare_durable(self, queue: str, **arguments: Any) -> str:
+        """Declares a durable queue, with its arguments spelled as for x_arguments."""
+        return self.declare_queue(queue, durable=True, arguments=x_arguments(**arguments))
+
     def declare_exchange(self, exchange: str, type: str = "direct", **arguments: Any) -> str:
         self.call("exchange.declare", exchange=exchange, type=type, **arguments)
         return exchange
@@ -280,6 +284,26 @@ class Channel:
         channel.wait_for_confirms(1, count)
         channel.close()
 
+    def offer(self, routing_key: str, texts: Iterable[str], **options: Any) -> list[bool]:
+        """Publishes persistently, one at a time, and tells for each whether it was accepted."""
+        channel = self.connection.channel()
+        channel.call("confirm.select")
+        accepted = []
+        for text in texts:
+            channel.publish(routing_key, text, **{"delivery_mode": PERSISTENT, **options})
+            accepted.append(channel.receive("basic.ack", "basic.nack").name == "basic.ack")
+        channel.close()
+        return accepted
+
+    def is_routable(self, routing_key: str, **options: Any) -> bool:
+        """Publishes an empty mandatory message and tells whether it stayed with the broker."""
+        channel = self.connection.channel()
+        channel.call("confirm.select")
+        channel.publish(routing_key, mandatory=True, **options)
+        channel.receive("basic.ack", "basic.nack")
+        channel.close()
+        return not channel.inbox
+
     def wait_for_confirms(self, first: int, last: int) -> None:
         """Waits until these publishes, both ends included, are each acknowledged."""
         waiting = set(range(first, last + 1))
@@ -304,6 +328,10 @@ class Channel:
         """Gets a message, waiting for one if need be."""
         return wait_until(lambda: self.get(queue, no_ack), f"a message in {queue}")
 
+    def collect(self, queue: str, count: int) -> list[str]:
+        """Removes this many messages, waiting for them if need be, and returns their bodies."""
+        return bodies(self.take(queue, no_ack=True) for _ in range(count))
+
     def drain(self, queue: str) -> list[str]:
         """Empties the queue and returns its bodies."""
         return bodies(list(iter(lambda: self.get(queue, no_ack=True), None)))
@@ -316,6 +344,28 @@ class Channel:
 
     def ack(self, delivery_tag: int, multiple: bool = False) -> None:
         self.send("basic.ack", delivery_tag=delivery_tag, multiple=multiple)
+
+    def reject(self, message: Method, requeue: bool = False) -> None:
+        self.send("basic.reject", delivery_tag=message.delivery_tag, requeue=requeue)
+
+
+def x_arguments(**arguments: Any) -> dict[str, Any]:
+    """An argument table in which max_length=1 stands for x-max-length."""
+    return {"x-" + name.replace("_", "-"): value for name, value in arguments.items()}
+
+
+def dead_letters_to(queue: str) -> dict[str, str]:
+    """Arguments for x_arguments that send dead letters through the default exchange."""
+    return {"dead_letter_exchange": "", "dead_letter_routing_key": queue}
+
+
+def deaths(message: Method) -> list[tuple[str, str, int]]:
+    """The queue, reason and count of each x-death entry, newest first."""
+    return [(each["queue"], each["reason"], each["count"]) for each in message.headers["x-death"]]
+
+
+def numbered(count: int) -> list[str]:
+    return [str(number) for number in range(count)]
 
 
 def bodies(messages: Iterable[Method]) -> list[str]:
@@ -364,6 +414,22 @@ def connection_error_among(*codes: int) -> Iterator[None]:
 
 def no_such(kind: str, name: str) -> str:
     return f"NOT_FOUND - no {kind} '{name}' in vhost '/'"
+
+
+def precondition_failed(cause: str, text: str) -> "contextlib.AbstractContextManager[None]":
+    return channel_error(cause, 406, f"PRECONDITION_FAILED - {text}")
+
+
+@contextlib.contextmanager
+def precondition_failed_naming(words: str) -> Iterator[None]:
+    """For a 406 whose full text RabbitMQ does not settle."""
+    try:
+        yield
+    except Refused as refusal:
+        assert (refusal.close.name, refusal.close.reply_code) == ("channel.close", 406), refusal
+        assert words in refusal.close.reply_text, refusal
+    else:
+        raise AssertionError(f"expected channel.close with 406 and {words!r}")
 
 
 def login_refused(mechanism: str = "PLAIN") -> "contextlib.AbstractContextManager[None]":

@@ -20,3 +20,27 @@ def wait_until(probe: Callable[[], Optional[T]], what: str, timeout_s: float = P
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {timeout_s:g} s for {what}")
         time.sleep(POLL_INTERVAL_S)
+
+
+class Stopwatch:
+    """Started before whatever sets a broker's timer, it can prove that the timer was not early."""
+
+    # Brokers count whole milliseconds.
+    _ROUNDING_MS = 1
+
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+
+    @property
+    def elapsed_ms(self) -> float:
+        return (time.monotonic() - self._start) * 1000
+
+    def assert_reached(self, duration_ms: int) -> None:
+        elapsed_ms = self.elapsed_ms
+        assert elapsed_ms >= duration_ms - self._ROUNDING_MS, (
+            f"{elapsed_ms:.1f} ms is too early for {duration_ms} ms")
+
+
+def outlast(duration_ms: int) -> None:
+    """Lets a broker's timer run out, where that has, or must have, no effect to wait for."""
+    time.sleep(duration_ms / 1000 + 0.05)

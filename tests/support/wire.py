@@ -33,6 +33,8 @@ METHODS = {
     "connection.close-ok": (10, 51, ""),
     "connection.blocked": (10, 60, "reason:shortstr"),
     "connection.unblocked": (10, 61, ""),
+    "connection.update-secret": (10, 70, "new_secret:longstr reason:shortstr"),
+    "connection.update-secret-ok": (10, 71, ""),
     "channel.open": (20, 10, "out_of_band:shortstr"),
     "channel.open-ok": (20, 11, "channel_id:longstr"),
     "channel.flow": (20, 20, "active:bit"),
@@ -163,6 +165,15 @@ class Method:
     def properties(self) -> dict[str, Any]:
         return decode_properties(self.encoded_properties)
 
+    @property
+    def headers(self) -> dict[str, Any]:
+        return dict(self.properties.get("headers", {}))
+
+    @property
+    def typed_headers(self) -> dict[str, Any]:
+        """The headers with every number, at any depth, as a Field that shows its type."""
+        return dict(decode_properties(self.encoded_properties, typed=True).get("headers", {}))
+
 
 def sized(data: bytes) -> bytes:
     return struct.pack(">I", len(data)) + data
@@ -173,6 +184,8 @@ def to_bytes(text: Union[str, bytes]) -> bytes:
 
 
 def encode_field(value: Any) -> bytes:
+    if isinstance(value, int) and not -2**31 <= value < 2**31:
+        value = Field("l", value)
     tag, value = value if isinstance(value, Field) else (_FIELD_TAGS[type(value)], value)
     if tag in _FIELD_NUMBERS:
         data = struct.pack(_FIELD_NUMBERS[tag], value)
@@ -254,27 +267,28 @@ def _unpack(source: io.BytesIO, layout: str) -> Any:
     return struct.unpack(layout, source.read(struct.calcsize(layout)))[0]
 
 
-def _decode_field(source: io.BytesIO) -> Any:
+def _decode_field(source: io.BytesIO, typed: bool) -> Any:
     tag = source.read(1).decode()
     if tag in _FIELD_NUMBERS:
-        return _unpack(source, _FIELD_NUMBERS[tag])
+        number = _unpack(source, _FIELD_NUMBERS[tag])
+        return Field(tag, number) if typed else number
     if tag == "D":
         return Field(tag, struct.unpack(">BI", source.read(5)))
     if tag == "V":
         return None
     if tag in "SF":
-        return _decode(source, "longstr" if tag == "S" else "table")
+        return _decode(source, "longstr" if tag == "S" else "table", typed)
     data = source.read(_unpack(source, ">I"))
     if tag == "x":
         return data
     assert tag == "A", f"unknown field type {tag!r}"
     array, items = io.BytesIO(data), []
     while array.tell() < len(data):
-        items.append(_decode_field(array))
+        items.append(_decode_field(array, typed))
     return items
 
 
-def _decode(source: io.BytesIO, kind: str) -> Any:
+def _decode(source: io.BytesIO, kind: str, typed: bool = False) -> Any:
     if kind in _INTEGERS:
         return _unpack(source, _INTEGERS[kind])
     size = _unpack(source, ">B" if kind == "shortstr" else ">I")
@@ -285,7 +299,7 @@ def _decode(source: io.BytesIO, kind: str) -> Any:
     entries, table = io.BytesIO(data), {}
     while entries.tell() < size:
         key = _decode(entries, "shortstr")
-        table[key] = _decode_field(entries)
+        table[key] = _decode_field(entries, typed)
     return table
 
 
@@ -307,11 +321,11 @@ def decode_method(payload: bytes) -> Method:
     return Method(name, arguments)
 
 
-def decode_properties(data: bytes) -> dict[str, Any]:
+def decode_properties(data: bytes, typed: bool = False) -> dict[str, Any]:
     source = io.BytesIO(data)
     flags = _unpack(source, ">H")
     return {
-        name: _decode(source, kind)
+        name: _decode(source, kind, typed)
         for index, (name, kind) in enumerate(PROPERTIES.items())
         if flags & 0x8000 >> index
     }

@@ -14,10 +14,11 @@ from typing import Any, Callable, Iterator, Optional
 
 import pytest
 
-from support.brokers import Broker, Config, Endpoint, RabbitMQ, Warren
+from support.brokers import Broker, Config, Endpoint, RabbitMQLikeWarren, Warren
 from support.client import Channel, Connection
+from support.node import Node
 
-BROKERS = {"warren": Warren, "rabbitmq": RabbitMQ}
+BROKERS = {"warren": Warren, "rabbitmq": RabbitMQLikeWarren}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -26,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
                     help="the broker to test; rabbitmq proves the tests' expectations")
     group.addoption("--url", help="test the broker already running at this amqp:// URL, and skip "
                                   "the tests that need a process of their own")
-    group.addoption("--long", action="store_true", help="run many more rounds of the crash test")
+    group.addoption("--long", action="store_true", help="run many more rounds and larger backlogs")
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
@@ -144,3 +145,31 @@ def queue(channel: Channel, unique: Callable[[], str]) -> str:
 def exchange(channel: Channel, unique: Callable[[], str]) -> str:
     """A transient direct exchange without bindings."""
     return channel.declare_exchange(unique())
+
+
+@pytest.fixture
+def declare(channel: Channel, unique: Callable[[], str]) -> Callable[..., str]:
+    """Declares a new durable queue: `declare(max_length=1)` gives it x-max-length."""
+    return lambda **arguments: channel.declare_durable(unique(), **arguments)
+
+
+@pytest.fixture(params=["classic", "quorum"])
+def queue_type(request: pytest.FixtureRequest) -> str:
+    return str(request.param)
+
+
+@pytest.fixture
+def node(start_broker: Callable[..., Broker], connect: Callable[..., Connection]) -> Node:
+    """A broker to restart, with the smallest journal."""
+    return Node(start_broker({"journal.file_size": "64KiB"}), connect)
+
+
+@pytest.fixture(params=["stop", "kill"])
+def how(request: pytest.FixtureRequest) -> str:
+    """Each way for `Node.restart` to end the broker."""
+    return str(request.param)
+
+
+@pytest.fixture
+def long(pytestconfig: pytest.Config) -> bool:
+    return bool(pytestconfig.getoption("long"))

@@ -1,0 +1,49 @@
+"""A broker of a test's own, with a channel that follows it across restarts."""
+
+import os
+from typing import Callable
+
+from .brokers import Broker, Endpoint
+from .client import Channel, Connection
+
+# Enough to push everything published before it out of the smallest journal.
+_FILLER = [bytes(10_000)] * 100
+
+
+class Node:
+    def __init__(self, broker: Broker, connect: Callable[[Endpoint], Connection]) -> None:
+        self.broker = broker
+        self.connect = connect
+        self.channel = self.open_channel()
+
+    def open_channel(self) -> Channel:
+        """On a new connection."""
+        return self.connect(self.broker.endpoint).channel()
+
+    def stop(self, how: str) -> None:
+        """`how` is "stop" for SIGTERM or "kill" for SIGKILL."""
+        if how == "kill":
+            self.broker.kill()
+        else:
+            self.broker.stop()
+
+    def start(self) -> Channel:
+        self.broker.start()
+        self.channel = self.open_channel()
+        return self.channel
+
+    def restart(self, how: str) -> Channel:
+        self.stop(how)
+        return self.start()
+
+    def force_checkpoints(self) -> None:
+        self.channel.publish_confirmed(self.channel.declare_durable("filler"), _FILLER)
+
+    def sync_journal(self) -> None:
+        """Returns once what the channel has done so far would survive SIGKILL on warren."""
+        self.channel.publish_confirmed(self.channel.declare_durable("filler"), [b""])
+
+
+def is_sanitized() -> bool:
+    """Whether warren runs under AddressSanitizer, where its resident size says nothing."""
+    return os.environ.get("WARREN_SANITIZED") == "1"
