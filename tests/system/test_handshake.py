@@ -11,7 +11,10 @@ from support.client import Disconnected, Refused, connection_error, login_refuse
 CAPABILITIES_IN_USE = [
     "authentication_failure_close",
     "basic.nack",
+    "connection.blocked",
     "consumer_cancel_notify",
+    "consumer_priorities",
+    "direct_reply_to",
     "exchange_exchange_bindings",
     "per_consumer_qos",
     "publisher_confirms",
