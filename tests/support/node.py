@@ -5,6 +5,7 @@ from typing import Callable
 
 from .brokers import Broker, Endpoint
 from .client import Channel, Connection
+from .waiting import outlast
 
 # Enough to push everything published before it out of the smallest journal.
 _FILLER = [bytes(10_000)] * 100
@@ -23,6 +24,9 @@ class Node:
     def stop(self, how: str) -> None:
         """`how` is "stop" for SIGTERM or "kill" for SIGKILL."""
         if how == "kill":
+            if self.broker.name == "rabbitmq":
+                # A quorum queue declared just before SIGKILL never answers again.
+                outlast(1000)
             self.broker.kill()
         else:
             self.broker.stop()
