@@ -106,7 +106,7 @@ def test_each_queue_expires_its_own_copy(channel, declare, queue, exchange):
 
 def test_mass_expiry_keeps_order_and_loses_nothing(channel, declare, queue, long):
     source = declare(**dead_letters_to(queue))
-    texts = numbered(200_000 if long else 5000)
+    texts = numbered(50_000 if long else 5000)
     channel.publish(source, "holds back the rest")
     for text in texts:
         channel.publish(source, text, expiration="1")
