@@ -104,11 +104,9 @@ class Publisher:
         wait_until(lambda: sum(at > now for at in self.confirm_times()) >= count, "confirms")
 
     def gap_s(self, fault):
-        """Calls fault(), and returns the longest wait for a confirm that overlapped the call."""
+        """Calls fault(), and returns the longest wait for a confirm from then until they resume."""
         began = time.monotonic()
         fault()
-        ended = time.monotonic()
         self.wait_for_confirms()
         times = self.confirm_times()
-        return max(after - before for before, after in zip(times, times[1:])
-                   if after > began and before < ended)
+        return max(after - before for before, after in zip(times, times[1:]) if after > began)

@@ -1,8 +1,12 @@
 """A client publishes through the VIP while parts of the appliance die, and loses nothing."""
 
+import os
+import signal
+
 import pytest
 
 from support.waiting import wait_until
+from warren_lab import processes
 
 
 @pytest.fixture
@@ -32,6 +36,19 @@ def test_other_balancer_takes_over(lab, report, event, command, program, limit_s
     lab.repair()
     # After a partition both hold the VIP, and the higher priority keeps it.
     assert lab.active_balancer() == ("lb1" if command == "cut" else second)
+
+
+def test_frozen_haproxy_loses_the_vip(lab, report):
+    first = lab.active_balancer()
+    (pid,) = processes.find(processes.label(lab.name, first, "haproxy"))
+    try:
+        with lab.publishing() as publisher:
+            gap_s = publisher.gap_s(lambda: os.kill(pid, signal.SIGSTOP))
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    report("HAProxy freezes", gap_s)
+    assert gap_s < 5
+    assert lab.active_balancer() != first
 
 
 @pytest.mark.parametrize("program", [[], ["warren-server"]], ids=["power", "broker"])
