@@ -1,6 +1,13 @@
 #include "broker/message/message.h"
 
-struct message *message_new(const struct message_parts *parts)
+#include "lib/amqp/table.h"
+
+enum {
+    STORED_PERSISTENT = 1,
+    STORED_HAS_DIED = 2
+};
+
+static struct message *allocate(const struct message_parts *parts, size_t spare_bytes)
 {
     struct message header = {
         .references = 1,
@@ -11,7 +18,7 @@ struct message *message_new(const struct message_parts *parts)
         .properties_size = (uint32_t)parts->properties.len,
         .body_size = (uint32_t)parts->body.len,
     };
-    struct message *message = g_malloc(message_footprint(&header));
+    struct message *message = g_malloc(message_footprint(&header) + spare_bytes);
     *message = header;
     uint8_t *at = slice_put(message->data, parts->exchange);
     at = slice_put(at, parts->routing_key);
@@ -21,13 +28,24 @@ struct message *message_new(const struct message_parts *parts)
     return message;
 }
 
+struct message *message_new(const struct message_parts *parts)
+{
+    return allocate(parts, 0);
+}
+
 /* Room grows fourfold with what has really arrived, whatever size the client announced. */
 static size_t body_capacity(size_t size, size_t final_size)
 {
     size_t capacity = MIB;
     while (capacity < size)
         capacity *= 4;
-    return size ? MIN(capacity, final_size) : 0;
+    return MIN(capacity, final_size);
+}
+
+struct message *message_begin(const struct message_parts *parts, size_t final_size)
+{
+    WR_ASSERT(parts->body.len == 0);
+    return allocate(parts, body_capacity(0, final_size));
 }
 
 void message_extend_body(struct message **message, struct slice bytes, size_t final_size)
@@ -47,6 +65,29 @@ struct message *message_derive(const struct message *original, const struct mess
     struct message *message = message_new(parts);
     message->priority = original->priority;
     message->persistent = original->persistent;
+    message->has_died = original->has_died;
+    message->ttl_ms = original->ttl_ms;
+    return message;
+}
+
+struct message *message_with_header(const struct message *original, const char *name, int64_t value)
+{
+    struct message_parts parts = message_get_parts(original);
+    struct amqp_properties properties;
+    amqp_properties_decode(parts.properties, &properties);
+
+    struct buffer headers = {0};
+    amqp_table_copy_except(&headers, amqp_properties_get(&properties, AMQP_HEADERS),
+                           (const char *const[]){name, NULL});
+    amqp_table_put_integer(&headers, name, value);
+    amqp_properties_set(&properties, AMQP_HEADERS, buffer_slice(&headers));
+    struct buffer encoded = {0};
+    amqp_properties_encode(&encoded, &properties);
+
+    parts.properties = buffer_slice(&encoded);
+    struct message *message = message_derive(original, &parts);
+    buffer_free(&headers);
+    buffer_free(&encoded);
     return message;
 }
 
@@ -57,7 +98,8 @@ void message_encode(struct buffer *out, const struct message *message)
     buffer_append_u64(out, message->received_ms);
     buffer_append_u64(out, message->ttl_ms);
     buffer_append_u8(out, message->priority);
-    buffer_append_u8(out, message->persistent);
+    buffer_append_u8(out, (message->persistent ? STORED_PERSISTENT : 0) |
+                              (message->has_died ? STORED_HAS_DIED : 0));
     buffer_append_short_string(out, parts.exchange);
     buffer_append_short_string(out, parts.routing_key);
     buffer_append_long_string(out, parts.extra_keys);
@@ -71,7 +113,7 @@ struct message *message_decode(struct reader *reader)
     uint64_t received_ms = read_u64(reader);
     uint64_t ttl_ms = read_u64(reader);
     uint8_t priority = read_u8(reader);
-    bool persistent = read_u8(reader);
+    uint8_t flags = read_u8(reader);
     struct message_parts parts;
     parts.exchange = read_short_string(reader);
     parts.routing_key = read_short_string(reader);
@@ -86,7 +128,8 @@ struct message *message_decode(struct reader *reader)
     message->received_ms = received_ms;
     message->ttl_ms = ttl_ms;
     message->priority = priority;
-    message->persistent = persistent;
+    message->persistent = flags & STORED_PERSISTENT;
+    message->has_died = flags & STORED_HAS_DIED;
     return message;
 }
 

@@ -19,6 +19,7 @@ struct message {
     uint8_t exchange_size, routing_key_size;
     uint8_t priority;
     bool persistent;
+    bool has_died;  /* so its x-death header is ours, not a publisher's */
     uint8_t data[]; /* exchange, routing key, extra keys, properties, body */
 };
 
@@ -32,11 +33,16 @@ struct message_parts {
 /* Returns the only reference to a transient message without a TTL. */
 struct message *message_new(const struct message_parts *parts);
 
-/* Adds to the body of a message that nobody shares yet. It may move. */
+/* The same for a body that arrives in pieces, up to final_size. Extending may move the message. */
+struct message *message_begin(const struct message_parts *parts, size_t final_size);
 void message_extend_body(struct message **message, struct slice bytes, size_t final_size);
 
-/* Returns a message like the original, but with other parts and no TTL. */
+/* Returns a message like the original, but with other parts. */
 struct message *message_derive(const struct message *original, const struct message_parts *parts);
+
+/* Returns a message like the original, but with one header set. */
+struct message *message_with_header(const struct message *original, const char *name,
+                                    int64_t value);
 
 /* The stored form. Decoding returns NULL if the reader fails. */
 void message_encode(struct buffer *out, const struct message *message);

@@ -3,6 +3,10 @@
 #include "lib/amqp/frame.h"
 #include "lib/amqp/table.h"
 
+#define RUN_FIELDS(constant, class_id, method_id, name, fields)                                    \
+    case AMQP_##constant: /* NOLINT(bugprone-branch-clone): methods share layouts */               \
+        fields break;     /* NOLINT(bugprone-macro-parentheses): these are statements */
+
 const char *amqp_method_name(enum amqp_method_id id)
 {
     switch (id) {
@@ -10,7 +14,6 @@ const char *amqp_method_name(enum amqp_method_id id)
     case AMQP_##constant:                                                                          \
         return name;
 #include "lib/amqp/methods.def"
-#undef METHOD
     default:
         return "none";
     }
@@ -36,25 +39,47 @@ enum amqp_decode_result amqp_method_decode(struct slice payload, struct amqp_met
 #define UNUSED_LONG_STRING read_long_string(&reader);
 #define FLAGS flags = read_u8(&reader), bit = 0;
 #define BIT(field) method->field = flags >> bit++ & 1;
-#define METHOD(constant, class_id, method_id, name, fields)                                        \
-    case AMQP_##constant: /* NOLINT(bugprone-branch-clone): methods share layouts */               \
-        fields break;     /* NOLINT(bugprone-macro-parentheses): these are statements */
+#define METHOD RUN_FIELDS
 #include "lib/amqp/methods.def"
-#undef U8
-#undef U16
-#undef U32
-#undef U64
-#undef SHORT_STRING
-#undef LONG_STRING
-#undef TABLE
-#undef UNUSED_SHORT_STRING
-#undef UNUSED_LONG_STRING
-#undef FLAGS
-#undef BIT
     default:
         return reader.failed ? AMQP_MALFORMED_METHOD : AMQP_UNKNOWN_METHOD;
     }
     return reader_finished(&reader) ? AMQP_DECODED : AMQP_MALFORMED_METHOD;
+}
+
+/* GLib takes NUL for an error, but it is a character like any other. */
+static bool is_utf8(struct slice text)
+{
+    const char *at = text.len ? (const char *)text.data : "";
+    const char *end = at + text.len;
+    while (!g_utf8_validate_len(at, (size_t)(end - at), &at)) {
+        if (*at++ != '\0')
+            return false;
+    }
+    return true;
+}
+
+bool amqp_method_is_utf8(const struct amqp_method *method)
+{
+    switch (method->id) {
+#define U8(field)
+#define U16(field)
+#define U32(field)
+#define U64(field)
+#define SHORT_STRING(field) &&is_utf8(method->field)
+#define LONG_STRING(field)
+#define TABLE(field)
+#define UNUSED_SHORT_STRING
+#define UNUSED_LONG_STRING
+#define FLAGS
+#define BIT(field)
+#define METHOD(constant, class_id, method_id, name, fields)                                        \
+    case AMQP_##constant: /* NOLINT(bugprone-branch-clone): methods share layouts */               \
+        return true fields;
+#include "lib/amqp/methods.def"
+    default:
+        return true;
+    }
 }
 
 void amqp_write_method(struct buffer *out, uint16_t channel, const struct amqp_method *method)
@@ -75,6 +100,7 @@ void amqp_write_method(struct buffer *out, uint16_t channel, const struct amqp_m
 #define UNUSED_LONG_STRING buffer_append_u32(out, 0);
 #define FLAGS buffer_append_u8(out, 0), bit = 0;
 #define BIT(field) *buffer_at(out, buffer_len(out) - 1) |= (uint8_t)(method->field << bit++);
+#define METHOD RUN_FIELDS
 #include "lib/amqp/methods.def"
     default:
         g_assert_not_reached();

@@ -9,7 +9,6 @@ enum amqp_method_id {
 #define METHOD(constant, class_id, method_id, name, fields)                                        \
     AMQP_##constant = (class_id) << 16 | (method_id),
 #include "lib/amqp/methods.def"
-#undef METHOD
 };
 
 enum {
@@ -40,6 +39,9 @@ enum amqp_decode_result {
 
 /* Decodes a method frame's payload. Sets the id even on failure; clears no_wait if it is absent. */
 enum amqp_decode_result amqp_method_decode(struct slice payload, struct amqp_method *method);
+
+/* Whether every short string of a decoded method is UTF-8. */
+bool amqp_method_is_utf8(const struct amqp_method *method);
 
 /* Appends a whole method frame. Short strings must fit in 255 bytes. */
 void amqp_write_method(struct buffer *out, uint16_t channel, const struct amqp_method *method);

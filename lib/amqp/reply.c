@@ -30,13 +30,21 @@ bool amqp_refuse(struct amqp_refusal *refusal, enum amqp_reply_code code, const 
 {
     va_list arguments;
     va_start(arguments, format);
-    g_autofree char *detail = g_strdup_vprintf(format, arguments);
+    amqp_refuse_with(refusal, code, format, arguments);
     va_end(arguments);
+    return false;
+}
 
+bool amqp_refuse_with(struct amqp_refusal *refusal, enum amqp_reply_code code, const char *format,
+                      va_list arguments)
+{
+    /* Clients decode the text as UTF-8, and it may quote any bytes of theirs. */
+    g_autofree char *raw = g_strdup_vprintf(format, arguments);
+    g_autofree char *detail = g_utf8_make_valid(raw, -1);
     refusal->code = code;
     char *text = refusal->text;
     if (g_snprintf(text, sizeof(refusal->text), "%s - %s", code_name(code), detail) > UINT8_MAX) {
-        /* Cut between characters: clients decode the text as UTF-8. */
+        /* Cut between characters. */
         size_t cut = UINT8_MAX - strlen("...");
         while ((text[cut] & 0xc0) == 0x80)
             cut--;

@@ -33,6 +33,9 @@ struct amqp_refusal {
 bool amqp_refuse(struct amqp_refusal *refusal, enum amqp_reply_code code, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
+bool amqp_refuse_with(struct amqp_refusal *refusal, enum amqp_reply_code code, const char *format,
+                      va_list arguments) G_GNUC_PRINTF(3, 0);
+
 /* Whether the code closes the whole connection rather than one channel. */
 static inline bool amqp_reply_closes_connection(enum amqp_reply_code code)
 {

@@ -203,6 +203,19 @@ void amqp_table_put_integer(struct buffer *table, const char *name, int64_t valu
     amqp_table_put(table, slice_of_string(name), (struct amqp_value){AMQP_I64, {bytes, 8}});
 }
 
+void amqp_table_copy_except(struct buffer *out, struct slice table, const char *const *names)
+{
+    struct reader reader = reader_of(table);
+    struct amqp_field field;
+    while (amqp_table_next(&reader, &field)) {
+        const char *const *name = names;
+        while (*name && !slice_equal(field.name, slice_of_string(*name)))
+            name++;
+        if (!*name)
+            amqp_table_put(out, field.name, field.value);
+    }
+}
+
 static int compare_names(gconstpointer a, gconstpointer b)
 {
     return slice_compare(((const struct amqp_field *)a)->name,

@@ -74,5 +74,8 @@ void amqp_table_put_table(struct buffer *table, const char *name, struct slice e
 void amqp_table_put_bool(struct buffer *table, const char *name, bool value);
 void amqp_table_put_integer(struct buffer *table, const char *name, int64_t value);
 
+/* Appends all entries but those in `names`, which end with NULL. */
+void amqp_table_copy_except(struct buffer *out, struct slice table, const char *const *names);
+
 /* Appends the entries in order of name, so that tables can be compared as bytes. */
 void amqp_table_sort(struct buffer *out, struct slice table);
