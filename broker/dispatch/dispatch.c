@@ -1,0 +1,225 @@
+#include "broker/dispatch/internal.h"
+
+#include "broker/dispatch/delay_wheel.h"
+#include "broker/dispatch/outbox.h"
+#include "lib/base/log.h"
+
+#include <inttypes.h>
+
+struct local_queue {
+    struct queue_observer observer;
+    struct dispatch *dispatch;
+    struct queue_definition *definition;
+    struct queue *queue;
+    struct outbox *outbox; /* made for its first dead letter */
+};
+
+static struct outbox *outbox_of(struct local_queue *local)
+{
+    if (!local->outbox)
+        local->outbox = outbox_new(local->dispatch, local->definition);
+    return local->outbox;
+}
+
+static void on_dead_letter(struct queue_observer *observer, const struct message *message,
+                           enum death_reason reason, struct task *on_room)
+{
+    struct local_queue *local = CONTAINER_OF(observer, struct local_queue, observer);
+    outbox_add(outbox_of(local), local->definition, message, reason, on_room);
+}
+
+static bool is_backed_up(struct queue_observer *observer)
+{
+    const struct local_queue *local = CONTAINER_OF(observer, struct local_queue, observer);
+    return local->outbox && outbox_is_backed_up(local->outbox);
+}
+
+static void on_unused(struct queue_observer *observer)
+{
+    const struct local_queue *local = CONTAINER_OF(observer, struct local_queue, observer);
+    if (!local->dispatch->shutting_down)
+        catalog_submit_deletion(local->dispatch->catalog, &local->definition->base);
+}
+
+static void add_queue(struct dispatch *dispatch, struct queue_definition *definition)
+{
+    struct destination *base = &definition->base;
+    struct local_queue *local = g_new(struct local_queue, 1);
+    *local = (struct local_queue){.observer = {on_dead_letter, is_backed_up, on_unused},
+                                  .dispatch = dispatch,
+                                  .definition = definition};
+    local->queue = queue_new(&dispatch->host, &(struct queue_options){
+                                                  .id = base->definition.id,
+                                                  .stored = base->definition.stored,
+                                                  .auto_delete = base->auto_delete,
+                                                  .settings = &definition->settings,
+                                                  .observer = &local->observer,
+                                              });
+    base->handle = queue_get_handle(local->queue);
+    g_hash_table_insert(dispatch->queues, &base->definition.id, local);
+}
+
+static void remove_queue(struct dispatch *dispatch, const struct definition *definition)
+{
+    struct local_queue *local = g_hash_table_lookup(dispatch->queues, &definition->id);
+    queue_delete(local->queue);
+    if (local->outbox)
+        outbox_release(local->outbox);
+    g_hash_table_remove(dispatch->queues, &definition->id);
+}
+
+static void add_exchange(struct dispatch *dispatch, struct exchange *exchange)
+{
+    if (!exchange->settings.delays)
+        return;
+    struct delay_wheel *wheel = delay_wheel_new(dispatch, exchange);
+    exchange->base.handle = delay_wheel_handle(wheel);
+    g_hash_table_insert(dispatch->delays, &exchange->base.definition.id, wheel);
+}
+
+static void remove_exchange(struct dispatch *dispatch, struct exchange *exchange)
+{
+    router_forget_exchange(exchange);
+    struct delay_wheel *wheel =
+        g_hash_table_lookup(dispatch->delays, &exchange->base.definition.id);
+    if (!wheel)
+        return;
+    g_hash_table_remove(dispatch->delays, &exchange->base.definition.id);
+    delay_wheel_end(wheel, true);
+}
+
+/* A change that was being stored when the node stopped takes effect at the next start. */
+static void on_added(struct catalog_observer *observer, struct definition *definition)
+{
+    struct dispatch *dispatch = CONTAINER_OF(observer, struct dispatch, observer);
+    if (definition->kind == DEFINITION_BINDING)
+        router_add_binding(AS_BINDING(definition));
+    else if (dispatch->stopped)
+        return;
+    else if (definition->kind == DEFINITION_QUEUE)
+        add_queue(dispatch, AS_QUEUE(AS_DESTINATION(definition)));
+    else
+        add_exchange(dispatch, AS_EXCHANGE(AS_DESTINATION(definition)));
+}
+
+static void on_removed(struct catalog_observer *observer, struct definition *definition)
+{
+    struct dispatch *dispatch = CONTAINER_OF(observer, struct dispatch, observer);
+    if (definition->kind == DEFINITION_BINDING)
+        router_remove_binding(AS_BINDING(definition));
+    else if (definition->kind == DEFINITION_EXCHANGE)
+        remove_exchange(dispatch, AS_EXCHANGE(AS_DESTINATION(definition)));
+    else if (!dispatch->stopped)
+        remove_queue(dispatch, definition);
+}
+
+static bool give_to_owner(struct dispatch *dispatch, uint64_t owner, struct spool *spool)
+{
+    struct delay_wheel *wheel = g_hash_table_lookup(dispatch->delays, &owner);
+    struct local_queue *local = g_hash_table_lookup(dispatch->queues, &owner);
+    if (wheel)
+        return delay_wheel_adopt(wheel, spool);
+    if (local && lane_number_of(spool) == LANE_DEAD_LETTERS) {
+        outbox_adopt(outbox_of(local), spool);
+        return true;
+    }
+    return local && queue_adopt(local->queue, spool);
+}
+
+static void claim_spool(void *context, struct spool *spool)
+{
+    struct dispatch *dispatch = context;
+    uint64_t owner = spool_get_key(spool).owner;
+    if (give_to_owner(dispatch, owner, spool))
+        return;
+    if (catalog_proves_deleted(dispatch->catalog, owner))
+        spool_delete(spool);
+    else
+        log_warning("keeping %" PRIu64 " message(s) of queue %016" PRIx64
+                    ", which the catalog has never known; was the catalog lost or replaced?",
+                    spool_live_count(spool), owner);
+}
+
+struct dispatch *dispatch_new(struct catalog *catalog, const struct queue_host *host)
+{
+    struct dispatch *dispatch = g_new(struct dispatch, 1);
+    *dispatch = (struct dispatch){
+        .catalog = catalog,
+        .observer = {on_added, on_removed},
+        .host = *host,
+        .queues = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
+        .delays = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .replies = slice_table_new(NULL),
+        .outboxes = g_hash_table_new(NULL, NULL),
+    };
+    catalog_observe(catalog, &dispatch->observer);
+    store_each_recovered(host->store, claim_spool, dispatch);
+    return dispatch;
+}
+
+static gboolean is_recovering(gpointer id G_GNUC_UNUSED, gpointer local,
+                              gpointer unused G_GNUC_UNUSED)
+{
+    return queue_is_recovering(((struct local_queue *)local)->queue);
+}
+
+bool dispatch_is_recovering(const struct dispatch *dispatch)
+{
+    return g_hash_table_find(dispatch->queues, is_recovering, NULL);
+}
+
+void dispatch_begin_shutdown(struct dispatch *dispatch)
+{
+    dispatch->shutting_down = true;
+}
+
+static gboolean close_outbox(gpointer outbox, gpointer value G_GNUC_UNUSED,
+                             gpointer unused G_GNUC_UNUSED)
+{
+    outbox_close(outbox);
+    return TRUE;
+}
+
+static gboolean close_wheel(gpointer id G_GNUC_UNUSED, gpointer wheel,
+                            gpointer unused G_GNUC_UNUSED)
+{
+    delay_wheel_end(wheel, false);
+    return TRUE;
+}
+
+static gboolean close_queue(gpointer id G_GNUC_UNUSED, gpointer local,
+                            gpointer unused G_GNUC_UNUSED)
+{
+    queue_close(((struct local_queue *)local)->queue);
+    return TRUE;
+}
+
+void dispatch_stop(struct dispatch *dispatch)
+{
+    dispatch->stopped = true;
+    /* Forwarders first: a closing queue resolves its pending confirms, which must settle nothing.
+     */
+    g_hash_table_foreach_remove(dispatch->outboxes, close_outbox, NULL);
+    g_hash_table_foreach_remove(dispatch->delays, close_wheel, NULL);
+    g_hash_table_foreach_remove(dispatch->queues, close_queue, NULL);
+    task_cancel(&dispatch->host.start_turn);
+}
+
+static void forget_index(struct catalog_observer *observer G_GNUC_UNUSED,
+                         struct definition *definition)
+{
+    if (definition->kind == DEFINITION_EXCHANGE)
+        router_forget_exchange(AS_EXCHANGE(AS_DESTINATION(definition)));
+}
+
+void dispatch_free(struct dispatch *dispatch)
+{
+    catalog_each(dispatch->catalog, forget_index, NULL);
+    g_hash_table_destroy(dispatch->queues);
+    g_hash_table_destroy(dispatch->delays);
+    g_hash_table_destroy(dispatch->replies);
+    g_hash_table_destroy(dispatch->outboxes);
+    router_free(&dispatch->router);
+    buffer_free(&dispatch->handles);
+    g_free(dispatch);
+}

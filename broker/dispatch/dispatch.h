@@ -1,0 +1,48 @@
+/* dispatch.h: the one way that a message gets from an exchange into queues.
+ *
+ * It gives each queue and delayed-message exchange in the catalog its working part and its handle.
+ * Dead letters and delayed messages come back in from deferred tasks, never recursively. */
+#pragma once
+
+#include "broker/catalog/catalog.h"
+#include "broker/dispatch/confirms.h"
+#include "broker/queue/queue.h"
+
+#define REPLY_TO_NAME "amq.rabbitmq.reply-to"
+
+struct dispatch;
+
+/* Hands the store's recovered spools to their queues, and deletes those of deleted queues. */
+struct dispatch *dispatch_new(struct catalog *catalog, const struct queue_host *host);
+
+/* True while a queue is still reading what it needs. Run the loop, but publish nothing. */
+bool dispatch_is_recovering(const struct dispatch *dispatch);
+
+/* From now on, a durable auto-delete queue survives losing its consumers. */
+void dispatch_begin_shutdown(struct dispatch *dispatch);
+
+/* Stops all queues and keeps their messages. Sessions must have ended. */
+void dispatch_stop(struct dispatch *dispatch);
+
+/* Once the workers are idle. */
+void dispatch_free(struct dispatch *dispatch);
+
+/* Returns a buffer of borrowed struct queue_handle *, valid until anything else is routed. */
+const struct buffer *dispatch_route(struct dispatch *dispatch, struct exchange *exchange,
+                                    const struct message *message);
+
+/* Gives a message that nobody shares yet to each queue. If `confirms` is not NULL, their answers
+ * count towards its newest tag. on_room is parked if the publisher should pause. */
+void dispatch_publish(struct dispatch *dispatch, struct slice queues, struct message *message,
+                      struct confirms *confirms, struct task *on_room);
+
+/* A private queue for direct reply-to, which the default exchange reaches by its name. */
+struct reply_queue;
+struct reply_queue *reply_queue_open(struct dispatch *dispatch, const struct vhost *vhost);
+void reply_queue_close(struct reply_queue *replies);
+struct slice reply_queue_name(const struct reply_queue *replies);
+struct queue_handle *reply_queue_handle(const struct reply_queue *replies);
+
+/* NULL unless a requester in this vhost is waiting for replies under the name. */
+struct reply_queue *reply_queue_find(const struct dispatch *dispatch, const struct vhost *vhost,
+                                     struct slice name);

@@ -1,0 +1,25 @@
+/* forwarder.h: moves messages that the broker holds into queues, without losing any.
+ *
+ * A message is settled in its spool only when every target has confirmed it. A target that refuses
+ * is offered its messages again, in order, until it takes them; other targets get them once. */
+#pragma once
+
+#include "broker/dispatch/internal.h"
+
+struct forwarder;
+
+/* Defers on_progress when it may have room again, and when it has settled something. */
+struct forwarder *forwarder_new(struct dispatch *dispatch, struct task *on_progress);
+
+/* Gives it up. Messages under way stay in their spools, which it never touches again. */
+void forwarder_release(struct forwarder *forwarder);
+
+bool forwarder_has_room(const struct forwarder *forwarder);
+
+/* True while some target is refusing. */
+bool forwarder_is_stuck(const struct forwarder *forwarder);
+
+/* Takes `message`, which nobody shares yet and which stands for the one that the receipt claims,
+ * and publishes it to a slice of struct queue_handle *. */
+void forwarder_send(struct forwarder *forwarder, struct spool *spool, struct spool_receipt receipt,
+                    struct message *message, struct slice queues);

@@ -1,0 +1,147 @@
+#include "broker/dispatch/outbox.h"
+
+#include "broker/dispatch/death.h"
+#include "broker/dispatch/forwarder.h"
+#include "lib/base/log.h"
+
+#include <inttypes.h>
+
+enum {
+    MOST_WAITING = 100000,
+    SENT_PER_TURN = 2048
+};
+
+struct outbox {
+    struct dispatch *dispatch;
+    const struct vhost *vhost;
+    struct slice queue_name;
+    struct lane_owner owner;
+    struct lane lane;
+    struct forwarder *forwarder;
+    struct task pump;
+    struct buffer targets;
+    uint64_t unroutable, cyclic;
+    bool released;
+};
+
+/* Logs the first, the tenth, the hundredth and so on. */
+static void count_dropped(const struct outbox *outbox, uint64_t *count, const char *why)
+{
+    uint64_t leading = ++*count;
+    while (leading % 10 == 0)
+        leading /= 10;
+    if (leading == 1)
+        log_warning("dropped %" PRIu64 " dead letter(s) of %s so far: %s", *count,
+                    resource_describe(DEFINITION_QUEUE, outbox->vhost, outbox->queue_name).text,
+                    why);
+}
+
+static void find_targets(struct outbox *outbox, const struct message *message)
+{
+    buffer_truncate(&outbox->targets, 0);
+    struct exchange *exchange = vhost_find_exchange(outbox->vhost, message_exchange(message));
+    if (!exchange) {
+        count_dropped(outbox, &outbox->unroutable, "its dead-letter exchange does not exist");
+        return;
+    }
+    const struct buffer *routed = router_route(&outbox->dispatch->router, exchange, message);
+    if (buffer_len(routed) == 0)
+        count_dropped(outbox, &outbox->unroutable, "its dead-letter exchange routes them nowhere");
+    for (size_t i = 0; i < BUFFER_COUNT(routed, struct destination *); i++) {
+        const struct destination *target = *BUFFER_ITEM(routed, struct destination *, i);
+        if (destination_is_queue(target) && death_is_cycle(message, target->name))
+            count_dropped(outbox, &outbox->cyclic, "they go round in a cycle with no rejection");
+        else
+            *BUFFER_PUSH(&outbox->targets, struct queue_handle *) = target->handle;
+    }
+}
+
+static bool send_next(struct outbox *outbox)
+{
+    struct spool *spool;
+    const struct message *held;
+    if (lane_ready_count(&outbox->lane) == 0 || !forwarder_has_room(outbox->forwarder) ||
+        !(held = lane_peek(&outbox->lane, &spool)))
+        return false;
+    struct message_parts parts = message_get_parts(held);
+    find_targets(outbox, held);
+    forwarder_send(outbox->forwarder, spool, spool_take(spool, held), message_derive(held, &parts),
+                   buffer_slice(&outbox->targets));
+    return true;
+}
+
+static void pump(struct task *task)
+{
+    struct outbox *outbox = CONTAINER_OF(task, struct outbox, pump);
+    size_t sent = 0;
+    while (sent < SENT_PER_TURN && send_next(outbox))
+        sent++;
+    if (sent == SENT_PER_TURN) {
+        task_cancel(task);
+        loop_yield(outbox->dispatch->host.loop, task);
+    } else if (outbox->released &&
+               (lane_live_count(&outbox->lane) == 0 || forwarder_is_stuck(outbox->forwarder))) {
+        g_hash_table_remove(outbox->dispatch->outboxes, outbox);
+        lane_delete(&outbox->lane);
+        outbox_close(outbox);
+    }
+}
+
+struct outbox *outbox_new(struct dispatch *dispatch, const struct queue_definition *queue)
+{
+    struct outbox *outbox = g_new(struct outbox, 1);
+    *outbox = (struct outbox){.dispatch = dispatch,
+                              .vhost = queue->base.vhost,
+                              .queue_name = slice_copy(queue->base.name),
+                              .owner = {.store = dispatch->host.store,
+                                        .id = queue->base.definition.id,
+                                        .stored = queue->base.definition.stored,
+                                        .stores_all = queue->settings.type == QUEUE_QUORUM,
+                                        .on_loaded = &outbox->pump},
+                              .forwarder = forwarder_new(dispatch, &outbox->pump),
+                              .pump.run = pump};
+    g_hash_table_add(dispatch->outboxes, outbox);
+    return outbox;
+}
+
+void outbox_adopt(struct outbox *outbox, struct spool *recovered)
+{
+    lane_adopt(&outbox->lane, &outbox->owner, recovered);
+    loop_defer(outbox->dispatch->host.loop, &outbox->pump);
+}
+
+void outbox_add(struct outbox *outbox, const struct queue_definition *queue,
+                const struct message *message, enum death_reason reason, struct task *on_room)
+{
+    struct dispatch *dispatch = outbox->dispatch;
+    struct message *dead_letter =
+        death_record(message, queue, reason, timetable_now_ms(dispatch->host.timetable));
+    dispatch_stamp(dispatch, dead_letter);
+    struct spool *spool =
+        lane_spool_for(&outbox->lane, &outbox->owner, LANE_DEAD_LETTERS, dead_letter);
+    spool_append(spool, dead_letter);
+    message_unref(dead_letter);
+    if (on_room)
+        spool_await_room(spool, on_room);
+    loop_defer(dispatch->host.loop, &outbox->pump);
+}
+
+bool outbox_is_backed_up(const struct outbox *outbox)
+{
+    return lane_live_count(&outbox->lane) >= MOST_WAITING && forwarder_is_stuck(outbox->forwarder);
+}
+
+void outbox_release(struct outbox *outbox)
+{
+    outbox->released = true;
+    loop_defer(outbox->dispatch->host.loop, &outbox->pump);
+}
+
+void outbox_close(struct outbox *outbox)
+{
+    forwarder_release(outbox->forwarder);
+    task_cancel(&outbox->pump);
+    slice_free(&outbox->queue_name);
+    buffer_free(&outbox->targets);
+    g_free(outbox);
+}

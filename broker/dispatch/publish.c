@@ -1,0 +1,60 @@
+/* publish.c: route, enqueue, and combine the confirms. */
+#include "broker/dispatch/internal.h"
+
+static void add_handle(struct dispatch *dispatch, struct queue_handle *handle)
+{
+    *BUFFER_PUSH(&dispatch->handles, struct queue_handle *) = handle;
+}
+
+static void route_reply(struct dispatch *dispatch, const struct vhost *vhost, struct slice key)
+{
+    const struct reply_queue *replies = reply_queue_find(dispatch, vhost, key);
+    if (!replies)
+        return;
+    struct queue_handle *handle = reply_queue_handle(replies);
+    for (size_t i = 0; i < BUFFER_COUNT(&dispatch->handles, struct queue_handle *); i++) {
+        if (*BUFFER_ITEM(&dispatch->handles, struct queue_handle *, i) == handle)
+            return;
+    }
+    add_handle(dispatch, handle);
+}
+
+const struct buffer *dispatch_route(struct dispatch *dispatch, struct exchange *exchange,
+                                    const struct message *message)
+{
+    const struct buffer *targets = router_route(&dispatch->router, exchange, message);
+    buffer_truncate(&dispatch->handles, 0);
+    for (size_t i = 0; i < BUFFER_COUNT(targets, struct destination *); i++)
+        add_handle(dispatch, (*BUFFER_ITEM(targets, struct destination *, i))->handle);
+
+    if (exchange->base.name.len == 0) {
+        route_reply(dispatch, exchange->base.vhost, message_routing_key(message));
+        for (struct reader keys = reader_of(message_extra_keys(message)); keys.rest.len > 0;)
+            route_reply(dispatch, exchange->base.vhost, read_short_string(&keys));
+    }
+    return &dispatch->handles;
+}
+
+void dispatch_stamp(struct dispatch *dispatch, struct message *message)
+{
+    message->serial = ++dispatch->last_serial;
+    message->received_ms = timetable_now_ms(dispatch->host.timetable);
+}
+
+void dispatch_publish(struct dispatch *dispatch, struct slice queues, struct message *message,
+                      struct confirms *confirms, struct task *on_room)
+{
+    struct publication publication = {.message = message, .on_room = on_room};
+    if (confirms) {
+        publication.confirmer = confirms_confirmer(confirms);
+        publication.tag = confirms_newest_tag(confirms);
+    }
+    dispatch_stamp(dispatch, message);
+
+    struct queue_handle *const *handles = (const void *)queues.data;
+    for (size_t i = 0; i < queues.len / sizeof(struct queue_handle *); i++) {
+        enum publish_outcome outcome = handles[i]->operations->publish(handles[i], &publication);
+        if (confirms)
+            confirms_count(confirms, outcome);
+    }
+}

@@ -1,0 +1,23 @@
+/* sharding.h: an x-modulus-hash exchange as one logical queue, made of the queues bound to it. */
+#pragma once
+
+#include "broker/catalog/catalog.h"
+#include "lib/base/buffer.h"
+
+/* The exchange that stands for a queue of this name; NULL if there is none, or a real queue. */
+const struct exchange *sharding_find(const struct vhost *vhost, struct slice queue_name);
+
+/* Appends each struct queue_definition * that is bound to the exchange, once. */
+void sharding_list(const struct exchange *exchange, struct buffer *shards);
+
+/* Declares and binds the shards that an exchange asks for, unless they exist. Calls `done` once,
+ * with the first refusal if there is one, and perhaps before returning. */
+struct shard_setup;
+typedef void shard_setup_done(void *context, const struct amqp_refusal *refusal);
+
+/* *setup is NULL again by the time that `done` is called. */
+void shard_setup_start(struct shard_setup **setup, struct catalog *catalog,
+                       const struct exchange *exchange, shard_setup_done *done, void *context);
+
+/* The set-up carries on, but `done` is not called. Does nothing if *setup is NULL. */
+void shard_setup_abandon(struct shard_setup **setup);

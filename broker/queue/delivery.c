@@ -1,0 +1,223 @@
+/* delivery.c: everything that leaves a queue, to a consumer or as a dead letter. */
+#include "broker/queue/internal.h"
+
+enum {
+    STEPS_PER_RUN = 16384,
+    DROPS_PER_TURN = 2048, /* for all queues together */
+    DROPS_PER_RUN = 4,     /* that a queue may make even so, lest a busier one starve it */
+    QUORUM_HIGH_PER_NORMAL = 2,
+};
+
+enum step {
+    STEP_IDLE,
+    STEP_DELIVERED,
+    STEP_DROPPED,
+    STEP_CONSUMER_WAITS, /* for the disk */
+    STEP_HEAD_WAITS,     /* for the disk, or for room for dead letters: counts may be too high */
+};
+
+struct head {
+    struct message *message;
+    struct spool *spool;
+    size_t lane;
+};
+
+void queue_acknowledge(struct queue *queue, struct receipt receipt)
+{
+    spool_settle(queue_spool_of(queue, receipt), receipt_for_spool(receipt));
+    if (receipt.durable && receipt.lane == 0)
+        unconfirmed_release(&queue->unconfirmed, receipt.seq);
+}
+
+/* False if the queue is empty. */
+static bool choose_lane(const struct queue *queue, size_t *lane)
+{
+    /* A quorum queue lets a normal message through after every two of high priority. */
+    if (queue->high_priority_streak >= QUORUM_HIGH_PER_NORMAL &&
+        lane_ready_count(&queue->lanes[0]) > 0) {
+        *lane = 0;
+        return true;
+    }
+    for (*lane = queue->lane_count; *lane > 0;) {
+        if (lane_ready_count(&queue->lanes[--*lane]) > 0)
+            return true;
+    }
+    return false;
+}
+
+static struct receipt take(struct queue *queue, const struct head *head)
+{
+    struct spool_receipt taken = spool_take(head->spool, head->message);
+    queue->head_is_fresh = false;
+    if (queue->settings.type == QUEUE_QUORUM)
+        queue->high_priority_streak = head->lane ? queue->high_priority_streak + 1 : 0;
+    return (struct receipt){.seq = taken.seq,
+                            .body_size = taken.body_size,
+                            .lane = (uint8_t)head->lane,
+                            .durable = head->spool == queue->lanes[head->lane].spools[true]};
+}
+
+static void deliver(struct queue *queue, const struct head *head, struct queue_consumer *consumer,
+                    uint64_t remaining)
+{
+    uint64_t seq = spool_head(head->spool);
+    uint32_t returns = spool_returns(head->spool, seq);
+    struct delivery delivery = {.message = head->message,
+                                .redelivered = spool_was_delivered(head->spool, seq),
+                                .remaining = remaining};
+    delivery.receipt = take(queue, head);
+    if (returns > 0)
+        delivery.message = message_with_header(head->message, "x-delivery-count", returns);
+
+    bool no_ack = consumer->no_ack;
+    consumer->deliver(consumer, &delivery);
+    if (returns > 0)
+        message_unref(delivery.message);
+    if (no_ack)
+        queue_acknowledge(queue, delivery.receipt);
+}
+
+/* The dead letter is journaled before the settlement, so no crash falls between them. The publisher
+ * is not confirmed early, as it would be for an acknowledgement: the message lives on. */
+static void bury(struct queue *queue, const struct message *message, struct receipt receipt,
+                 enum death_reason reason)
+{
+    if (queue->settings.dead_letters && message)
+        queue->observer->on_dead_letter(queue->observer, message, reason, &queue->on_room);
+    spool_settle(queue_spool_of(queue, receipt), receipt_for_spool(receipt));
+}
+
+static enum step drop_head(struct queue *queue, const struct head *head, enum death_reason reason)
+{
+    if (queue->on_room.list)
+        return STEP_HEAD_WAITS;
+    bury(queue, head->message, take(queue, head), reason);
+    return STEP_DROPPED;
+}
+
+static bool bury_next_doomed(struct queue *queue)
+{
+    if (buffer_len(&queue->doomed) == 0 || queue->on_room.list)
+        return false;
+    struct doomed doomed = *BUFFER_ITEM(&queue->doomed, struct doomed, 0);
+    struct spool *spool = queue_spool_of(queue, doomed.receipt);
+    const struct message *message = NULL; /* unless it has been lost to damage */
+    if (spool_is_live(spool, doomed.receipt.seq) &&
+        !(message = spool_get(spool, doomed.receipt.seq)))
+        return false;
+    BUFFER_SHIFT(&queue->doomed, struct doomed);
+    if (buffer_len(&queue->doomed) == 0)
+        buffer_free(&queue->doomed);
+    bury(queue, message, doomed.receipt, doomed.reason);
+    return true;
+}
+
+static bool is_over_limit(const struct queue *queue)
+{
+    const struct queue_settings *settings = &queue->settings;
+    return settings->overflow == OVERFLOW_DROP_HEAD &&
+           ((settings->max_length != QUEUE_UNLIMITED &&
+             queue_sum(queue, lane_ready_count) > settings->max_length) ||
+            (settings->max_length_bytes != QUEUE_UNLIMITED &&
+             queue_sum(queue, lane_ready_bytes) > settings->max_length_bytes));
+}
+
+static struct queue_consumer *next_consumer(struct queue *queue)
+{
+    if (queue->consumers.successor &&
+        queue_sum(queue, lane_live_count) == queue_sum(queue, lane_ready_count))
+        consumers_hand_over(&queue->consumers);
+    return consumers_next(&queue->consumers);
+}
+
+/* With nobody to take it: drops the head if it must go, or else notes when it will expire. */
+static enum step review_head(struct queue *queue, const struct head *head, uint64_t ttl_ms)
+{
+    if (ttl_ms == 0)
+        return drop_head(queue, head, DEATH_EXPIRED);
+    if (is_over_limit(queue))
+        return drop_head(queue, head, DEATH_MAXLEN);
+
+    struct queue_request *request = TAILQ_FIRST(&queue->requests);
+    if (request && request->kind == REQUEST_GET) {
+        TAILQ_REMOVE(&queue->requests, request, link);
+        deliver(queue, head, request->consumer, queue_sum(queue, lane_ready_count) - 1);
+        queue_answer(queue, request, REQUEST_OK);
+        return STEP_DELIVERED;
+    }
+    queue->head_is_fresh = true;
+    if (ttl_ms != MESSAGE_NO_TTL)
+        timer_set_by(queue->host->timetable, &queue->wake, head->message->received_ms + ttl_ms + 1);
+    return STEP_IDLE;
+}
+
+static enum step step(struct queue *queue, uint64_t now_ms)
+{
+    struct head head;
+    if (bury_next_doomed(queue))
+        return STEP_DROPPED;
+    if (!choose_lane(queue, &head.lane))
+        return STEP_IDLE;
+    struct queue_consumer *consumer = next_consumer(queue);
+    const struct queue_request *request = TAILQ_FIRST(&queue->requests);
+    bool has_getter = request && request->kind == REQUEST_GET;
+    if (!consumer && !has_getter && queue->head_is_fresh && !is_over_limit(queue))
+        return STEP_IDLE;
+
+    head.message = lane_peek(&queue->lanes[head.lane], &head.spool);
+    if (!head.message)
+        return consumer ? STEP_CONSUMER_WAITS : STEP_HEAD_WAITS;
+    uint64_t ttl_ms = MIN(head.message->ttl_ms, queue->settings.message_ttl_ms);
+    /* A TTL of 0 asks for a consumer that is ready, not for a race with the clock. */
+    bool is_immediate = ttl_ms == 0 && !spool_was_delivered(head.spool, spool_head(head.spool));
+    if (ttl_ms != MESSAGE_NO_TTL && !is_immediate && now_ms > head.message->received_ms + ttl_ms)
+        return drop_head(queue, &head, DEATH_EXPIRED);
+    if (!consumer)
+        return review_head(queue, &head, ttl_ms);
+
+    consumers_end_turn(&queue->consumers, consumer);
+    deliver(queue, &head, consumer, 0);
+    return STEP_DELIVERED;
+}
+
+/* Answers the first request if no message is due to it. */
+static bool answer_request(struct queue *queue)
+{
+    struct queue_request *request = TAILQ_FIRST(&queue->requests);
+    if (!request || (request->kind == REQUEST_GET && queue_sum(queue, lane_ready_count) > 0))
+        return false;
+    TAILQ_REMOVE(&queue->requests, request, link);
+    queue_answer(queue, request, request->kind == REQUEST_GET ? REQUEST_EMPTY : REQUEST_OK);
+    return true;
+}
+
+static void start_turn(struct task *task)
+{
+    CONTAINER_OF(task, struct queue_host, start_turn)->drops_this_turn = 0;
+}
+
+static bool may_drop_more(struct queue_host *host, size_t drops_this_run)
+{
+    if (host->drops_this_turn++ == 0) {
+        host->start_turn.run = start_turn;
+        loop_yield(host->loop, &host->start_turn);
+    }
+    return host->drops_this_turn < DROPS_PER_TURN || drops_this_run < DROPS_PER_RUN;
+}
+
+void queue_run(struct queue *queue)
+{
+    uint64_t now_ms = timetable_now_ms(queue->host->timetable);
+    size_t drops = 0;
+    for (size_t steps = 0; steps < STEPS_PER_RUN; steps++) {
+        enum step last = step(queue, now_ms);
+        if (last == STEP_DROPPED && !may_drop_more(queue->host, ++drops))
+            break;
+        if (last == STEP_HEAD_WAITS)
+            return;
+        if ((last == STEP_IDLE || last == STEP_CONSUMER_WAITS) && !answer_request(queue))
+            return;
+    }
+    task_cancel(&queue->run);
+    loop_yield(queue->host->loop, &queue->run);
+}

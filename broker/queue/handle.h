@@ -1,0 +1,125 @@
+/* handle.h: all that a session may do with a queue.
+ *
+ * Answers come through callbacks, which may run before the call returns or any time later, so
+ * nothing here depends on where the queue lives. A handle outlives its queue for as long as it is
+ * referenced; the queue then seems empty, and swallows what is published to it. */
+#pragma once
+
+#include "broker/message/message.h"
+#include "lib/base/loop.h"
+
+/* Hears, exactly once, the outcome of each publish that was left pending. */
+struct confirmer {
+    void (*resolve)(struct confirmer *confirmer, uint64_t tag, bool accepted);
+};
+
+struct publication {
+    struct message *message;
+    struct confirmer *confirmer; /* NULL if nobody waits for the message to be safe */
+    uint64_t tag;
+    struct task *on_room; /* parked if the publisher should pause, and deferred to resume it */
+    bool is_forwarded;    /* by the broker, which tries again if it is refused */
+};
+
+enum publish_outcome {
+    PUBLISH_ACCEPTED,
+    PUBLISH_REFUSED,
+    PUBLISH_PENDING
+};
+
+/* The claim to a delivered message. It is settled exactly once. */
+struct receipt {
+    uint64_t seq;
+    uint32_t body_size;
+    uint8_t lane;
+    bool durable;
+};
+
+enum settlement {
+    SETTLE_ACK,
+    SETTLE_REJECT,
+    SETTLE_REQUEUE
+};
+
+struct delivery {
+    struct message *message; /* borrowed */
+    struct receipt receipt;  /* unused by a consumer that does not acknowledge */
+    bool redelivered;
+    uint64_t remaining; /* ready messages after this one; set for REQUEST_GET only */
+};
+
+/* Embedded in the session's side of a subscription. Its callbacks do not call the handle. */
+struct queue_consumer {
+    /* After saying no, the consumer is not asked again until it calls resume(). */
+    bool (*has_credit)(struct queue_consumer *consumer);
+    void (*deliver)(struct queue_consumer *consumer, const struct delivery *delivery);
+    /* The queue was deleted. */
+    void (*on_ended)(struct queue_consumer *consumer);
+    int64_t priority;
+    bool exclusive, no_ack;
+
+    /* The queue's. */
+    bool is_attached, is_available;
+    TAILQ_ENTRY(queue_consumer) among_all, among_available;
+};
+
+enum request_kind {
+    REQUEST_DECLARE, /* counts, and renews the queue's lease */
+    REQUEST_COUNT,
+    REQUEST_PURGE,
+    REQUEST_GET,     /* one delivery to `consumer` if there is a message, before done() */
+    REQUEST_CONSUME, /* attaches `consumer`; deliveries follow done() */
+};
+
+enum request_status {
+    REQUEST_OK,
+    REQUEST_EMPTY,
+    REQUEST_IN_EXCLUSIVE_USE,
+    REQUEST_QUEUE_GONE
+};
+
+struct queue_request {
+    enum request_kind kind;
+    struct queue_consumer *consumer;
+    void (*done)(struct queue_request *request);
+
+    enum request_status status;
+    uint64_t message_count; /* ready, or purged */
+    uint64_t consumer_count;
+
+    TAILQ_ENTRY(queue_request) link; /* the queue's */
+};
+
+struct queue_handle {
+    const struct queue_operations *operations;
+    size_t references;
+};
+
+struct queue_operations {
+    enum publish_outcome (*publish)(struct queue_handle *queue,
+                                    const struct publication *publication);
+    /* Resolves, like a publish, once all settlements so far are safe. */
+    enum publish_outcome (*sync)(struct queue_handle *queue, struct confirmer *confirmer,
+                                 uint64_t tag);
+    void (*request)(struct queue_handle *queue, struct queue_request *request);
+    /* For a request that is not done yet; then it never will be. */
+    void (*withdraw)(struct queue_handle *queue, struct queue_request *request);
+    /* The consumer has credit again. */
+    void (*resume)(struct queue_handle *queue, struct queue_consumer *consumer);
+    /* No callback reaches the consumer afterwards. Its receipts stay valid. */
+    void (*cancel)(struct queue_handle *queue, struct queue_consumer *consumer);
+    void (*settle)(struct queue_handle *queue, struct receipt receipt, enum settlement settlement);
+    void (*free)(struct queue_handle *queue);
+};
+
+static inline struct queue_handle *queue_handle_ref(struct queue_handle *handle)
+{
+    handle->references++;
+    return handle;
+}
+
+static inline void queue_handle_unref(struct queue_handle *handle)
+{
+    if (--handle->references == 0)
+        handle->operations->free(handle);
+}

@@ -1,0 +1,70 @@
+/* internal.h: the state that the queue's own files share. */
+#pragma once
+
+#include "broker/queue/consumers.h"
+#include "broker/queue/lane.h"
+#include "broker/queue/queue.h"
+#include "broker/queue/recent_ids.h"
+#include "broker/queue/unconfirmed.h"
+
+/* A delivered message that is to become a dead letter, once its body is in memory. */
+struct doomed {
+    struct receipt receipt;
+    enum death_reason reason;
+};
+
+struct queue {
+    struct queue_handle handle;
+    struct queue_host *host;
+    struct queue_observer *observer; /* NULL once the queue has ended */
+    struct queue_settings settings;
+    bool auto_delete;
+
+    struct lane_owner owner;
+    struct unconfirmed unconfirmed;
+    struct recent_ids *recent_ids;
+    struct consumers consumers;
+    TAILQ_HEAD(, queue_request) requests; /* that wait for the head to be in order */
+    struct buffer doomed;
+
+    struct task run, on_room;
+    struct timer wake;
+    bool head_is_fresh; /* it has not expired, and the timer is set for when it will */
+    unsigned high_priority_streak;
+    uint64_t last_used_ms;
+
+    size_t lane_count;
+    struct lane lanes[]; /* by priority */
+};
+
+static inline bool queue_has_ended(const struct queue *queue)
+{
+    return !queue->observer;
+}
+
+static inline void queue_schedule(struct queue *queue)
+{
+    loop_defer(queue->host->loop, &queue->run);
+}
+
+static inline struct spool *queue_spool_of(const struct queue *queue, struct receipt receipt)
+{
+    return queue->lanes[receipt.lane].spools[receipt.durable];
+}
+
+static inline struct spool_receipt receipt_for_spool(struct receipt receipt)
+{
+    return (struct spool_receipt){receipt.seq, receipt.body_size};
+}
+
+uint64_t queue_sum(const struct queue *queue, uint64_t (*measure)(const struct lane *));
+
+/* delivery.c */
+void queue_run(struct queue *queue);
+void queue_acknowledge(struct queue *queue, struct receipt receipt);
+
+/* requests.c */
+void queue_take_request(struct queue_handle *handle, struct queue_request *request);
+void queue_withdraw_request(struct queue_handle *handle, struct queue_request *request);
+void queue_answer(struct queue *queue, struct queue_request *request, enum request_status status);
+void queue_note_use(struct queue *queue);

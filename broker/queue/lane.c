@@ -1,0 +1,90 @@
+#include "broker/queue/lane.h"
+
+static void attach(struct lane *lane, const struct lane_owner *owner, struct spool *spool,
+                   bool durable)
+{
+    lane->spools[durable] = spool;
+    spool_watch(spool, owner->on_loaded);
+    spool_set_lazy(spool, owner->lazy);
+}
+
+struct spool *lane_spool_for(struct lane *lane, const struct lane_owner *owner, uint64_t number,
+                             const struct message *message)
+{
+    bool durable = lane_owner_stores(owner, message);
+    if (G_UNLIKELY(!lane->spools[durable])) {
+        struct spool_key key = {owner->id, number << 1 | durable};
+        attach(lane, owner, spool_new(owner->store, key, durable), durable);
+    }
+    return lane->spools[durable];
+}
+
+uint64_t lane_number_of(const struct spool *recovered)
+{
+    return spool_get_key(recovered).lane >> 1;
+}
+
+void lane_adopt(struct lane *lane, const struct lane_owner *owner, struct spool *recovered)
+{
+    attach(lane, owner, recovered, true);
+}
+
+void lane_delete(struct lane *lane)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(lane->spools); i++)
+        g_clear_pointer(&lane->spools[i], spool_delete);
+}
+
+static uint64_t sum(const struct lane *lane, uint64_t (*measure)(const struct spool *))
+{
+    return (lane->spools[false] ? measure(lane->spools[false]) : 0) +
+           (lane->spools[true] ? measure(lane->spools[true]) : 0);
+}
+
+uint64_t lane_ready_count(const struct lane *lane)
+{
+    return sum(lane, spool_ready_count);
+}
+
+uint64_t lane_ready_bytes(const struct lane *lane)
+{
+    return sum(lane, spool_ready_bytes);
+}
+
+uint64_t lane_live_count(const struct lane *lane)
+{
+    return sum(lane, spool_live_count);
+}
+
+uint64_t lane_purge(struct lane *lane)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(lane->spools); i++)
+        count += lane->spools[i] ? spool_purge(lane->spools[i]) : 0;
+    return count;
+}
+
+static struct message *peek_spool(struct spool *spool, struct spool **chosen)
+{
+    *chosen = spool;
+    return spool_get(spool, spool_head(spool));
+}
+
+struct message *lane_peek(const struct lane *lane, struct spool **spool)
+{
+    struct spool *transient = lane->spools[false];
+    struct spool *durable = lane->spools[true];
+    if (!durable || spool_ready_count(durable) == 0)
+        return peek_spool(transient, spool);
+    /* Serial numbers start again with the node, but then so do transient messages. */
+    if (!transient || spool_ready_count(transient) == 0 ||
+        spool_was_recovered(durable, spool_head(durable)))
+        return peek_spool(durable, spool);
+
+    struct message *first_transient = peek_spool(transient, spool);
+    struct message *first_durable = peek_spool(durable, spool);
+    if (!first_transient || !first_durable)
+        return NULL;
+    return first_durable->serial < first_transient->serial ? first_durable
+                                                           : peek_spool(transient, spool);
+}

@@ -1,0 +1,62 @@
+/* queue.h: a queue on this node: its order, consumers, limits and expiry. Sessions see only its
+ * handle. It runs on the loop, and does its work in slices at the end of each turn. */
+#pragma once
+
+#include "broker/catalog/queue_settings.h"
+#include "broker/queue/handle.h"
+#include "broker/store/spool.h"
+#include "lib/base/timetable.h"
+
+/* What all queues share. Set the first three members, and zero the rest. */
+struct queue_host {
+    struct loop *loop;
+    struct store *store;
+    struct timetable *timetable;
+
+    size_t drops_this_turn; /* bounded, however many queues have messages to expire */
+    struct task start_turn;
+};
+
+enum death_reason {
+    DEATH_REJECTED,
+    DEATH_EXPIRED,
+    DEATH_MAXLEN,
+    DEATH_DELIVERY_LIMIT
+};
+
+/* The queue's calls to the layer above. Only on_unused() may call back into it. */
+struct queue_observer {
+    /* Keeps a dead letter, in the same store, until it can be routed. Parks on_room, unless it is
+     * NULL, when the queue should stop sending them for now. */
+    void (*on_dead_letter)(struct queue_observer *observer, const struct message *message,
+                           enum death_reason reason, struct task *on_room);
+    /* True while so many dead letters are stuck that the queue should refuse publishes. */
+    bool (*is_backed_up)(struct queue_observer *observer);
+    /* It is time to delete an auto-delete or expiring queue. */
+    void (*on_unused)(struct queue_observer *observer);
+};
+
+struct queue_options {
+    uint64_t id;
+    bool stored, auto_delete;
+    const struct queue_settings *settings; /* copied; its slices are not used */
+    struct queue_observer *observer;
+};
+
+struct queue;
+
+/* The caller holds one reference to its handle. */
+struct queue *queue_new(struct queue_host *host, const struct queue_options *options);
+struct queue_handle *queue_get_handle(struct queue *queue);
+
+/* Takes one of the queue's recovered spools; false if it has no place for it. */
+bool queue_adopt(struct queue *queue, struct spool *recovered);
+
+/* True until it has read what it needs before it may be published to. */
+bool queue_is_recovering(const struct queue *queue);
+
+/* Each ends the queue's work and its calls to the observer, and drops the caller's reference.
+ * Deleting also removes its messages, and ends its consumers and requests. Closing keeps the
+ * messages for the next start; nobody may be using the queue. */
+void queue_delete(struct queue *queue);
+void queue_close(struct queue *queue);

@@ -1,0 +1,26 @@
+/* unconfirmed.h: publishes that wait for the journal's sync before they are confirmed. */
+#pragma once
+
+#include "broker/queue/handle.h"
+#include "broker/store/store.h"
+
+#define UNCONFIRMED_NO_SEQ UINT64_MAX
+
+struct unconfirmed {
+    struct store *store;
+    struct buffer entries;
+    struct task on_sync;
+};
+
+void unconfirmed_init(struct unconfirmed *unconfirmed, struct store *store);
+
+/* Confirms whatever still waits: its messages have been deleted, so they need no keeping. */
+void unconfirmed_free(struct unconfirmed *unconfirmed);
+
+/* Waits until everything that the store has been told so far is durable. Pass ascending sequence
+ * numbers for the messages that unconfirmed_release() may name. */
+enum publish_outcome unconfirmed_add(struct unconfirmed *unconfirmed, struct confirmer *confirmer,
+                                     uint64_t tag, uint64_t seq);
+
+/* Confirms one message now, since a consumer has acknowledged it. */
+void unconfirmed_release(struct unconfirmed *unconfirmed, uint64_t seq);
