@@ -1,2 +1,10 @@
+warren_layer(broker/catalog amqp PkgConfig::LMDB OpenSSL::Crypto)
+warren_layer(broker/node amqp net)
 warren_layer(broker/message amqp)
+warren_layer(broker/route catalog message m)
 warren_layer(broker/store message)
+warren_layer(broker/queue catalog store)
+warren_layer(broker/dispatch route queue)
+warren_layer(broker/session dispatch node)
+
+warren_program(warren-server broker session)

@@ -1,0 +1,234 @@
+/* main.c: builds a node's parts, joins them, and runs them until a signal says stop. */
+#include "broker/node/alarms.h"
+#include "broker/node/data_dir.h"
+#include "broker/node/heap.h"
+#include "broker/node/machine.h"
+#include "broker/session/server.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum {
+    SPOOL_THREADS = 4,
+    EXIT_USAGE = 2
+};
+
+struct node {
+    struct config config;
+    int data_dir_fd;
+    struct machine machine;
+    struct heap heap;
+    struct alarms alarms;
+
+    struct loop *loop;
+    struct timetable *timetable;
+    struct worker *journal_worker, *spool_worker, *catalog_worker;
+    struct disk *disk;
+    struct catalog *catalog;
+    struct store *store;
+    struct dispatch *dispatch;
+    struct server *server;
+
+    ev_timer tick;
+    ev_signal terminate, interrupt;
+};
+
+static void check_resources(struct node *node)
+{
+    uint64_t now_ms = loop_now_ms(node->loop);
+    heap_tick(&node->heap, now_ms, ev_iteration(node->loop->ev), node->alarms.memory_is_tight);
+    const struct alarm_readings readings = {.now_ms = now_ms,
+                                            .memory_used = machine_memory_used(&node->machine),
+                                            .queue_memory_used = store_resident_bytes(node->store),
+                                            .disk_free = machine_disk_free(&node->machine)};
+    if (alarms_update(&node->alarms, &readings))
+        server_set_alarm(node->server, alarms_reason(&node->alarms));
+    store_set_memory_limit(node->store, node->alarms.queue_memory_limit);
+}
+
+static void on_tick(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer, int events G_GNUC_UNUSED)
+{
+    struct node *node = CONTAINER_OF(timer, struct node, tick);
+    store_tick(node->store);
+    if (node->server)
+        check_resources(node);
+}
+
+static void on_signal(struct ev_loop *ev, ev_signal *watcher, int events G_GNUC_UNUSED)
+{
+    log_info("stopping on signal %s", sigabbrev_np(watcher->signum));
+    ev_break(ev, EVBREAK_ONE);
+}
+
+static bool open_data(struct node *node, struct error *error)
+{
+    const struct config *config = &node->config;
+    node->data_dir_fd = data_dir_open(config->data_dir, error);
+    if (node->data_dir_fd < 0 || !machine_open(&node->machine, node->data_dir_fd, error))
+        return false;
+    alarms_init(&node->alarms, config, node->machine.memory_bytes);
+
+    g_autofree char *catalog_dir = g_build_filename(config->data_dir, "catalog", NULL);
+    const struct catalog_seed seed = {config->default_vhost, config->default_user,
+                                      config->default_pass};
+    node->catalog = catalog_open(catalog_dir, &seed, node->catalog_worker, error);
+    if (!node->catalog)
+        return false;
+
+    node->disk = disk_new(node->data_dir_fd);
+    node->store =
+        store_open(&(struct store_options){.loop = node->loop,
+                                           .disk = node->disk,
+                                           .journal_worker = node->journal_worker,
+                                           .spool_worker = node->spool_worker,
+                                           .journal_file_bytes = config->journal_file_bytes,
+                                           .memory_bytes = node->alarms.queue_memory_limit},
+                   error);
+    return node->store;
+}
+
+static bool start(struct node *node, struct error *error)
+{
+    if (!open_data(node, error))
+        return error_wrap(error, "data directory %s", node->config.data_dir);
+    ev_now_update(node->loop->ev);
+    ev_timer_again(node->loop->ev, &node->tick);
+    node->dispatch = dispatch_new(
+        node->catalog, &(struct queue_host){
+                           .loop = node->loop, .store = node->store, .timetable = node->timetable});
+    while (dispatch_is_recovering(node->dispatch))
+        ev_run(node->loop->ev, EVRUN_ONCE);
+
+    node->server = server_open(&(struct server_options){.loop = node->loop,
+                                                        .timetable = node->timetable,
+                                                        .config = &node->config,
+                                                        .catalog = node->catalog,
+                                                        .dispatch = node->dispatch},
+                               error);
+    if (node->server)
+        check_resources(node);
+    return node->server;
+}
+
+static void serve(struct node *node)
+{
+    struct ev_loop *ev = node->loop->ev;
+    ev_signal_init(&node->terminate, on_signal, SIGTERM);
+    ev_signal_init(&node->interrupt, on_signal, SIGINT);
+    ev_signal_start(ev, &node->terminate);
+    ev_signal_start(ev, &node->interrupt);
+    log_info("warren %s is ready: node %s, data in %s", WARREN_VERSION, node->config.node_name,
+             node->config.data_dir);
+    loop_run(node->loop);
+    ev_signal_stop(ev, &node->terminate);
+    ev_signal_stop(ev, &node->interrupt);
+}
+
+/* Undoes as much of start() as succeeded. */
+static void stop(struct node *node)
+{
+    ev_timer_stop(node->loop->ev, &node->tick);
+    if (node->dispatch) {
+        dispatch_begin_shutdown(node->dispatch);
+        g_clear_pointer(&node->server, server_close);
+        loop_finish_turn(node->loop); /* so that the last rejections become dead letters */
+        dispatch_stop(node->dispatch);
+        store_stop(node->store);
+    }
+    loop_run(node->loop); /* until the clients have been told and the workers are idle */
+
+    g_clear_pointer(&node->dispatch, dispatch_free);
+    g_clear_pointer(&node->store, store_free);
+    g_clear_pointer(&node->catalog, catalog_free);
+    g_free(node->disk);
+    if (node->machine.memory_bytes)
+        machine_close(&node->machine);
+    if (node->data_dir_fd >= 0)
+        close(node->data_dir_fd);
+}
+
+static bool run(struct node *node, struct error *error)
+{
+    node->loop = loop_new();
+    node->timetable = timetable_new(node->loop);
+    node->journal_worker = worker_pool_new(node->loop, 1);
+    node->catalog_worker = worker_pool_new(node->loop, 1);
+    node->spool_worker = worker_pool_new(node->loop, SPOOL_THREADS);
+    ev_timer_init(&node->tick, on_tick, 0, STORE_TICK_MS / 1000.0);
+
+    bool started = start(node, error);
+    if (started)
+        serve(node);
+    stop(node);
+
+    worker_pool_free(node->journal_worker);
+    worker_pool_free(node->catalog_worker);
+    worker_pool_free(node->spool_worker);
+    timetable_free(node->timetable);
+    loop_free(node->loop);
+    return started;
+}
+
+static void prepare_process(void)
+{
+    struct rlimit descriptors;
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
+        descriptors.rlim_cur = descriptors.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &descriptors);
+    }
+    (void)signal(SIGPIPE, SIG_IGN); /* a closed log pipe must not end the node */
+    (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is an error like a full disk */
+    heap_configure();
+}
+
+/* Returns only if the node should run. */
+static void handle_arguments(int argc, char **argv)
+{
+    gboolean show_version = FALSE;
+    const GOptionEntry entries[] = {
+        {"version", 0, 0, G_OPTION_ARG_NONE, &show_version, "Show the version", NULL}, {0}};
+    g_autoptr(GOptionContext) context =
+        g_option_context_new("- run a warren node in the foreground");
+    g_option_context_add_main_entries(context, entries, NULL);
+    g_option_context_set_description(
+        context, "Environment:\n"
+                 "  WARREN_NODENAME      the node's name; warren@<host> by default\n"
+                 "  WARREN_DATA_DIR      where it keeps its data\n"
+                 "  WARREN_CONFIG_FILE   its settings, in rabbitmq.conf's syntax\n"
+                 "  WARREN_NODE_PORT     its AMQP port; 5672 by default\n");
+    g_autoptr(GError) failure = NULL;
+    if (!g_option_context_parse(context, &argc, &argv, &failure) || argc > 1) {
+        g_printerr("warren-server: %s; see --help\n",
+                   failure ? failure->message : "it takes no arguments");
+        exit(EXIT_USAGE);
+    }
+    if (show_version) {
+        puts("warren-server " WARREN_VERSION);
+        exit(EXIT_SUCCESS);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    handle_arguments(argc, argv);
+    prepare_process();
+
+    struct node node = {.data_dir_fd = -1};
+    struct error error;
+    bool succeeded = config_load(&node.config, &error);
+    if (succeeded) {
+        log_set_level(node.config.log_level);
+        succeeded = run(&node, &error);
+    }
+    if (succeeded) {
+        log_info("stopped");
+    } else {
+        log_set_level(LOG_LEVEL_ERROR);
+        log_error("cannot start: %s", error.text);
+    }
+    config_free(&node.config);
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,8 @@
+/* data_dir.h: the directory that holds a node's data, which one process at a time may use. */
+#pragma once
+
+#include "lib/base/error.h"
+
+/* Creates it if need be, locks it, and checks its format; one in a newer format is left untouched.
+ * Returns a descriptor of the directory that holds the lock until it is closed, or -1. */
+int data_dir_open(const char *path, struct error *error);

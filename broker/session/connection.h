@@ -1,0 +1,132 @@
+/* connection.h: one client's connection: its handshake, frames, heartbeats and back-pressure. */
+#pragma once
+
+#include "broker/session/server.h"
+#include "lib/net/stream.h"
+
+/* Deliveries wait while this much output is unsent. */
+#define OUTPUT_HIGH_WATER_BYTES (256 * KIB)
+
+struct server {
+    struct server_options options;
+    GPtrArray *listeners;
+    LIST_HEAD(, connection) connections;
+    uint64_t last_connection_id;
+    struct buffer start_frame; /* connection.start, the same for everyone */
+    const char *alarm;
+};
+
+enum connection_state {
+    CONNECTION_AWAITS_HEADER,
+    CONNECTION_AWAITS_START_OK,
+    CONNECTION_AWAITS_TUNE_OK,
+    CONNECTION_AWAITS_OPEN,
+    CONNECTION_RUNNING,
+    CONNECTION_CLOSING, /* we have sent connection.close */
+    CONNECTION_ENDED,   /* it has no stream, and is freed at the end of the turn */
+};
+
+/* Input is read only while none of these holds. */
+enum pause_reason {
+    PAUSE_FLOW = 1,     /* its publishes outrun the disk */
+    PAUSE_ALARM = 2,    /* it tried to publish during an alarm */
+    PAUSE_OUTPUT = 4,   /* it does not read our replies */
+    PAUSE_CHANNELS = 8, /* until its channels have caught up with their frames */
+    PAUSE_TURN = 16,    /* it has had its share of this loop turn */
+};
+
+struct connection {
+    struct server *server;
+    struct stream *stream;
+    enum connection_state state;
+    uint64_t id;
+    char *name; /* "client -> server", once the client has spoken */
+    struct slice user;
+    struct vhost *vhost;
+    uint32_t frame_max;
+    uint16_t channel_max, heartbeat_s;
+    bool wants_cancel_notice, wants_blocked_notice;
+
+    GHashTable *channels; /* by number */
+    struct channel *recent_channel;
+    size_t busy_channels; /* that wait for an answer, or have frames put by */
+    size_t backlog_bytes; /* of those frames */
+    size_t held_bytes;    /* of messages that are incomplete or uncommitted */
+
+    unsigned paused;
+    size_t work_this_turn;
+    size_t delivered_output_bytes; /* how much was unsent after the latest delivery */
+    bool has_published, was_told_blocked;
+    struct task on_room, next_turn;
+    struct task_list awaiting_output; /* subscriptions */
+    struct timer hang_up_check;
+
+    ev_timer timer;                      /* the deadline of a handshake, or else the heartbeat */
+    uint64_t bytes_received, bytes_sent; /* at the last heartbeat */
+    unsigned silent_ticks;
+
+    struct task release;
+    LIST_ENTRY(connection) link;
+};
+
+static inline struct loop *connection_loop(const struct connection *connection)
+{
+    return connection->server->options.loop;
+}
+
+static inline const struct config *connection_config(const struct connection *connection)
+{
+    return connection->server->options.config;
+}
+
+/* connection.c */
+struct connection *connection_new(struct server *server, int fd, const union address *peer);
+
+/* Sends connection.close, gives up everything that the client held, and waits for its reply. */
+void connection_fail(struct connection *connection, const struct amqp_refusal *refusal,
+                     enum amqp_method_id cause);
+
+/* Ends it once what has been written is sent. `why` goes to the log. */
+void connection_end(struct connection *connection, enum log_level level, const char *why);
+
+/* frames.c */
+size_t connection_take_input(void *context, struct slice input);
+
+/* Decodes a method frame, or fails the connection. */
+bool connection_decode(struct connection *connection, const struct amqp_frame *frame,
+                       struct amqp_method *method);
+
+/* Fails the connection with a text of its own. */
+void connection_refuse(struct connection *connection, enum amqp_method_id cause,
+                       enum amqp_reply_code code, const char *format, ...) G_GNUC_PRINTF(4, 5);
+
+/* handshake.c */
+void handshake_encode_start(struct buffer *out, const struct config *config);
+size_t handshake_take_header(struct connection *connection, struct slice input);
+void handshake_take_method(struct connection *connection, const struct amqp_method *method);
+void handshake_update_secret(struct connection *connection);
+
+/* heartbeat.c */
+void heartbeat_set_deadline(struct connection *connection, uint64_t timeout_ms);
+void heartbeat_start(struct connection *connection);
+
+/* pressure.c */
+void pressure_init(struct connection *connection);
+void pressure_stop(struct connection *connection);
+void connection_pause(struct connection *connection, enum pause_reason reason);
+void connection_resume(struct connection *connection, enum pause_reason reason);
+void pressure_on_sent(void *context);
+void pressure_check_output(struct connection *connection);
+void pressure_after_publish(struct connection *connection, size_t queue_count);
+void pressure_block(struct connection *connection);
+void pressure_alarm_changed(struct connection *connection);
+
+/* Wakes a list of subscriptions that compete for the same room, a different one first each time. */
+void wake_in_turn(struct loop *loop, struct task_list *subscriptions);
+
+/* sending.c */
+void connection_send(struct connection *connection, uint16_t channel,
+                     const struct amqp_method *method);
+void connection_send_message(struct connection *connection, uint16_t channel,
+                             const struct amqp_method *method, struct message *message);
+void connection_send_heartbeat(struct connection *connection);

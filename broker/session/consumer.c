@@ -1,0 +1,159 @@
+#include "broker/session/consumer.h"
+
+static struct subscription *subscription_of(struct queue_consumer *base)
+{
+    return CONTAINER_OF(base, struct subscription, base);
+}
+
+/* The list that is woken when the consumer may have what it lacks; NULL if it lacks nothing. */
+static struct task_list *what_is_lacking(struct consumer *consumer, bool no_ack)
+{
+    struct channel *channel = consumer->channel;
+    if (stream_pending(channel->connection->stream) >= OUTPUT_HIGH_WATER_BYTES)
+        return &channel->connection->awaiting_output;
+    if (!consumer->is_started || (consumer->prefetch && consumer->unacked >= consumer->prefetch))
+        return &consumer->awaiting_credit;
+    if (!no_ack && channel->shared_prefetch && channel->shared_unacked >= channel->shared_prefetch)
+        return &channel->awaiting_credit;
+    return NULL;
+}
+
+static bool has_credit(struct queue_consumer *base)
+{
+    struct subscription *subscription = subscription_of(base);
+    struct task_list *lacking = what_is_lacking(subscription->consumer, base->no_ack);
+    if (lacking)
+        task_schedule(&subscription->resume, lacking);
+    return !lacking;
+}
+
+static void resume(struct task *task)
+{
+    struct subscription *subscription = CONTAINER_OF(task, struct subscription, resume);
+    subscription->queue->operations->resume(subscription->queue, &subscription->base);
+}
+
+static void await_settlement(struct subscription *subscription, struct receipt receipt)
+{
+    struct consumer *consumer = subscription->consumer;
+    struct channel *channel = consumer->channel;
+    struct timetable *timetable = channel_server(channel)->timetable;
+    uint64_t deadline_ms = timetable_now_ms(timetable) + consumer->ack_timeout_ms;
+    unacked_add(&channel->unacked, &(struct unacked_entry){channel->last_delivery_tag, subscription,
+                                                           receipt, deadline_ms});
+    consumer->unacked++;
+    channel->shared_unacked += !consumer->is_get;
+    timer_set_by(timetable, &channel->ack_timeout, deadline_ms);
+}
+
+static void deliver(struct queue_consumer *base, const struct delivery *delivery)
+{
+    struct subscription *subscription = subscription_of(base);
+    const struct consumer *consumer = subscription->consumer;
+    struct channel *channel = consumer->channel;
+
+    /* Only the members that these two methods have: clearing the rest would cost a tenth. */
+    struct amqp_method method;
+    method.id = consumer->is_get ? AMQP_BASIC_GET_OK : AMQP_BASIC_DELIVER;
+    method.consumer_tag = consumer->tag;
+    method.delivery_tag = ++channel->last_delivery_tag;
+    method.redelivered = delivery->redelivered;
+    method.exchange = message_exchange(delivery->message);
+    method.routing_key = message_routing_key(delivery->message);
+    method.message_count =
+        consumer->is_get ? wire_count(MAX(delivery->remaining + 1, consumer->shard_total) - 1) : 0;
+    connection_send_message(channel->connection, channel->number, &method, delivery->message);
+    if (!base->no_ack)
+        await_settlement(subscription, delivery->receipt);
+}
+
+static void on_ended(struct queue_consumer *base)
+{
+    struct consumer *consumer = subscription_of(base)->consumer;
+    struct channel *channel = consumer->channel;
+    if (++consumer->ended_count < consumer->subscription_count || !consumer->is_started ||
+        consumer->is_cancelled)
+        return;
+    if (channel->connection->wants_cancel_notice && channel_is_open(channel))
+        channel_send(channel, &(struct amqp_method){.id = AMQP_BASIC_CANCEL,
+                                                    .consumer_tag = consumer->tag,
+                                                    .no_wait = true});
+    consumer_cancel(consumer);
+}
+
+struct consumer *consumer_new(struct channel *channel, const struct queue_consumer *model,
+                              const struct queue_settings *settings)
+{
+    size_t count = inquiry_queue_count(channel);
+    struct consumer *consumer = g_malloc(sizeof(*consumer) + count * sizeof(struct subscription));
+    *consumer = (struct consumer){.channel = channel,
+                                  .prefetch = model->no_ack ? 0 : channel->consumer_prefetch,
+                                  .ack_timeout_ms =
+                                      settings && settings->consumer_timeout_ms
+                                          ? settings->consumer_timeout_ms
+                                          : channel_server(channel)->config->consumer_timeout_ms,
+                                  .subscription_count = count};
+    TAILQ_INIT(&consumer->awaiting_credit);
+
+    for (size_t i = 0; i < count; i++) {
+        struct subscription *subscription = &consumer->subscriptions[i];
+        *subscription = (struct subscription){
+            .base = *model,
+            .consumer = consumer,
+            .queue =
+                queue_handle_ref(*BUFFER_ITEM(&channel->inquiry.queues, struct queue_handle *, i)),
+            .resume.run = resume};
+        subscription->base.has_credit = has_credit;
+        subscription->base.deliver = deliver;
+        subscription->base.on_ended = on_ended;
+    }
+    return consumer;
+}
+
+void consumer_start(struct consumer *consumer)
+{
+    struct channel *channel = consumer->channel;
+    if (!channel->consumers)
+        channel->consumers = slice_table_new(NULL);
+    g_hash_table_insert(channel->consumers, &consumer->tag, consumer);
+    consumer->is_started = true;
+    wake_in_turn(channel_server(channel)->loop, &consumer->awaiting_credit);
+}
+
+static void free_if_done(struct consumer *consumer)
+{
+    if (!consumer->is_cancelled || consumer->unacked > 0)
+        return;
+    for (size_t i = 0; i < consumer->subscription_count; i++)
+        queue_handle_unref(consumer->subscriptions[i].queue);
+    slice_free(&consumer->tag);
+    g_free(consumer);
+}
+
+void consumer_cancel(struct consumer *consumer)
+{
+    struct channel *channel = consumer->channel;
+    consumer->is_cancelled = true;
+    if (consumer->is_started)
+        g_hash_table_remove(channel->consumers, &consumer->tag);
+    for (size_t i = 0; i < consumer->subscription_count; i++) {
+        struct subscription *subscription = &consumer->subscriptions[i];
+        task_cancel(&subscription->resume);
+        subscription->queue->operations->cancel(subscription->queue, &subscription->base);
+    }
+    if (channel->replies &&
+        reply_queue_handle(channel->replies) == consumer->subscriptions[0].queue)
+        g_clear_pointer(&channel->replies, reply_queue_close);
+    free_if_done(consumer);
+}
+
+void consumer_note_settled(struct consumer *consumer)
+{
+    struct channel *channel = consumer->channel;
+    struct loop *loop = channel_server(channel)->loop;
+    consumer->unacked--;
+    channel->shared_unacked -= !consumer->is_get;
+    wake_in_turn(loop, &consumer->awaiting_credit);
+    wake_in_turn(loop, &channel->awaiting_credit);
+    free_if_done(consumer);
+}

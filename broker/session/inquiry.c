@@ -1,0 +1,167 @@
+/* inquiry.c: finds the queue that a method names, and puts a request to it or to all its shards. */
+#include "broker/session/consumer.h"
+
+bool channel_expand_queue_name(struct channel *channel, struct slice *name)
+{
+    if (name->len == 0)
+        *name = channel->last_queue;
+    return name->len > 0 || channel_refuse(channel, AMQP_NOT_FOUND, "no previously declared queue");
+}
+
+void channel_set_subject(struct channel *channel, struct slice name)
+{
+    if (slice_equal(channel->subject, name))
+        return;
+    slice_free(&channel->subject);
+    channel->subject = slice_copy(name);
+}
+
+struct resource_text channel_describe_subject(const struct channel *channel)
+{
+    return resource_describe(DEFINITION_QUEUE, channel->connection->vhost, channel->subject);
+}
+
+void channel_refuse_missing_subject(struct channel *channel)
+{
+    struct amqp_refusal refusal;
+    refuse_missing(&refusal, DEFINITION_QUEUE, channel->connection->vhost, channel->subject);
+    channel_fail(channel, &refusal);
+}
+
+void inquiry_add_queue(struct channel *channel, struct queue_handle *queue)
+{
+    *BUFFER_PUSH(&channel->inquiry.queues, struct queue_handle *) = queue_handle_ref(queue);
+}
+
+size_t inquiry_queue_count(const struct channel *channel)
+{
+    return BUFFER_COUNT(&channel->inquiry.queues, struct queue_handle *);
+}
+
+static bool add_definition(struct channel *channel, const struct queue_definition *queue)
+{
+    struct amqp_refusal refusal;
+    if (!queue_check_owner(queue, channel->connection->id, &refusal))
+        return channel_fail(channel, &refusal);
+    inquiry_add_queue(channel, queue->base.handle);
+    return true;
+}
+
+/* Returns one of them. They start at a different shard each time, so that gets drain them all. */
+static const struct queue_definition *add_shards(struct channel *channel,
+                                                 const struct exchange *exchange)
+{
+    struct buffer shards = {0};
+    sharding_list(exchange, &shards);
+    size_t count = BUFFER_COUNT(&shards, struct queue_definition *);
+    const struct queue_definition *shard = NULL;
+    for (size_t i = 0; i < count && channel_is_open(channel); i++) {
+        shard = *BUFFER_ITEM(&shards, struct queue_definition *,
+                             (channel->last_delivery_tag + i) % count);
+        add_definition(channel, shard);
+    }
+    buffer_free(&shards);
+    return shard;
+}
+
+const struct queue_definition *inquiry_find_queues(struct channel *channel, struct slice name)
+{
+    if (!channel_expand_queue_name(channel, &name))
+        return NULL;
+    channel_set_subject(channel, name);
+    const struct queue_definition *queue = vhost_find_queue(channel->connection->vhost, name);
+    const struct exchange *sharded = queue ? NULL : sharding_find(channel->connection->vhost, name);
+    if (queue)
+        add_definition(channel, queue);
+    else if (sharded)
+        queue = add_shards(channel, sharded);
+    if (!queue)
+        channel_refuse_missing_subject(channel);
+    return channel_is_open(channel) ? queue : NULL;
+}
+
+static struct queue_handle *queue_at(const struct inquiry *inquiry, size_t index)
+{
+    return *BUFFER_ITEM(&inquiry->queues, struct queue_handle *, index);
+}
+
+static void drop_queues(struct channel *channel)
+{
+    for (size_t i = 0; i < inquiry_queue_count(channel); i++)
+        queue_handle_unref(queue_at(&channel->inquiry, i));
+    buffer_free(&channel->inquiry.queues);
+}
+
+static bool is_complete(const struct channel *channel)
+{
+    const struct inquiry *inquiry = &channel->inquiry;
+    bool has_got = inquiry->request.kind == REQUEST_GET && inquiry->status == REQUEST_OK;
+    return inquiry->next == inquiry_queue_count(channel) || has_got ||
+           inquiry->status == REQUEST_IN_EXCLUSIVE_USE;
+}
+
+static void ask(struct channel *channel);
+
+static void on_answer(struct queue_request *request)
+{
+    struct channel *channel = CONTAINER_OF(request, struct channel, inquiry.request);
+    struct inquiry *inquiry = &channel->inquiry;
+    inquiry->is_pending = false;
+    inquiry->next++;
+    if (request->status != REQUEST_QUEUE_GONE)
+        inquiry->status = request->status;
+    else if (inquiry->consumer)
+        inquiry->consumer->ended_count++;
+    inquiry->message_count += request->message_count;
+    inquiry->consumer_count += request->consumer_count;
+    if (!inquiry->is_asking)
+        ask(channel);
+}
+
+/* A loop rather than a chain of callbacks, since most answers come at once. */
+static void ask(struct channel *channel)
+{
+    struct inquiry *inquiry = &channel->inquiry;
+    inquiry->is_asking = true;
+    while (!inquiry->is_pending && !is_complete(channel)) {
+        struct queue_handle *queue = queue_at(inquiry, inquiry->next);
+        inquiry->is_pending = true;
+        inquiry->request.consumer =
+            inquiry->consumer ? &inquiry->consumer->subscriptions[inquiry->next].base : NULL;
+        queue->operations->request(queue, &inquiry->request);
+    }
+    inquiry->is_asking = false;
+    if (inquiry->is_pending)
+        return;
+
+    drop_queues(channel);
+    if (inquiry->status == REQUEST_QUEUE_GONE)
+        channel_refuse_missing_subject(channel);
+    else
+        inquiry->done(channel);
+}
+
+void inquiry_start(struct channel *channel, enum request_kind kind, void (*done)(struct channel *))
+{
+    struct inquiry *inquiry = &channel->inquiry;
+    *inquiry = (struct inquiry){.request = {.kind = kind, .done = on_answer},
+                                .queues = inquiry->queues,
+                                .consumer = inquiry->consumer,
+                                .done = done,
+                                .status = REQUEST_QUEUE_GONE};
+    channel_wait(channel);
+    ask(channel);
+}
+
+void inquiry_cancel(struct channel *channel)
+{
+    struct inquiry *inquiry = &channel->inquiry;
+    if (inquiry->is_pending) {
+        struct queue_handle *queue = queue_at(inquiry, inquiry->next);
+        queue->operations->withdraw(queue, &inquiry->request);
+        inquiry->is_pending = false;
+    }
+    drop_queues(channel);
+    if (inquiry->consumer)
+        consumer_cancel(g_steal_pointer(&inquiry->consumer));
+}

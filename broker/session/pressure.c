@@ -1,0 +1,139 @@
+/* pressure.c: every reason to stop reading from a client, or delivering to it, and to go on. */
+#include "broker/session/connection.h"
+
+#define UNREAD_REPLY_BYTES (4 * MIB)
+enum {
+    ENQUEUES_PER_TURN = 16384,
+    HANG_UP_CHECK_MS = 500
+};
+
+void connection_pause(struct connection *connection, enum pause_reason reason)
+{
+    if (connection->state != CONNECTION_RUNNING)
+        return;
+    if (reason == PAUSE_FLOW && !(connection->paused & PAUSE_FLOW))
+        log_debug("connection %s is in state flow", connection->name);
+    connection->paused |= reason;
+    stream_pause(connection->stream);
+}
+
+void connection_resume(struct connection *connection, enum pause_reason reason)
+{
+    if (!(connection->paused & reason))
+        return;
+    connection->paused &= ~reason;
+    if (!connection->paused)
+        stream_resume(connection->stream);
+}
+
+void wake_in_turn(struct loop *loop, struct task_list *subscriptions)
+{
+    struct task *first = TAILQ_FIRST(subscriptions);
+    if (!first)
+        return;
+    task_cancel(first);
+    task_schedule(first, subscriptions);
+    task_list_move(subscriptions, &loop->deferred);
+}
+
+/* Deliveries limit themselves and do not count: a client may well write for a long time before it
+ * reads them, and would never get to if we stopped reading too. */
+void pressure_check_output(struct connection *connection)
+{
+    if (stream_pending(connection->stream) >
+        connection->delivered_output_bytes + UNREAD_REPLY_BYTES)
+        connection_pause(connection, PAUSE_OUTPUT);
+}
+
+void pressure_on_sent(void *context)
+{
+    struct connection *connection = context;
+    size_t pending = stream_pending(connection->stream);
+    connection->delivered_output_bytes = MIN(connection->delivered_output_bytes, pending);
+    if (pending > OUTPUT_HIGH_WATER_BYTES / 2)
+        return;
+    connection_resume(connection, PAUSE_OUTPUT);
+    wake_in_turn(connection_loop(connection), &connection->awaiting_output);
+}
+
+void pressure_after_publish(struct connection *connection, size_t queue_count)
+{
+    connection->has_published = true;
+    connection->work_this_turn += queue_count;
+    if (G_UNLIKELY(connection->on_room.list))
+        connection_pause(connection, PAUSE_FLOW);
+    if (G_UNLIKELY(connection->work_this_turn >= ENQUEUES_PER_TURN)) {
+        connection_pause(connection, PAUSE_TURN);
+        loop_yield(connection_loop(connection), &connection->next_turn);
+    }
+}
+
+static void on_room(struct task *task)
+{
+    connection_resume(CONTAINER_OF(task, struct connection, on_room), PAUSE_FLOW);
+}
+
+static void on_next_turn(struct task *task)
+{
+    connection_resume(CONTAINER_OF(task, struct connection, next_turn), PAUSE_TURN);
+}
+
+static void check_for_hang_up_soon(struct connection *connection)
+{
+    struct timetable *timetable = connection->server->options.timetable;
+    timer_set_by(timetable, &connection->hang_up_check,
+                 timetable_now_ms(timetable) + HANG_UP_CHECK_MS);
+}
+
+/* A blocked client's goodbye can be stuck behind what we do not read, but writing to a closed
+ * socket fails. */
+static void on_hang_up_check(struct task *task)
+{
+    struct connection *connection = CONTAINER_OF(task, struct connection, hang_up_check.task);
+    if (!(connection->paused & PAUSE_ALARM))
+        return;
+    if (stream_pending(connection->stream) == 0)
+        connection_send_heartbeat(connection);
+    check_for_hang_up_soon(connection);
+}
+
+void pressure_alarm_changed(struct connection *connection)
+{
+    const char *alarm = connection->server->alarm;
+    bool is_blocked = alarm && connection->has_published;
+    if (!alarm)
+        connection_resume(connection, PAUSE_ALARM);
+    if (connection->state != CONNECTION_RUNNING || !connection->wants_blocked_notice ||
+        connection->was_told_blocked == is_blocked)
+        return;
+    connection->was_told_blocked = is_blocked;
+    connection_send(connection, 0,
+                    &(struct amqp_method){
+                        .id = is_blocked ? AMQP_CONNECTION_BLOCKED : AMQP_CONNECTION_UNBLOCKED,
+                        .reply_text = slice_of_string(is_blocked ? alarm : ""),
+                    });
+}
+
+void pressure_block(struct connection *connection)
+{
+    connection->has_published = true;
+    connection_pause(connection, PAUSE_ALARM);
+    pressure_alarm_changed(connection);
+    check_for_hang_up_soon(connection);
+}
+
+void pressure_init(struct connection *connection)
+{
+    connection->on_room.run = on_room;
+    connection->next_turn.run = on_next_turn;
+    connection->hang_up_check.task.run = on_hang_up_check;
+    TAILQ_INIT(&connection->awaiting_output);
+}
+
+void pressure_stop(struct connection *connection)
+{
+    task_cancel(&connection->on_room);
+    task_cancel(&connection->next_turn);
+    timer_cancel(&connection->hang_up_check);
+    connection_resume(connection, connection->paused);
+}

@@ -1,0 +1,88 @@
+/* settling.c: basic.ack, nack, reject and recover, and the consumer timeout. */
+#include "broker/session/consumer.h"
+
+#include <inttypes.h>
+
+/* Finding the most urgent delivery takes a pass over them all. */
+enum {
+    SHORTEST_TIMEOUT_CHECK_MS = 100
+};
+
+void channel_settle(const struct unacked_entry *entry, enum settlement settlement)
+{
+    struct queue_handle *queue = entry->subscription->queue;
+    queue->operations->settle(queue, entry->receipt, settlement);
+    consumer_note_settled(entry->subscription->consumer);
+}
+
+static void settle_entry(struct channel *channel, struct unacked_entry *entry,
+                         enum settlement settlement)
+{
+    struct unacked_entry removed = unacked_remove(&channel->unacked, entry);
+    if (channel->transaction)
+        transaction_add_settlement(channel, &removed, settlement);
+    else
+        channel_settle(&removed, settlement);
+}
+
+void on_settlement(struct channel *channel, const struct amqp_method *method)
+{
+    bool multiple = method->id != AMQP_BASIC_REJECT && method->multiple;
+    enum settlement settlement = SETTLE_ACK;
+    if (method->id != AMQP_BASIC_ACK)
+        settlement = method->requeue ? SETTLE_REQUEUE : SETTLE_REJECT;
+
+    bool means_all = multiple && method->delivery_tag == 0;
+    struct unacked_entry *entry = unacked_find(&channel->unacked, method->delivery_tag);
+    if (!entry && !means_all) {
+        channel_refuse(channel, AMQP_PRECONDITION_FAILED, "unknown delivery tag %" PRIu64,
+                       method->delivery_tag);
+    } else if (!multiple) {
+        settle_entry(channel, entry, settlement);
+    } else {
+        while ((entry = unacked_first(&channel->unacked)) &&
+               (means_all || entry->tag <= method->delivery_tag))
+            settle_entry(channel, entry, settlement);
+    }
+}
+
+void channel_requeue_all(struct channel *channel)
+{
+    struct unacked_entry *entry;
+    while ((entry = unacked_first(&channel->unacked))) {
+        struct unacked_entry removed = unacked_remove(&channel->unacked, entry);
+        channel_settle(&removed, SETTLE_REQUEUE);
+    }
+}
+
+void on_basic_recover(struct channel *channel, const struct amqp_method *method)
+{
+    if (!method->requeue) {
+        channel_refuse(channel, AMQP_NOT_IMPLEMENTED, "requeue=false");
+        return;
+    }
+    channel_requeue_all(channel);
+    if (method->id == AMQP_BASIC_RECOVER)
+        channel_send(channel, &(struct amqp_method){.id = AMQP_BASIC_RECOVER_OK});
+}
+
+void channel_on_ack_timeout(struct task *task)
+{
+    struct channel *channel = CONTAINER_OF(task, struct channel, ack_timeout.task);
+    struct timetable *timetable = channel_server(channel)->timetable;
+    const struct unacked_entry *urgent = unacked_most_urgent(&channel->unacked);
+    uint64_t now_ms = timetable_now_ms(timetable);
+    if (!urgent)
+        return;
+    if (now_ms <= urgent->deadline_ms) {
+        timer_set_by(timetable, &channel->ack_timeout,
+                     MAX(urgent->deadline_ms + 1, now_ms + SHORTEST_TIMEOUT_CHECK_MS));
+        return;
+    }
+    channel->method_id = AMQP_NO_METHOD;
+    channel_refuse(
+        channel, AMQP_PRECONDITION_FAILED,
+        "delivery acknowledgement on channel %u timed out. Timeout value used: %" PRIu64
+        " ms. This timeout value can be configured, see consumers doc guide to learn more",
+        channel->number, urgent->subscription->consumer->ack_timeout_ms);
+}
