@@ -51,12 +51,11 @@ struct message *message_begin(const struct message_parts *parts, size_t final_si
 void message_extend_body(struct message **message, struct slice bytes, size_t final_size)
 {
     size_t size = (*message)->body_size;
-    size_t body_offset = message_footprint(*message) - size;
     size_t capacity = body_capacity(size + bytes.len, final_size);
     WR_ASSERT((*message)->references == 1 && size + bytes.len <= final_size);
     if (capacity > body_capacity(size, final_size))
-        *message = g_realloc(*message, body_offset + capacity);
-    slice_put((uint8_t *)*message + body_offset + size, bytes);
+        *message = g_realloc(*message, message_footprint(*message) - size + capacity);
+    slice_put((uint8_t *)message_body(*message).data + size, bytes);
     (*message)->body_size += (uint32_t)bytes.len;
 }
 
