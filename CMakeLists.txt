@@ -18,6 +18,8 @@ add_compile_definitions(_GNU_SOURCE WARREN_VERSION="${PROJECT_VERSION}")
 # libev's watcher macros cast between its structs, hence no strict aliasing.
 add_compile_options(-g -fno-strict-aliasing -fstack-protector-strong -Wall -Wextra -Wshadow
   -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla)
+# Small structs passed in two registers stall the CPU when they are reloaded as one vector.
+add_compile_options(-fno-tree-slp-vectorize)
 if(WARREN_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
     -fno-omit-frame-pointer)

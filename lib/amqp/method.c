@@ -19,7 +19,7 @@ const char *amqp_method_name(enum amqp_method_id id)
     }
 }
 
-enum amqp_decode_result amqp_method_decode(struct slice payload, struct amqp_method *method)
+FLATTEN enum amqp_decode_result amqp_method_decode(struct slice payload, struct amqp_method *method)
 {
     struct reader reader = reader_of(payload);
     unsigned flags;
@@ -82,7 +82,8 @@ bool amqp_method_is_utf8(const struct amqp_method *method)
     }
 }
 
-void amqp_write_method(struct buffer *out, uint16_t channel, const struct amqp_method *method)
+FLATTEN void amqp_write_method(struct buffer *out, uint16_t channel,
+                               const struct amqp_method *method)
 {
     size_t frame = amqp_frame_begin(out, AMQP_FRAME_METHOD, channel);
     unsigned bit;

@@ -42,7 +42,7 @@ struct amqp_field {
 
 /* Reads a length and a table, and fails the reader if the table is malformed or too deep. */
 struct slice amqp_read_table(struct reader *reader);
-bool amqp_table_is_valid(struct slice table);
+G_NO_INLINE bool amqp_table_is_valid(struct slice table);
 
 /* Step through a reader_of() a table or an array. False at the end, or at malformed bytes. */
 bool amqp_table_next(struct reader *table, struct amqp_field *field);

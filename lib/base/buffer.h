@@ -11,7 +11,7 @@ struct buffer {
 };
 
 void buffer_free(struct buffer *buffer);
-void buffer_make_room(struct buffer *buffer, size_t len);
+G_NO_INLINE void buffer_make_room(struct buffer *buffer, size_t len);
 
 static inline size_t buffer_len(const struct buffer *buffer)
 {

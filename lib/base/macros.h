@@ -10,6 +10,10 @@
 #define CONTAINER_OF(pointer, type, member)                                                        \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
+/* Inlines all that a function calls: for a large switch, whose cases the compiler takes for cold.
+ */
+#define FLATTEN __attribute__((flatten))
+
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
