@@ -18,19 +18,18 @@ def report(capsys):
     return show
 
 
-@pytest.mark.parametrize("event, command, program, limit_s", [
-    ("balancer loses power", "kill", [], 1),
-    ("balancer is cut off", "cut", [], 1),
-    ("Keepalived is killed", "kill", ["keepalived"], 1),
-    # Two failed checks, a second apart, and then the handover.
-    ("HAProxy is killed", "kill", ["haproxy"], 3),
+@pytest.mark.parametrize("event, command, program", [
+    ("balancer loses power", "kill", []),
+    ("balancer is cut off", "cut", []),
+    ("Keepalived is killed", "kill", ["keepalived"]),
+    ("HAProxy is killed", "kill", ["haproxy"]),
 ], ids=["power", "cut", "keepalived", "haproxy"])
-def test_other_balancer_takes_over(lab, report, event, command, program, limit_s):
+def test_other_balancer_takes_over(lab, report, event, command, program):
     first = lab.active_balancer()
     with lab.publishing() as publisher:
         gap_s = publisher.gap_s(lambda: lab.run(command, first, *program))
     report(event, gap_s)
-    assert gap_s < limit_s
+    assert gap_s < 1
 
     (second,) = set(lab.hosts_with("holds the VIP")) - {first}
     lab.repair()
