@@ -39,7 +39,7 @@ include(GNUInstallDirs)
 include(cmake/layers.cmake)
 
 warren_layer(lib/base PkgConfig::GLIB PkgConfig::XXHASH ${EV_LIBRARY})
-warren_layer(lib/net base)
+warren_layer(lib/net base OpenSSL::SSL)
 warren_layer(lib/amqp base)
 warren_layer(lib/http net PkgConfig::MICROHTTPD)
 add_subdirectory(lib/client)

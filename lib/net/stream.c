@@ -1,6 +1,8 @@
 #include "lib/net/stream.h"
 
 #include "lib/net/proxy.h"
+#include "lib/net/ration.h"
+#include "lib/net/tls.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -27,9 +29,10 @@ struct stream {
     enum stream_state state;
     int fd;
     int connect_errno;
+    struct tls *tls; /* NULL on a plain stream */
     bool paused, awaits_proxy_header, loopback;
     ev_io readable, writable;
-    ev_timer linger;
+    ev_timer deadline; /* of the TLS handshake, and later of finishing */
     struct task flush, reoffer, release;
     struct buffer unused_input;
     struct output output;
@@ -59,6 +62,7 @@ static void release(struct task *task)
     struct stream *stream = CONTAINER_OF(task, struct stream, release);
     buffer_free(&stream->unused_input);
     output_free(&stream->output);
+    tls_free(stream->tls);
     g_free(stream);
 }
 
@@ -69,9 +73,11 @@ void stream_close(struct stream *stream)
     stream->state = STREAM_CLOSED;
     ev_io_stop(stream->loop->ev, &stream->readable);
     ev_io_stop(stream->loop->ev, &stream->writable);
-    ev_timer_stop(stream->loop->ev, &stream->linger);
+    ev_timer_stop(stream->loop->ev, &stream->deadline);
     task_cancel(&stream->flush);
     task_cancel(&stream->reoffer);
+    if (stream->tls)
+        tls_say_goodbye(stream->tls);
     if (stream->fd >= 0)
         close(stream->fd);
     loop_defer(stream->loop, &stream->release);
@@ -93,6 +99,31 @@ static void end_with_errno(struct stream *stream, int os_code)
     end(stream, &error);
 }
 
+/* Finishes instead of closing, or a reset could destroy the alert that tells the peer why. */
+static void end_with_tls_failure(struct stream *stream)
+{
+    struct tls *tls = g_steal_pointer(&stream->tls);
+    bool has_owner = stream->state == STREAM_OPEN;
+    output_free(&stream->output);
+    stream_finish(stream);
+    if (has_owner)
+        stream->handler->on_closed(stream->context, tls_failure(tls));
+    output_free(&stream->output); /* whatever the owner has added must not leave unencrypted */
+    tls_free(tls);
+}
+
+static bool is_handshaking(const struct stream *stream)
+{
+    return stream->tls && !stream->awaits_proxy_header && tls_is_handshaking(stream->tls);
+}
+
+/* A step of the handshake is costly, so it waits its turn; reoffer() then reads. */
+static void queue_handshake_step(struct stream *stream)
+{
+    ev_io_stop(stream->loop->ev, &stream->readable);
+    ration_defer(stream->loop, &stream->reoffer);
+}
+
 static size_t take_proxy_header(struct stream *stream, struct slice input)
 {
     struct proxy_header header;
@@ -112,7 +143,11 @@ static size_t take_proxy_header(struct stream *stream, struct slice input)
         stream->peer = header.client;
         stream->local = header.server;
     }
-    return header.len;
+    if (!stream->tls)
+        return header.len;
+    tls_unread(stream->tls, slice_from(input, header.len));
+    queue_handshake_step(stream);
+    return input.len;
 }
 
 static size_t offer(struct stream *stream, struct slice input)
@@ -133,24 +168,35 @@ static void offer_unused_input(struct stream *stream)
         buffer_free(unused);
 }
 
-static void reoffer(struct task *task)
+static ssize_t receive_plain(struct stream *stream, uint8_t *into, size_t capacity)
 {
-    struct stream *stream = CONTAINER_OF(task, struct stream, reoffer);
-    if (stream->connect_errno)
-        return; /* there may be no socket; flush() is about to report it */
-    ev_io_start(stream->loop->ev, &stream->readable);
-    offer_unused_input(stream);
+    ssize_t count = recv(stream->fd, into, capacity, 0);
+    stream->bytes_received += (size_t)MAX(count, 0);
+    return count;
+}
+
+static ssize_t receive_tls(struct stream *stream, uint8_t *into, size_t capacity)
+{
+    if (stream->awaits_proxy_header)
+        return receive_plain(stream, into, TLS_RECORD_BYTES);
+    ssize_t count = tls_receive(stream->tls, into, capacity, &stream->bytes_received);
+    if (stream->state == STREAM_OPEN && !tls_is_handshaking(stream->tls))
+        ev_timer_stop(stream->loop->ev, &stream->deadline);
+    if (tls_wants_to_send(stream->tls, &stream->output))
+        loop_defer_output(stream->loop, &stream->flush);
+    return count;
 }
 
 /* Returns the count read, or 0 if there is nothing to handle. */
 static size_t receive(struct stream *stream, uint8_t *into, size_t capacity)
 {
-    ssize_t count = recv(stream->fd, into, capacity, 0);
-    if (count > 0) {
-        stream->bytes_received += (size_t)count;
+    ssize_t count =
+        stream->tls ? receive_tls(stream, into, capacity) : receive_plain(stream, into, capacity);
+    if (count > 0)
         return (size_t)count;
-    }
-    if (count == 0 && stream->state == STREAM_FINISHING && stream_pending(stream) > 0)
+    if (stream->tls && tls_failure(stream->tls))
+        end_with_tls_failure(stream);
+    else if (count == 0 && stream->state == STREAM_FINISHING && stream_pending(stream) > 0)
         ev_io_stop(stream->loop->ev, &stream->readable); /* the peer may still be reading */
     else if (count == 0)
         end(stream, NULL);
@@ -159,9 +205,8 @@ static size_t receive(struct stream *stream, uint8_t *into, size_t capacity)
     return 0;
 }
 
-static void on_readable(struct ev_loop *ev G_GNUC_UNUSED, ev_io *watcher, int events G_GNUC_UNUSED)
+static void read_input(struct stream *stream)
 {
-    struct stream *stream = CONTAINER_OF(watcher, struct stream, readable);
     struct buffer *unused = &stream->unused_input;
     size_t held = buffer_len(unused);
 
@@ -184,12 +229,39 @@ static void on_readable(struct ev_loop *ev G_GNUC_UNUSED, ev_io *watcher, int ev
         buffer_append(unused, slice_from(input, used));
 }
 
-static void write_output(struct stream *stream)
+static void on_readable(struct ev_loop *ev G_GNUC_UNUSED, ev_io *watcher, int events G_GNUC_UNUSED)
+{
+    struct stream *stream = CONTAINER_OF(watcher, struct stream, readable);
+    if (is_handshaking(stream))
+        queue_handshake_step(stream);
+    else
+        read_input(stream);
+}
+
+static void reoffer(struct task *task)
+{
+    struct stream *stream = CONTAINER_OF(task, struct stream, reoffer);
+    if (stream->connect_errno)
+        return; /* there may be no socket; flush() is about to report it */
+    ev_io_start(stream->loop->ev, &stream->readable);
+    if (is_handshaking(stream))
+        read_input(stream);
+    else
+        offer_unused_input(stream);
+}
+
+static ssize_t send_plain(struct stream *stream)
 {
     struct iovec parts[MAX_WRITE_PARTS];
     struct msghdr message = {.msg_iov = parts};
     message.msg_iovlen = output_gather(&stream->output, parts, MAX_WRITE_PARTS);
-    ssize_t count = message.msg_iovlen ? sendmsg(stream->fd, &message, MSG_NOSIGNAL) : 0;
+    return message.msg_iovlen ? sendmsg(stream->fd, &message, MSG_NOSIGNAL) : 0;
+}
+
+static void write_output(struct stream *stream)
+{
+    struct tls *tls = stream->tls;
+    ssize_t count = tls ? tls_send(tls, &stream->output) : send_plain(stream);
     if (count < 0 && errno != EAGAIN && errno != EINTR) {
         end_with_errno(stream, errno);
         return;
@@ -199,12 +271,15 @@ static void write_output(struct stream *stream)
         output_consume(&stream->output, (size_t)count);
     }
 
-    if (output_len(&stream->output) > 0) {
+    if (tls ? tls_wants_to_send(tls, &stream->output) : stream_pending(stream) > 0)
         ev_io_start(stream->loop->ev, &stream->writable);
-    } else {
+    else
         ev_io_stop(stream->loop->ev, &stream->writable);
+    if (stream_pending(stream) == 0) {
         give_up_output_buffer(stream);
         if (stream->state == STREAM_FINISHING) {
+            if (tls)
+                tls_say_goodbye(tls);
             shutdown(stream->fd, SHUT_WR);
             ev_io_start(stream->loop->ev, &stream->readable);
         }
@@ -233,10 +308,19 @@ static void on_writable(struct ev_loop *ev G_GNUC_UNUSED, ev_io *watcher, int ev
     write_output(CONTAINER_OF(watcher, struct stream, writable));
 }
 
-static void on_linger_over(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer,
-                           int events G_GNUC_UNUSED)
+/* A finishing stream has no owner, so only a handshake's deadline is reported. */
+static void on_deadline(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer, int events G_GNUC_UNUSED)
 {
-    stream_close(CONTAINER_OF(timer, struct stream, linger));
+    struct error error;
+    error_set(&error, "the TLS handshake failed: it took longer than %g s", timer->repeat);
+    error.os_code = EPROTO;
+    end(CONTAINER_OF(timer, struct stream, deadline), &error);
+}
+
+static void set_deadline(struct stream *stream, ev_tstamp seconds)
+{
+    stream->deadline.repeat = seconds;
+    ev_timer_again(stream->loop->ev, &stream->deadline);
 }
 
 struct stream *stream_adopt(struct loop *loop, int fd, const union address *peer,
@@ -254,7 +338,7 @@ struct stream *stream_adopt(struct loop *loop, int fd, const union address *peer
                               .peer = *peer};
     ev_io_init(&stream->readable, on_readable, fd, EV_READ);
     ev_io_init(&stream->writable, on_writable, fd, EV_WRITE);
-    ev_timer_init(&stream->linger, on_linger_over, LINGER_SECONDS, 0);
+    ev_init(&stream->deadline, on_deadline);
     if (fd >= 0) {
         socklen_t size = sizeof(stream->local);
         getsockname(fd, &stream->local.any, &size);
@@ -283,13 +367,30 @@ void stream_expect_proxy_header(struct stream *stream)
     stream->awaits_proxy_header = true;
 }
 
+void stream_accept_tls(struct stream *stream, SSL_CTX *context, unsigned handshake_timeout_ms)
+{
+    stream->tls = tls_new(context, NULL, stream->fd, &stream->output);
+    set_deadline(stream, (ev_tstamp)handshake_timeout_ms / 1000);
+}
+
+void stream_connect_tls(struct stream *stream, SSL_CTX *context, const char *host)
+{
+    stream->tls = tls_new(context, host, stream->fd, &stream->output);
+    loop_defer_output(stream->loop, &stream->flush);
+}
+
+const X509 *stream_peer_certificate(const struct stream *stream)
+{
+    return stream->tls ? tls_peer_certificate(stream->tls) : NULL;
+}
+
 void stream_finish(struct stream *stream)
 {
     if (stream->state != STREAM_OPEN)
         return;
     stream_resume(stream);
     stream->state = STREAM_FINISHING;
-    ev_timer_start(stream->loop->ev, &stream->linger);
+    set_deadline(stream, LINGER_SECONDS);
     loop_defer_output(stream->loop, &stream->flush);
 }
 

@@ -1,4 +1,4 @@
-/* stream.h: a TCP connection on the loop.
+/* stream.h: a TCP connection on the loop, plain or with TLS.
  *
  * Input is read into a buffer that the thread's streams share, and output is written once per loop
  * turn, so an idle stream holds no buffer. Callbacks come only from the loop, never from inside a
@@ -8,6 +8,8 @@
 #include "lib/base/loop.h"
 #include "lib/net/address.h"
 #include "lib/net/output.h"
+
+#include <openssl/types.h>
 
 struct stream;
 
@@ -32,6 +34,15 @@ struct stream *stream_connect(struct loop *loop, const union address *peer,
 /* Requires a PROXY protocol header before any input, and takes the addresses from it. */
 void stream_expect_proxy_header(struct stream *stream);
 
+/* Both start TLS on a new stream, after any PROXY header: the one expected, or whatever output has
+ * been added so far. Later output waits for the handshake, whose failure reaches on_closed() with
+ * the os_code EPROTO. A client checks the peer's certificate against host, a name or an address. */
+void stream_accept_tls(struct stream *stream, SSL_CTX *context, unsigned handshake_timeout_ms);
+void stream_connect_tls(struct stream *stream, SSL_CTX *context, const char *host);
+
+/* NULL unless the peer has shown a certificate that was verified. Borrowed from the stream. */
+const X509 *stream_peer_certificate(const struct stream *stream);
+
 /* Both end the callbacks and give up the stream. close() drops unsent output. finish() sends it and
  * waits briefly for the peer to hang up, since closing on unread input would reset the connection
  * and could destroy that output. */
@@ -46,7 +57,8 @@ size_t stream_pending(const struct stream *stream);
 void stream_pause(struct stream *stream);
 void stream_resume(struct stream *stream);
 
-/* Totals so far; heartbeats watch them change. */
+/* Totals so far; heartbeats watch them change. With TLS, the first counts ciphertext, so that part
+ * of a record is a sign of life, and the second counts output, as stream_pending() does. */
 uint64_t stream_bytes_received(const struct stream *stream);
 uint64_t stream_bytes_sent(const struct stream *stream);
 
