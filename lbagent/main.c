@@ -5,6 +5,7 @@
 #include "lbagent/options.h"
 #include "lib/base/log.h"
 
+#include <openssl/ssl.h>
 #include <signal.h>
 #include <stdio.h>
 
@@ -78,5 +79,6 @@ int main(int argc, char **argv)
     if (!served)
         log_error("%s", error.text);
     loop_free(loop);
+    SSL_CTX_free(options.probe.tls);
     return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -105,7 +105,8 @@ static bool interpret(const struct arguments *arguments, struct options *options
     probe->max_misses = (unsigned)misses;
     probe->sends_proxy_header = arguments->proxy_header;
     return read_url(arguments->url_file, &probe->url, error) &&
-           address_resolve(probe->url.host, probe->url.port, &probe->address, error);
+           address_resolve(probe->url.host, probe->url.port, &probe->address, error) &&
+           client_url_load_tls(&probe->url, &probe->tls, error);
 }
 
 bool options_parse(int argc, char **argv, struct options *options, struct error *error)

@@ -151,6 +151,7 @@ static void connect_to_node(struct probe *probe)
 
     const struct client_options options = {.url = &probe->options.url,
                                            .address = probe->options.address,
+                                           .tls = probe->options.tls,
                                            .name = "warren-lbagent",
                                            .timeout_s = patience_s(probe),
                                            .sends_proxy_header = probe->options.sends_proxy_header};

@@ -13,6 +13,7 @@ struct probe;
 struct probe_options {
     struct client_url url;
     union address address;
+    SSL_CTX *tls; /* borrowed */
     bool sends_proxy_header;
     unsigned interval_ms;
     unsigned max_misses; /* this many intervals in a row without a delivery mean down */

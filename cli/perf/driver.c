@@ -4,6 +4,7 @@
 #include "lib/base/macros.h"
 
 #include <inttypes.h>
+#include <openssl/ssl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -47,7 +48,8 @@ bool driver_init(struct driver *driver, const struct options *options)
                               .options = options,
                               .timeout_s = options->timeout_s,
                               .shows_progress = isatty(STDERR_FILENO)};
-    if (!address_resolve(options->url.host, options->url.port, &driver->address, &driver->error))
+    if (!address_resolve(options->url.host, options->url.port, &driver->address, &driver->error) ||
+        !client_url_load_tls(&options->url, &driver->tls, &driver->error))
         return false;
 
     ev_now_update(driver->loop->ev);
@@ -64,6 +66,7 @@ void driver_free(struct driver *driver)
     ev_signal_stop(driver->loop->ev, &driver->interrupt);
     ev_signal_stop(driver->loop->ev, &driver->terminate);
     loop_free(driver->loop);
+    SSL_CTX_free(driver->tls);
 }
 
 void driver_begin(struct driver *driver, const char *format, ...)

@@ -10,6 +10,7 @@ struct driver {
     struct loop *loop;
     const struct options *options;
     union address address;
+    SSL_CTX *tls;
     char broker[128]; /* its product and version, once a connection has been opened */
 
     bool failed;

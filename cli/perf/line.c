@@ -82,6 +82,7 @@ bool line_open(struct line *line, struct driver *driver)
                                                   .on_closed = on_closed};
     struct client_options options = {.url = &driver->options->url,
                                      .address = driver->address,
+                                     .tls = driver->tls,
                                      .name = "warren-perf",
                                      .timeout_s = driver->timeout_s};
     line->driver = driver;

@@ -263,7 +263,11 @@ struct client *client_connect(struct loop *loop, const struct client_options *op
     struct buffer *out = &client_output(client)->bytes;
     if (options->sends_proxy_header)
         buffer_append(out, PROXY_V2_LOCAL_HEADER);
-    handshake_begin(&client->handshake, options->url, options->name, out);
+    const struct client_url *url = options->url;
+    if (url->tls.enabled)
+        stream_connect_tls(client->stream, options->tls,
+                           url->tls.server_name[0] ? url->tls.server_name : url->host);
+    handshake_begin(&client->handshake, url, options->name, out);
     return client;
 }
 

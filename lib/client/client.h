@@ -15,6 +15,7 @@ struct client;
 struct client_options {
     const struct client_url *url;
     union address address;   /* of the URL's host; the caller resolves it, since that can block */
+    SSL_CTX *tls;            /* from client_url_load_tls(), which can block too */
     const char *name;        /* the connection name that the broker shows; may be NULL */
     double timeout_s;        /* for connecting with the handshake, and for closing; 0 means 10 s */
     bool sends_proxy_header; /* starts with a PROXY v2 LOCAL header, as a balancer's check does */

@@ -16,10 +16,13 @@ void handshake_begin(struct handshake *handshake, const struct client_url *url, 
 {
     char secret[sizeof(url->user) + sizeof(url->password)];
     int secret_len = g_snprintf(secret, sizeof(secret), "%c%s%c%s", 0, url->user, 0, url->password);
+    if (url->logs_in_by_certificate)
+        secret_len = 0;
     *handshake = (struct handshake){.awaited = AMQP_CONNECTION_START,
                                     .frame_max = WISHED_FRAME_MAX,
                                     .channel_max = UINT16_MAX,
                                     .heartbeat_s = url->heartbeat_s,
+                                    .mechanism = url->logs_in_by_certificate ? "EXTERNAL" : "PLAIN",
                                     .name = slice_copy(slice_of_string(name ? name : "")),
                                     .vhost = slice_copy(slice_of_string(url->vhost)),
                                     .secret = slice_copy(slice_of(secret, (size_t)secret_len))};
@@ -40,18 +43,19 @@ static void put_client_properties(struct buffer *properties, struct slice name)
         amqp_table_put_string(properties, "connection_name", name);
 }
 
-static bool offers_plain(struct slice mechanisms)
+static bool offers(struct slice mechanisms, const char *mechanism)
 {
     g_autofree char *text = g_strdup_printf("%.*s", SLICE_ARG(mechanisms));
     g_auto(GStrv) names = g_strsplit(text, " ", 0);
-    return g_strv_contains((const char *const *)names, "PLAIN");
+    return g_strv_contains((const char *const *)names, mechanism);
 }
 
 static bool answer_start(struct handshake *handshake, const struct amqp_method *start,
                          struct buffer *out, struct error *error)
 {
-    if (!offers_plain(start->mechanism))
-        return error_set(error, "the broker does not offer the PLAIN login mechanism");
+    if (!offers(start->mechanism, handshake->mechanism))
+        return error_set(error, "the broker does not offer the %s login mechanism",
+                         handshake->mechanism);
     handshake->server_properties = slice_copy(start->peer_properties);
 
     struct buffer properties = {0};
@@ -59,7 +63,7 @@ static bool answer_start(struct handshake *handshake, const struct amqp_method *
     amqp_write_method(out, 0,
                       &(struct amqp_method){.id = AMQP_CONNECTION_START_OK,
                                             .peer_properties = buffer_slice(&properties),
-                                            .mechanism = SLICE("PLAIN"),
+                                            .mechanism = slice_of_string(handshake->mechanism),
                                             .secret = handshake->secret,
                                             .locale = SLICE("en_US")});
     buffer_free(&properties);

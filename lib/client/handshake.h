@@ -10,6 +10,7 @@ struct handshake {
     uint32_t frame_max;
     uint16_t channel_max, heartbeat_s;
     struct slice server_properties;
+    const char *mechanism;
     struct slice name, vhost, secret;
 };
 

@@ -1,6 +1,7 @@
 #include "lib/client/url.h"
 
 #include "lib/base/settings.h"
+#include "lib/net/tls_context.h"
 
 /* Leaves the default in place if the part is absent. */
 static bool decode_part(const char *what, const char *encoded, char *out, size_t capacity,
@@ -16,12 +17,12 @@ static bool decode_part(const char *what, const char *encoded, char *out, size_t
     return true;
 }
 
-static bool check_scheme(const char *text, struct error *error)
+static bool parse_scheme(const char *text, struct client_url *url, struct error *error)
 {
-    if (g_ascii_strncasecmp(text, "amqps://", strlen("amqps://")) == 0)
-        return error_set(error, "amqps:// (TLS) is not supported; use amqp://");
-    if (g_ascii_strncasecmp(text, "amqp://", strlen("amqp://")) != 0)
-        return error_set(error, "the URL must start with amqp://");
+    url->tls.enabled = g_ascii_strncasecmp(text, "amqps://", strlen("amqps://")) == 0;
+    url->port = url->tls.enabled ? 5671 : 5672;
+    if (!url->tls.enabled && g_ascii_strncasecmp(text, "amqp://", strlen("amqp://")) != 0)
+        return error_set(error, "the URL must start with amqp:// or amqps://");
     return true;
 }
 
@@ -32,6 +33,41 @@ static bool parse_path(const char *path, struct client_url *url, struct error *e
     if (strchr(path + 1, '/'))
         return error_set(error, "a / in the URL's vhost must be written as %%2F");
     return decode_part("vhost", path + 1, url->vhost, sizeof(url->vhost), error);
+}
+
+/* Sets *is_second if the parameter is there and names the second of two choices. */
+static bool parse_either(GHashTable *parameters, const char *name, const char *first,
+                         const char *second, bool *is_second, struct error *error)
+{
+    const char *value = g_hash_table_lookup(parameters, name);
+    *is_second = value && g_ascii_strcasecmp(value, second) == 0;
+    return !value || *is_second || g_ascii_strcasecmp(value, first) == 0 ||
+           error_set(error, "the URL's %s must be %s or %s", name, first, second);
+}
+
+static bool parse_tls_parameters(GHashTable *parameters, struct client_url_tls *tls,
+                                 struct error *error)
+{
+    const struct {
+        const char *name;
+        char *out;
+        size_t capacity;
+    } texts[] = {
+        {"cacertfile", tls->cacertfile, sizeof(tls->cacertfile)},
+        {"certfile", tls->certfile, sizeof(tls->certfile)},
+        {"keyfile", tls->keyfile, sizeof(tls->keyfile)},
+        {"password", tls->password, sizeof(tls->password)},
+        {"server_name_indication", tls->server_name, sizeof(tls->server_name)},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+        const char *value = g_hash_table_lookup(parameters, texts[i].name);
+        if (value && !tls->enabled)
+            return error_set(error, "the URL's %s needs amqps://", texts[i].name);
+        if (value && g_strlcpy(texts[i].out, value, texts[i].capacity) >= texts[i].capacity)
+            return error_set(error, "the URL's %s is too long", texts[i].name);
+    }
+    return parse_either(parameters, "verify", "verify_peer", "verify_none", &tls->verify_none,
+                        error);
 }
 
 static bool parse_query(const char *query, struct client_url *url, struct error *error)
@@ -47,14 +83,16 @@ static bool parse_query(const char *query, struct client_url *url, struct error 
     if (heartbeat && !settings_parse_number(heartbeat, 0, UINT16_MAX, &seconds, error))
         return error_wrap(error, "the URL's heartbeat");
     url->heartbeat_s = (uint16_t)seconds;
-    return true;
+    return parse_either(parameters, "auth_mechanism", "plain", "external",
+                        &url->logs_in_by_certificate, error) &&
+           parse_tls_parameters(parameters, &url->tls, error);
 }
 
 bool client_url_parse(const char *text, struct client_url *url, struct error *error)
 {
     *url = (struct client_url){
-        .host = "localhost", .port = 5672, .user = "guest", .password = "guest", .vhost = "/"};
-    if (!check_scheme(text, error))
+        .host = "localhost", .user = "guest", .password = "guest", .vhost = "/"};
+    if (!parse_scheme(text, url, error))
         return false;
 
     g_autofree char *user = NULL;
@@ -78,13 +116,32 @@ bool client_url_parse(const char *text, struct client_url *url, struct error *er
            parse_path(path, url, error) && parse_query(query, url, error);
 }
 
+static const char *unless_empty(const char *text)
+{
+    return text[0] ? text : NULL;
+}
+
+bool client_url_load_tls(const struct client_url *url, SSL_CTX **context, struct error *error)
+{
+    const struct client_url_tls *tls = &url->tls;
+    const struct tls_options options = {.origin = "the URL's ",
+                                        .cacertfile = unless_empty(tls->cacertfile),
+                                        .certfile = unless_empty(tls->certfile),
+                                        .keyfile = unless_empty(tls->keyfile),
+                                        .password = unless_empty(tls->password),
+                                        .verify_peer = !tls->verify_none,
+                                        .depth = TLS_DEFAULT_DEPTH};
+    *context = tls->enabled ? tls_context_new(&options, error) : NULL;
+    return *context || !tls->enabled;
+}
+
 struct client_url_text client_url_format(const struct client_url *url)
 {
     g_autofree char *vhost = g_uri_escape_string(url->vhost, NULL, true);
     g_autofree char *path = g_strconcat("/", vhost, NULL);
     g_autofree char *user = g_uri_escape_string(url->user, NULL, true);
-    g_autofree char *text =
-        g_uri_join(G_URI_FLAGS_ENCODED, "amqp", user, url->host, url->port, path, NULL, NULL);
+    g_autofree char *text = g_uri_join(G_URI_FLAGS_ENCODED, url->tls.enabled ? "amqps" : "amqp",
+                                       user, url->host, url->port, path, NULL, NULL);
 
     struct client_url_text result;
     g_strlcpy(result.text, text, sizeof(result.text));

@@ -231,7 +231,7 @@ def test_a_server_of_another_protocol_is_reported():
 
 @pytest.mark.parametrize("old, new, complaint", [
     ("amqp:", "http:", "must start with amqp://"),
-    ("amqp:", "amqps:", "TLS"),
+    ("%2F", "%2F?cacertfile=ca.pem", "needs amqps://"),
     ("s3cret", "s3cret/more", "not of the form"),
     ("s3cret", "s3cret%zz", "not of the form"),
     ("%2F", "a/b", "%2F"),

@@ -6,9 +6,15 @@ static void test_parts_are_decoded_and_absent_ones_take_defaults(void **state G_
 {
     static const struct {
         const char *text;
-        struct client_url url;
+        struct {
+            const char *host;
+            uint16_t port;
+            const char *user, *password, *vhost;
+            uint16_t heartbeat_s;
+        } url;
     } cases[] = {
         {"amqp://", {"localhost", 5672, "guest", "guest", "/", 0}},
+        {"amqps://", {"localhost", 5671, "guest", "guest", "/", 0}},
         {"amqp://host/", {"host", 5672, "guest", "guest", "", 0}},
         {"amqp://host/%2f", {"host", 5672, "guest", "guest", "/", 0}},
         {"amqp://:@:10000", {"localhost", 10000, "", "", "/", 0}},
@@ -30,8 +36,9 @@ static void test_parts_are_decoded_and_absent_ones_take_defaults(void **state G_
 
 static void test_password_is_never_shown(void **state G_GNUC_UNUSED)
 {
-    static const char *const bad[] = {"amqps://u:secret@h", "u:secret@h", "amqp://u:secret",
-                                      "amqp://u:secret%00@h", "amqp://u:secret@h:65536"};
+    static const char *const bad[] = {"amqps://u:secret@h?verify=secret", "u:secret@h",
+                                      "amqp://u:secret", "amqp://u:secret%00@h",
+                                      "amqp://u:secret@h:65536"};
     struct client_url url;
     struct error error;
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
