@@ -344,9 +344,11 @@ class RabbitMQ(Broker):
 
 
 class RabbitMQLikeWarren(RabbitMQ):
-    """With plugins for the exchange types that warren has built in, and as prompt a timer."""
+    """With plugins for what warren has built in, and as prompt a timer."""
 
-    plugins = ("rabbitmq_consistent_hash_exchange", "rabbitmq_sharding")
+    plugins = (
+        "rabbitmq_auth_mechanism_ssl", "rabbitmq_consistent_hash_exchange", "rabbitmq_sharding",
+    )
 
     def _environment(self, server: Path) -> dict[str, str]:
         return {

@@ -6,6 +6,7 @@ channel or the connection. Whatever arrives unasked stays in its channel's inbox
 
 import contextlib
 import socket
+import ssl
 import struct
 from collections import defaultdict, deque
 from typing import Any, Iterable, Iterator, Optional, Union
@@ -54,6 +55,10 @@ class Connection:
 
     def __exit__(self, *exception: object) -> None:
         self.drop()
+
+    def start_tls(self, context: ssl.SSLContext) -> "Connection":
+        self.socket = context.wrap_socket(self.socket, server_hostname=self.endpoint.host)
+        return self
 
     def start(self) -> Method:
         """Sends the protocol header and returns connection.start."""
