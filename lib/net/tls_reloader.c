@@ -53,6 +53,7 @@ static void run_check(struct job *job)
     if (check->has_tried) {
         check->last_tried = seen;
         check->loaded = tls_context_new(check->options, &check->error);
+        OPENSSL_thread_stop(); /* a pooled thread may outlive OpenSSL's clean-up at exit */
     }
 }
 
