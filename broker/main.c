@@ -30,10 +30,11 @@ struct node {
     struct catalog *catalog;
     struct store *store;
     struct dispatch *dispatch;
+    struct tls_reloader *tls;
     struct server *server;
 
     ev_timer tick;
-    ev_signal terminate, interrupt;
+    ev_signal terminate, interrupt, hang_up;
 };
 
 static void check_resources(struct node *node)
@@ -61,6 +62,27 @@ static void on_signal(struct ev_loop *ev, ev_signal *watcher, int events G_GNUC_
 {
     log_info("stopping on signal %s", sigabbrev_np(watcher->signum));
     ev_break(ev, EVBREAK_ONE);
+}
+
+static void on_hang_up(struct ev_loop *ev G_GNUC_UNUSED, ev_signal *watcher,
+                       int events G_GNUC_UNUSED)
+{
+    struct node *node = CONTAINER_OF(watcher, struct node, hang_up);
+    if (node->tls)
+        tls_reloader_force(node->tls);
+}
+
+static bool open_tls(struct node *node, struct error *error)
+{
+    const struct tls_config *config = &node->config.tls;
+    if (g_hash_table_size(config->listeners) == 0) {
+        if (config->certfile)
+            log_warning("ssl_options have no effect without a setting such as "
+                        "listeners.ssl.default = 5671");
+        return true;
+    }
+    node->tls = tls_reloader_open(node->loop, node->spool_worker, &config->options, error);
+    return node->tls;
 }
 
 static bool open_data(struct node *node, struct error *error)
@@ -92,6 +114,8 @@ static bool open_data(struct node *node, struct error *error)
 
 static bool start(struct node *node, struct error *error)
 {
+    if (!open_tls(node, error))
+        return false;
     if (!open_data(node, error))
         return error_wrap(error, "data directory %s", node->config.data_dir);
     ev_now_update(node->loop->ev);
@@ -106,7 +130,8 @@ static bool start(struct node *node, struct error *error)
                                                         .timetable = node->timetable,
                                                         .config = &node->config,
                                                         .catalog = node->catalog,
-                                                        .dispatch = node->dispatch},
+                                                        .dispatch = node->dispatch,
+                                                        .tls = node->tls},
                                error);
     if (node->server)
         check_resources(node);
@@ -118,6 +143,8 @@ static void serve(struct node *node)
     struct ev_loop *ev = node->loop->ev;
     ev_signal_init(&node->terminate, on_signal, SIGTERM);
     ev_signal_init(&node->interrupt, on_signal, SIGINT);
+    ev_signal_init(&node->hang_up, on_hang_up, SIGHUP);
+    ev_signal_start(ev, &node->hang_up);
     ev_signal_start(ev, &node->terminate);
     ev_signal_start(ev, &node->interrupt);
     log_info("warren %s is ready: node %s, data in %s", WARREN_VERSION, node->config.node_name,
@@ -125,6 +152,8 @@ static void serve(struct node *node)
     loop_run(node->loop);
     ev_signal_stop(ev, &node->terminate);
     ev_signal_stop(ev, &node->interrupt);
+    ev_signal_stop(ev, &node->hang_up);
+    (void)signal(SIGHUP, SIG_IGN);
 }
 
 /* Undoes as much of start() as succeeded. */
@@ -138,6 +167,7 @@ static void stop(struct node *node)
         dispatch_stop(node->dispatch);
         store_stop(node->store);
     }
+    g_clear_pointer(&node->tls, tls_reloader_close);
     loop_run(node->loop); /* until the clients have been told and the workers are idle */
 
     g_clear_pointer(&node->dispatch, dispatch_free);
@@ -180,6 +210,7 @@ static void prepare_process(void)
         setrlimit(RLIMIT_NOFILE, &descriptors);
     }
     (void)signal(SIGPIPE, SIG_IGN); /* a closed log pipe must not end the node */
+    (void)signal(SIGHUP, SIG_IGN);  /* it asks for a reload, which only a serving node can do */
     (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is an error like a full disk */
     heap_configure();
 }

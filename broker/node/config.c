@@ -6,34 +6,18 @@
 #define SYSTEM_CONFIG_FILE "/etc/warren/warren.conf"
 #define DEFAULT_PORT "5672"
 
-struct setting;
-
-/* `name` is what follows a key that ends in a dot. */
-typedef bool setter(struct config *config, const struct setting *setting, const char *name,
-                    const char *value, struct error *error);
-
-struct setting {
-    const char *key;
-    setter *set;
-    size_t offset;
-    uint64_t min, max;
-};
-
-static void *member(struct config *config, const struct setting *setting)
-{
-    return (char *)config + setting->offset;
-}
-
 static bool set_number(struct config *config, const struct setting *setting,
                        const char *name G_GNUC_UNUSED, const char *value, struct error *error)
 {
-    return settings_parse_number(value, setting->min, setting->max, member(config, setting), error);
+    return settings_parse_number(value, setting->min, setting->max, setting_member(config, setting),
+                                 error);
 }
 
 static bool set_size(struct config *config, const struct setting *setting,
                      const char *name G_GNUC_UNUSED, const char *value, struct error *error)
 {
-    return settings_parse_size(value, setting->min, setting->max, member(config, setting), error);
+    return settings_parse_size(value, setting->min, setting->max, setting_member(config, setting),
+                               error);
 }
 
 static bool set_text(struct config *config, const struct setting *setting,
@@ -41,7 +25,7 @@ static bool set_text(struct config *config, const struct setting *setting,
 {
     if (!*value || strlen(value) > UINT8_MAX)
         return error_set(error, "the value must be 1 to 255 bytes long");
-    char **text = member(config, setting);
+    char **text = setting_member(config, setting);
     g_free(*text);
     *text = g_strdup(value);
     return true;
@@ -50,7 +34,7 @@ static bool set_text(struct config *config, const struct setting *setting,
 static bool set_absolute(struct config *config, const struct setting *setting,
                          const char *name G_GNUC_UNUSED, const char *value, struct error *error)
 {
-    struct memory_amount *amount = member(config, setting);
+    struct memory_amount *amount = setting_member(config, setting);
     config->has_disk_free_limit |= amount == &config->disk_free_limit;
     amount->is_relative = false;
     return settings_parse_size(value, 0, INT64_MAX, &amount->bytes, error);
@@ -59,7 +43,7 @@ static bool set_absolute(struct config *config, const struct setting *setting,
 static bool set_relative(struct config *config, const struct setting *setting,
                          const char *name G_GNUC_UNUSED, const char *value, struct error *error)
 {
-    struct memory_amount *amount = member(config, setting);
+    struct memory_amount *amount = setting_member(config, setting);
     config->has_disk_free_limit |= amount == &config->disk_free_limit;
     char *end;
     *amount = (struct memory_amount){.is_relative = true, .share = g_ascii_strtod(value, &end)};
@@ -74,14 +58,15 @@ static bool set_log_level(struct config *config, const struct setting *setting G
     return settings_parse_choice(value, log_level_names, &config->log_level, error);
 }
 
-static bool add_listener(struct config *config, const struct setting *setting G_GNUC_UNUSED,
-                         const char *name, const char *value, struct error *error)
+static bool add_listener(struct config *config, const struct setting *setting, const char *name,
+                         const char *value, struct error *error)
 {
+    GHashTable *table = *(GHashTable **)setting_member(config, setting);
     union address address;
     if (!address_parse(value, &address, error))
         return false;
-    config->has_listener_setting = true;
-    g_hash_table_insert(config->listeners, g_strdup(name), g_memdup2(&address, sizeof(address)));
+    config->has_listener_setting |= table == config->listeners;
+    g_hash_table_insert(table, g_strdup(name), g_memdup2(&address, sizeof(address)));
     return true;
 }
 
@@ -112,7 +97,7 @@ static bool set_loopback_user(struct config *config, const struct setting *setti
 static bool set_none(struct config *config, const struct setting *setting,
                      const char *name G_GNUC_UNUSED, const char *value, struct error *error)
 {
-    GHashTable *table = *(GHashTable **)member(config, setting);
+    GHashTable *table = *(GHashTable **)setting_member(config, setting);
     if (strcmp(value, "none") != 0)
         return error_set(error, "expected 'none', or a key such as %s.NAME", setting->key);
     config->has_listener_setting |= table == config->listeners;
@@ -124,7 +109,27 @@ static bool set_none(struct config *config, const struct setting *setting,
 
 static const struct setting settings[] = {
     {"listeners.tcp", set_none, AT(listeners), 0, 0},
-    {"listeners.tcp.", add_listener, 0, 0, 0},
+    {"listeners.tcp.", add_listener, AT(listeners), 0, 0},
+    {"listeners.ssl", set_none, AT(tls.listeners), 0, 0},
+    {"listeners.ssl.", add_listener, AT(tls.listeners), 0, 0},
+    {"ssl_options.cacertfile", set_text, AT(tls.cacertfile), 0, 0},
+    {"ssl_options.certfile", set_text, AT(tls.certfile), 0, 0},
+    {"ssl_options.keyfile", set_text, AT(tls.keyfile), 0, 0},
+    {"ssl_options.password", set_text, AT(tls.password), 0, 0},
+    {"ssl_options.verify", tls_config_set_verify, 0, 0, 0},
+    {"ssl_options.fail_if_no_peer_cert", tls_config_set_flag, AT(tls.fail_if_no_peer_cert), 0, 0},
+    {"ssl_options.depth", set_number, AT(tls.depth), 0, UINT8_MAX},
+    {"ssl_options.versions.", tls_config_add_version, 0, 0, 0},
+    {"ssl_options.ciphers.", tls_config_add_cipher, 0, 0, 0},
+    {"ssl_options.honor_cipher_order", tls_config_set_flag, AT(tls.honor_cipher_order), 0, 0},
+    {"ssl_options.honor_ecc_order", tls_config_set_flag, AT(tls.honor_ecc_order), 0, 0},
+    {"ssl_options.secure_renegotiate", tls_config_set_renegotiation, 0, true, true},
+    {"ssl_options.client_renegotiation", tls_config_set_renegotiation, 0, false, false},
+    {"ssl_handshake_timeout", set_number, AT(tls.handshake_timeout_ms), 1, UINT32_MAX},
+    {"ssl_cert_login_from", tls_config_set_login_from, 0, 0, 0},
+    {"ssl_cert_login_san_type", tls_config_set_san_type, 0, 0, 0},
+    {"ssl_cert_login_san_index", set_number, AT(tls.san_index), 0, UINT16_MAX},
+    {"auth_mechanisms.", tls_config_add_mechanism, 0, 0, 0},
     {"proxy_protocol.trusted.", add_proxy, 0, 0, 0},
     {"loopback_users", set_none, AT(loopback_users), 0, 0},
     {"loopback_users.", set_loopback_user, 0, 0, 0},
@@ -224,6 +229,7 @@ bool config_load(struct config *config, struct error *error)
         .log_level = LOG_LEVEL_INFO,
     };
     g_hash_table_add(config->loopback_users, g_strdup("guest"));
+    tls_config_init(&config->tls);
     set_identity(config);
 
     const char *path = from_environment("WARREN_CONFIG_FILE");
@@ -237,8 +243,8 @@ bool config_load(struct config *config, struct error *error)
         config->disk_free_limit.bytes =
             config->queue_memory_bytes + 8 * config->journal_file_bytes + 512 * MIB;
     return (config->has_listener_setting ||
-            add_listener(config, NULL, "default", DEFAULT_PORT, error)) &&
-           apply_port_variable(config, error);
+            apply_setting(config, "listeners.tcp.default", DEFAULT_PORT, error)) &&
+           apply_port_variable(config, error) && tls_config_finish(&config->tls, error);
 }
 
 void config_free(struct config *config)
@@ -246,6 +252,7 @@ void config_free(struct config *config)
     g_hash_table_destroy(config->listeners);
     g_hash_table_destroy(config->trusted_proxies);
     g_hash_table_destroy(config->loopback_users);
+    tls_config_free(&config->tls);
     char *texts[] = {config->node_name,    config->data_dir,     config->cluster_name,
                      config->default_user, config->default_pass, config->default_vhost,
                      config->product,      config->version};

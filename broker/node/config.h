@@ -1,6 +1,7 @@
 /* config.h: this node's settings, from its environment and its config file. */
 #pragma once
 
+#include "broker/node/tls_config.h"
 #include "lib/base/log.h"
 #include "lib/net/address.h"
 
@@ -20,6 +21,7 @@ struct config {
     GHashTable *loopback_users;  /* the set of names that may log in only from this machine */
     char *default_user, *default_pass, *default_vhost;
     char *product, *version; /* as told to clients */
+    struct tls_config tls;
 
     uint64_t heartbeat_s, frame_max, channel_max, max_message_bytes;
     uint64_t handshake_timeout_ms, consumer_timeout_ms;

@@ -84,7 +84,8 @@ static void on_closed(void *context, const struct error *error)
            error ? error->text : "the client hung up without closing it");
 }
 
-struct connection *connection_new(struct server *server, int fd, const union address *peer)
+struct connection *connection_new(struct server *server, int fd, const union address *peer,
+                                  bool over_tls)
 {
     static const struct stream_handler handler = {
         .on_input = connection_take_input, .on_sent = pressure_on_sent, .on_closed = on_closed};
@@ -94,13 +95,18 @@ struct connection *connection_new(struct server *server, int fd, const union add
     *connection = (struct connection){.server = server,
                                       .id = ++server->last_connection_id,
                                       .frame_max = (uint32_t)config->frame_max,
+                                      .over_tls = over_tls,
                                       .channels = g_hash_table_new(NULL, NULL),
                                       .release.run = release};
     connection->stream = stream_adopt(server->options.loop, fd, peer, &handler, connection);
     if (config_trusts_proxy(config, peer))
         stream_expect_proxy_header(connection->stream);
+    uint64_t tls_timeout_ms = over_tls ? config->tls.handshake_timeout_ms : 0;
+    if (over_tls)
+        stream_accept_tls(connection->stream, tls_reloader_context(server->options.tls),
+                          (unsigned)tls_timeout_ms);
     pressure_init(connection);
-    heartbeat_set_deadline(connection, config->handshake_timeout_ms);
+    heartbeat_set_deadline(connection, tls_timeout_ms + config->handshake_timeout_ms);
     LIST_INSERT_HEAD(&server->connections, connection, link);
     return connection;
 }

@@ -12,7 +12,7 @@ struct server {
     GPtrArray *listeners;
     LIST_HEAD(, connection) connections;
     uint64_t last_connection_id;
-    struct buffer start_frame; /* connection.start, the same for everyone */
+    struct buffer start_frames[2]; /* connection.start, without and with TLS */
     const char *alarm;
 };
 
@@ -45,7 +45,7 @@ struct connection {
     struct vhost *vhost;
     uint32_t frame_max;
     uint16_t channel_max, heartbeat_s;
-    bool wants_cancel_notice, wants_blocked_notice;
+    bool over_tls, wants_cancel_notice, wants_blocked_notice;
 
     GHashTable *channels; /* by number */
     struct channel *recent_channel;
@@ -80,7 +80,8 @@ static inline const struct config *connection_config(const struct connection *co
 }
 
 /* connection.c */
-struct connection *connection_new(struct server *server, int fd, const union address *peer);
+struct connection *connection_new(struct server *server, int fd, const union address *peer,
+                                  bool over_tls);
 
 /* Sends connection.close, gives up everything that the client held, and waits for its reply. */
 void connection_fail(struct connection *connection, const struct amqp_refusal *refusal,
@@ -101,7 +102,7 @@ void connection_refuse(struct connection *connection, enum amqp_method_id cause,
                        enum amqp_reply_code code, const char *format, ...) G_GNUC_PRINTF(4, 5);
 
 /* handshake.c */
-void handshake_encode_start(struct buffer *out, const struct config *config);
+void handshake_encode_start(struct buffer *out, const struct config *config, bool over_tls);
 size_t handshake_take_header(struct connection *connection, struct slice input);
 void handshake_take_method(struct connection *connection, const struct amqp_method *method);
 void handshake_update_secret(struct connection *connection);

@@ -1,44 +1,11 @@
 /* handshake.c: from the protocol header to connection.open-ok. */
-#include "broker/session/connection.h"
+#include "broker/session/login.h"
 
 #include "lib/amqp/table.h"
 
 #include <inttypes.h>
 
-struct credentials {
-    struct slice user, password;
-};
-
-/* An identity to act as, which must be empty, then the user and the password, with NULs between. */
-static bool read_plain(struct slice response, struct credentials *credentials)
-{
-    if (!slice_starts_with(response, SLICE("\0")))
-        return false;
-    struct slice rest = slice_from(response, 1);
-    const uint8_t *separator = memchr(rest.data, '\0', rest.len);
-    if (!separator)
-        return false;
-    credentials->user = slice_of(rest.data, (size_t)(separator - rest.data));
-    credentials->password = slice_from(rest, credentials->user.len + 1);
-    return true;
-}
-
-static bool read_amqplain(struct slice response, struct credentials *credentials)
-{
-    credentials->user = amqp_table_get(response, SLICE("LOGIN"), AMQP_STRING);
-    credentials->password = amqp_table_get(response, SLICE("PASSWORD"), AMQP_STRING);
-    return credentials->user.data && credentials->password.data;
-}
-
-static bool read_credentials(const struct amqp_method *start_ok, struct credentials *credentials)
-{
-    if (slice_equal(start_ok->mechanism, SLICE("PLAIN")))
-        return read_plain(start_ok->secret, credentials);
-    return slice_equal(start_ok->mechanism, SLICE("AMQPLAIN")) &&
-           read_amqplain(start_ok->secret, credentials);
-}
-
-void handshake_encode_start(struct buffer *out, const struct config *config)
+void handshake_encode_start(struct buffer *out, const struct config *config, bool over_tls)
 {
     static const char *const capabilities[] = {
         "publisher_confirms",           "exchange_exchange_bindings", "basic.nack",
@@ -59,11 +26,12 @@ void handshake_encode_start(struct buffer *out, const struct config *config)
     amqp_table_put_string(&properties, "platform", SLICE("warren " WARREN_VERSION));
     amqp_table_put_string(&properties, "product", slice_of_string(config->product));
     amqp_table_put_string(&properties, "version", slice_of_string(config->version));
+    g_autofree char *mechanisms = login_mechanisms(config, over_tls);
     amqp_write_method(out, 0,
                       &(struct amqp_method){.id = AMQP_CONNECTION_START,
                                             .version_minor = 9,
                                             .peer_properties = buffer_slice(&properties),
-                                            .mechanism = SLICE("PLAIN AMQPLAIN"),
+                                            .mechanism = slice_of_string(mechanisms),
                                             .locale = SLICE("en_US")});
     buffer_free(&flags);
     buffer_free(&properties);
@@ -82,7 +50,7 @@ size_t handshake_take_header(struct connection *connection, struct slice input)
                                        address_format(stream_local(stream)).text);
     struct buffer *out = &stream_output(stream)->bytes;
     if (is_right_so_far) {
-        buffer_append(out, buffer_slice(&connection->server->start_frame));
+        buffer_append(out, buffer_slice(&connection->server->start_frames[connection->over_tls]));
         connection->state = CONNECTION_AWAITS_START_OK;
         return header.len;
     }
@@ -95,33 +63,13 @@ size_t handshake_take_header(struct connection *connection, struct slice input)
     return input.len;
 }
 
-/* Returns why not, or NULL. */
-static const char *log_in(struct connection *connection, const struct credentials *credentials)
-{
-    const struct user *user = catalog_authenticate(connection->server->options.catalog,
-                                                   credentials->user, credentials->password);
-    if (!user)
-        return "invalid credentials";
-    if (g_hash_table_contains(connection_config(connection)->loopback_users, user->name.data) &&
-        !stream_is_loopback(connection->stream))
-        return "this user can only connect via localhost";
-    connection->user = slice_copy(user->name);
-    return NULL;
-}
-
 static void take_start_ok(struct connection *connection, const struct amqp_method *method)
 {
     struct slice wants = amqp_table_get(method->peer_properties, SLICE("capabilities"), AMQP_TABLE);
     connection->wants_cancel_notice = amqp_table_get_bool(wants, SLICE("consumer_cancel_notify"));
     connection->wants_blocked_notice = amqp_table_get_bool(wants, SLICE("connection.blocked"));
 
-    struct credentials credentials = {0};
-    const char *fault = read_credentials(method, &credentials)
-                            ? log_in(connection, &credentials)
-                            : "the mechanism is unknown, or its response is malformed";
-    if (fault) {
-        log_error("connection %s: %.*s login refused for user '%.*s': %s", connection->name,
-                  SLICE_ARG(method->mechanism), SLICE_ARG(credentials.user), fault);
+    if (!login_attempt(connection, method)) {
         if (amqp_table_get_bool(wants, SLICE("authentication_failure_close")))
             connection_refuse(connection, AMQP_NO_METHOD, AMQP_ACCESS_REFUSED,
                               "Login was refused using authentication mechanism %.*s. For details "

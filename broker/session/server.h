@@ -3,6 +3,7 @@
 
 #include "broker/dispatch/dispatch.h"
 #include "broker/node/config.h"
+#include "lib/net/tls_reloader.h"
 
 struct server;
 
@@ -13,6 +14,7 @@ struct server_options {
     const struct config *config;
     struct catalog *catalog;
     struct dispatch *dispatch;
+    struct tls_reloader *tls; /* NULL if there is no TLS listener */
 };
 
 /* Starts listening. */

@@ -1,0 +1,112 @@
+#include "broker/session/login.h"
+
+#include "lib/amqp/table.h"
+
+struct credentials {
+    struct slice user, password;
+    char *
+        certified_name; /* owns `user` if a certificate vouches for it; then there is no password */
+};
+
+static const char MALFORMED[] = "the response is malformed";
+
+/* Each reader returns what is wrong, or NULL. */
+
+/* An identity to act as, which must be empty, then the user and the password, with NULs between. */
+static const char *read_plain(struct slice response, struct credentials *credentials)
+{
+    if (!slice_starts_with(response, SLICE("\0")))
+        return MALFORMED;
+    struct slice rest = slice_from(response, 1);
+    const uint8_t *separator = memchr(rest.data, '\0', rest.len);
+    if (!separator)
+        return MALFORMED;
+    credentials->user = slice_of(rest.data, (size_t)(separator - rest.data));
+    credentials->password = slice_from(rest, credentials->user.len + 1);
+    return NULL;
+}
+
+static const char *read_amqplain(struct slice response, struct credentials *credentials)
+{
+    credentials->user = amqp_table_get(response, SLICE("LOGIN"), AMQP_STRING);
+    credentials->password = amqp_table_get(response, SLICE("PASSWORD"), AMQP_STRING);
+    return credentials->user.data && credentials->password.data ? NULL : MALFORMED;
+}
+
+/* The response is ignored, as by RabbitMQ: libraries put all sorts of things there. */
+static const char *read_external(const struct connection *connection,
+                                 struct credentials *credentials)
+{
+    const struct tls_config *tls = &connection_config(connection)->tls;
+    const X509 *certificate = stream_peer_certificate(connection->stream);
+    if (!certificate)
+        return "the client has shown no verified certificate; see ssl_options.verify";
+    credentials->certified_name =
+        certificate_name(certificate, tls->login_name, (unsigned)tls->san_index);
+    if (!credentials->certified_name)
+        return "its certificate lacks the name that ssl_cert_login_from asks for";
+    credentials->user = slice_of_string(credentials->certified_name);
+    return NULL;
+}
+
+static bool is_enabled(const struct config *config, struct slice mechanism)
+{
+    for (char **name = config->tls.mechanism_names; *name; name++) {
+        if (slice_equal(mechanism, slice_of_string(*name)))
+            return true;
+    }
+    return false;
+}
+
+static const char *read_credentials(const struct connection *connection,
+                                    const struct amqp_method *start_ok,
+                                    struct credentials *credentials)
+{
+    if (!is_enabled(connection_config(connection), start_ok->mechanism))
+        return "the mechanism is not in auth_mechanisms";
+    if (slice_equal(start_ok->mechanism, SLICE("PLAIN")))
+        return read_plain(start_ok->secret, credentials);
+    if (slice_equal(start_ok->mechanism, SLICE("AMQPLAIN")))
+        return read_amqplain(start_ok->secret, credentials);
+    return read_external(connection, credentials);
+}
+
+/* Returns why not, or NULL. */
+static const char *log_in(struct connection *connection, const struct credentials *credentials)
+{
+    const struct catalog *catalog = connection->server->options.catalog;
+    const struct user *user =
+        credentials->certified_name
+            ? catalog_find_user(catalog, credentials->user)
+            : catalog_authenticate(catalog, credentials->user, credentials->password);
+    if (!user)
+        return credentials->certified_name ? "there is no such user" : "invalid credentials";
+    if (g_hash_table_contains(connection_config(connection)->loopback_users, user->name.data) &&
+        !stream_is_loopback(connection->stream))
+        return "this user can only connect via localhost";
+    connection->user = slice_copy(user->name);
+    return NULL;
+}
+
+bool login_attempt(struct connection *connection, const struct amqp_method *start_ok)
+{
+    struct credentials credentials = {0};
+    const char *fault = read_credentials(connection, start_ok, &credentials);
+    if (!fault)
+        fault = log_in(connection, &credentials);
+    if (fault)
+        log_error("connection %s: %.*s login refused for user '%.*s': %s", connection->name,
+                  SLICE_ARG(start_ok->mechanism), SLICE_ARG(credentials.user), fault);
+    g_free(credentials.certified_name);
+    return !fault;
+}
+
+char *login_mechanisms(const struct config *config, bool over_tls)
+{
+    GString *names = g_string_new("");
+    for (char **name = config->tls.mechanism_names; *name; name++) {
+        if (over_tls || !g_str_equal(*name, "EXTERNAL"))
+            g_string_append_printf(names, "%s%s", names->len ? " " : "", *name);
+    }
+    return g_string_free(names, FALSE);
+}
