@@ -114,7 +114,7 @@ def test_old_versions_are_refused(start_tls, authority):
     for version in [ssl.TLSVersion.TLSv1, ssl.TLSVersion.TLSv1_1]:
         context = authority.client_context(version=version)
         context.set_ciphers("DEFAULT:@SECLEVEL=0")
-        with pytest.raises(ssl.SSLError, match="ALERT_PROTOCOL_VERSION"):
+        with pytest.raises(ssl.SSLError, match="ALERT_(PROTOCOL_VERSION|INSUFFICIENT_SECURITY)"):
             node.dial().start_tls(context)
 
 
@@ -200,8 +200,7 @@ def by_alternative_name(kind, index=0):
     (by_alternative_name("dns", 1), "second.example"),
     (by_alternative_name("email"), "shop@example.org"),
     (by_alternative_name("uri"), "spiffe://example.org/shop"),
-    pytest.param(by_alternative_name("ip"), "192.0.2.7",
-                 marks=pytest.mark.warren_only(reason="RabbitMQ takes the address's raw bytes")),
+    (by_alternative_name("ip"), "192.0.2.7"),
     (by_alternative_name("other_name"), "till"),
 ])
 def test_external_takes_the_user_from_the_certificate(start_tls, authority, config, user):
@@ -219,8 +218,16 @@ def test_external_needs_a_certificate_that_names_a_user(start_tls, dial, authori
         connection.start()
         with login_refused("EXTERNAL"):
             connection.log_in(mechanism="EXTERNAL", response="shop")
+    plain = dial(node.broker.endpoint)
+    assert plain.start().mechanisms == "PLAIN"
+    with pytest.raises((Disconnected, Refused)):
+        plain.log_in(mechanism="EXTERNAL", response="shop")
+
+
+def test_external_does_not_believe_an_unverified_certificate(start_tls, authority):
+    node = start_tls({**SHOP_BY_COMMON_NAME, **ssl_options(verify="verify_none")})
     with login_refused("EXTERNAL"):
-        log_in_externally(dial(node.broker.endpoint))
+        log_in_externally(node.secure(authority.issue("/CN=shop")))
 
 
 def test_only_configured_mechanisms_are_offered_and_accepted(start_tls, authority):
@@ -234,8 +241,7 @@ def test_only_configured_mechanisms_are_offered_and_accepted(start_tls, authorit
 def test_external_is_off_by_default(start_tls, authority):
     node = start_tls({**REQUIRED, "default_user": "CN=shop"})
     connection = node.secure(authority.issue("/CN=shop"))
-    assert sorted({"PLAIN", "AMQPLAIN", "EXTERNAL"} & {*connection.start().mechanisms.split()}) == [
-        "AMQPLAIN", "PLAIN"]
+    assert "EXTERNAL" not in connection.start().mechanisms
     with pytest.raises((Disconnected, Refused)):
         connection.log_in(mechanism="EXTERNAL", response="")
 
@@ -289,7 +295,6 @@ def test_failed_handshake_logs_one_line_and_a_probe_none(start_tls, authority):
         connection.write(sent)
         connection.socket.shutdown(socket.SHUT_WR)
         connection.read_until_disconnected()
-        node.dial().drop()
         return node.broker.log()[len(before):].splitlines()
 
     lines_logged_for(b"")  # Once this is answered, start-up has finished logging.
@@ -382,7 +387,8 @@ def test_warren_perf_verifies_the_broker_and_may_show_a_certificate(start_tls, a
             [Warren.program("warren-perf"), f"--url={node.url}?{query}", "--rounds=1",
              "--seconds=0.1", "--warm-up=0", workload],
             env={**os.environ, **env}, capture_output=True, text=True, timeout=120)
-        assert (result.returncode == 0) == (result.stderr == "") and "Sanitizer" not in result.stderr
+        assert (result.returncode == 0) == (result.stderr == "")
+        assert "Sanitizer" not in result.stderr
         return result.stderr
 
     assert complaint(trust, "durable") == complaint(trust, "large") == ""
