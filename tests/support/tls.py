@@ -32,12 +32,11 @@ class TlsNode:
         self.identity = authority.issue()
         self.port = free_port()
         self._dial = dial
-        broker.config.update({
-            "listeners.ssl.default": f"{LOOPBACK}:{self.port}",
-            **ssl_options(cacertfile=authority.certfile, certfile=self.identity.certfile,
-                          keyfile=self.identity.keyfile),
-            **config,
-        })
+        broker.config.update(ssl_options(cacertfile=authority.certfile,
+                                         certfile=self.identity.certfile,
+                                         keyfile=self.identity.keyfile))
+        broker.config["listeners.ssl.default"] = f"{LOOPBACK}:{self.port}"
+        broker.config.update(config)
 
     @property
     def endpoint(self) -> Endpoint:

@@ -16,6 +16,7 @@ from support import payloads, wire
 from support.brokers import LOOPBACK, Warren
 from support.certificates import Authority
 from support.client import Disconnected, Refused, login_refused
+from support.node import is_sanitized
 from support.tls import TlsNode, numbered, ssl_options
 from support.waiting import Stopwatch, outlast, wait_until
 
@@ -89,6 +90,18 @@ def test_bodies_of_any_size_pass_between_tls_and_plain_clients(start_tls, connec
             assert [message.body for message in consumer.deliveries(len(sent))] == sent
             consumer.call("basic.cancel", consumer_tag=tag)
         connection.close()
+
+
+@pytest.mark.warren_only(reason="warren's own size")
+@pytest.mark.skipif(is_sanitized(), reason="the sanitizer keeps freed memory")
+def test_idle_connections_hold_no_record_buffers(start_tls):
+    node = start_tls()
+    node.secure().handshake()
+    before = node.broker.anonymous_rss_bytes()
+    for _ in range(200):
+        node.secure().handshake().channel().publish("nowhere", bytes(20_000))
+    # The two record buffers alone would take 33 kB.
+    wait_until(lambda: (node.broker.anonymous_rss_bytes() - before) / 200 < 24_000, "less memory")
 
 
 def test_pika_and_py_amqp_connect_with_certificates(start_tls, authority):
@@ -200,7 +213,8 @@ def by_alternative_name(kind, index=0):
     (by_alternative_name("dns", 1), "second.example"),
     (by_alternative_name("email"), "shop@example.org"),
     (by_alternative_name("uri"), "spiffe://example.org/shop"),
-    (by_alternative_name("ip"), "192.0.2.7"),
+    pytest.param(by_alternative_name("ip"), "192.0.2.7",
+                 marks=pytest.mark.warren_only(reason="RabbitMQ takes the address's raw bytes")),
     (by_alternative_name("other_name"), "till"),
 ])
 def test_external_takes_the_user_from_the_certificate(start_tls, authority, config, user):
