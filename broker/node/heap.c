@@ -13,8 +13,8 @@ enum {
 void heap_configure(void)
 {
     /* By default, a queue that swings between empty and full faults its pages in every time. */
-    mallopt(M_TRIM_THRESHOLD, 32 * MIB);
-    mallopt(M_MMAP_THRESHOLD, 16 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 128 * MIB);
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
 }
 
 void heap_tick(struct heap *heap, uint64_t now_ms, unsigned turns, bool memory_is_tight)

@@ -4,8 +4,9 @@
 #include "broker/session/server.h"
 #include "lib/net/stream.h"
 
-/* Deliveries wait while this much output is unsent. */
-#define OUTPUT_HIGH_WATER_BYTES (256 * KIB)
+/* Deliveries wait while this much output is unsent. It is more than a stream reads in a turn, so
+ * that a consumer can gain on a publisher. */
+#define OUTPUT_HIGH_WATER_BYTES (768 * KIB)
 
 struct server {
     struct server_options options;

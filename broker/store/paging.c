@@ -72,9 +72,13 @@ void paging_run(struct task *task)
     /* After a failure, only a load that someone waits for goes ahead of the next tick. */
     if (spool->failing && !spool->may_retry)
         return;
-    bool spill_is_due = paging_wants_spill(spool) || spool->spill_end > spool->spooled_end;
-    if (!spill_is_due || !spill_start(spool))
-        start_read_ahead(spool);
+    bool spill_is_urgent = paging_is_behind(spool) || spool->spill_end > spool->spooled_end;
+    if (spill_is_urgent && spill_start(spool))
+        return;
+    /* Otherwise reads go first, so that a flood slows its publisher rather than the consumers. */
+    start_read_ahead(spool);
+    if (!spool->busy && paging_wants_spill(spool))
+        spill_start(spool);
 }
 
 void paging_job_started(struct spool *spool, struct job *job, const struct segment_file *file)
