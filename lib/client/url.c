@@ -28,7 +28,7 @@ static bool parse_scheme(const char *text, struct client_url *url, struct error 
 
 static bool parse_path(const char *path, struct client_url *url, struct error *error)
 {
-    if (path[0] == '\0')
+    if (path[0] == '\0' || strcmp(path, "/") == 0)
         return true;
     if (strchr(path + 1, '/'))
         return error_set(error, "a / in the URL's vhost must be written as %%2F");

@@ -25,7 +25,7 @@ struct client_url {
 };
 
 /* Follows RabbitMQ's URI specification. Absent parts mean guest:guest@localhost:5672 and the vhost
- * "/", while a path of just "/" names the empty vhost. Of the query, `heartbeat` and
+ * "/", as does a path of just "/", unlike there. Of the query, `heartbeat` and
  * `auth_mechanism` are read, and with amqps:// (port 5671) `cacertfile`, `certfile`, `keyfile`,
  * `password`, `verify` and `server_name_indication`.
  * The error never quotes the text, which may hold a password. */

@@ -15,7 +15,7 @@ static void test_parts_are_decoded_and_absent_ones_take_defaults(void **state G_
     } cases[] = {
         {"amqp://", {"localhost", 5672, "guest", "guest", "/", 0}},
         {"amqps://", {"localhost", 5671, "guest", "guest", "/", 0}},
-        {"amqp://host/", {"host", 5672, "guest", "guest", "", 0}},
+        {"amqp://host/", {"host", 5672, "guest", "guest", "/", 0}},
         {"amqp://host/%2f", {"host", 5672, "guest", "guest", "/", 0}},
         {"amqp://:@:10000", {"localhost", 10000, "", "", "/", 0}},
         {"amqp://user@[::1]", {"::1", 5672, "user", "guest", "/", 0}},
