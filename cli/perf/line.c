@@ -14,6 +14,11 @@ static void on_open(void *context, struct client *client)
     struct slice version = amqp_table_get(properties, SLICE("version"), AMQP_STRING);
     g_snprintf(line->driver->broker, sizeof(line->driver->broker), "%.*s %.*s", SLICE_ARG(product),
                SLICE_ARG(version));
+    /* warren's product and version name the broker that it behaves like. */
+    struct slice platform = amqp_table_get(properties, SLICE("platform"), AMQP_STRING);
+    g_autofree char *own_name = g_strdup_printf("%.*s", SLICE_ARG(platform));
+    if (g_str_has_prefix(own_name, "warren "))
+        g_strlcpy(line->driver->broker, own_name, sizeof(line->driver->broker));
     line->channel = client_open_channel(client);
 }
 

@@ -106,6 +106,11 @@ def test_json_holds_the_median_of_the_rounds_and_the_shape(endpoint):
     assert report["shape"].items() >= {"body-bytes": 256, "window": 50, "prefetch": 7}.items()
 
 
+@pytest.mark.warren_only(reason="it is about warren's name")
+def test_warren_is_named_by_its_own_version(endpoint):
+    assert re.fullmatch(r"warren \d\S+", reports(endpoint, "latency", *BRIEFLY)[0]["broker"])
+
+
 def test_text_is_a_line_per_workload(endpoint):
     result = perf(endpoint.url, "latency", "durable-sync", *BRIEFLY)
     assert re.fullmatch(r"latency +\d+ messages/s .*\ndurable-sync +\d+ messages/s .*\n",
