@@ -30,12 +30,28 @@ static bool check(const struct consumer *consumer, struct slice body)
 
     uint64_t sequence = stamp_load(body.data).sequence;
     uint64_t expected = plan->first_sequence + consumer->consumed * plan->sequence_step;
+    if (plan->variant_counts) {
+        uint64_t variant = sequence % plan->shape->variants;
+        expected = variant + plan->variant_counts[variant]++ * plan->shape->variants;
+    }
     return sequence == expected ||
            driver_fail(driver,
                        "messages were %s or reordered: queue %s delivered number %" PRIu64
                        " instead of %" PRIu64,
                        sequence > expected ? "lost" : "duplicated", plan->queue, sequence,
                        expected);
+}
+
+static void record_latency(struct consumer *consumer, struct stamp stamp)
+{
+    const struct shape *shape = consumer->plan.shape;
+    uint64_t variant = shape->delay_step_ms ? stamp.sequence % shape->variants : 0;
+    uint64_t due_ns = stamp.sent_ns + shape_delay_ms(shape, variant) * 1000000;
+    if (consumer->batch_ns < due_ns) /* it may have been read later than the turn's first */
+        consumer->batch_ns = clock_monotonic_ns();
+    int64_t latency_ns = (int64_t)(consumer->batch_ns - due_ns);
+    consumer->least_latency_ns = MIN(consumer->least_latency_ns, latency_ns);
+    histogram_add(consumer->plan.latency_ns, (uint64_t)MAX(latency_ns, 0));
 }
 
 static void on_delivery(struct line *line, const struct client_message *message)
@@ -51,8 +67,7 @@ static void on_delivery(struct line *line, const struct client_message *message)
         loop_defer(line->driver->loop, &consumer->batch_end);
     }
     if (consumer->plan.latency_ns)
-        histogram_add(consumer->plan.latency_ns,
-                      consumer->batch_ns - stamp_load(message->body.data).sent_ns);
+        record_latency(consumer, stamp_load(message->body.data));
 
     consumer->last_tag = message->method.delivery_tag;
     if (consumer->ack_every && ++consumer->unacked == consumer->ack_every)
@@ -75,6 +90,7 @@ bool consumer_open(struct consumer *consumer, struct driver *driver,
         .plan = *plan,
         /* Waiting for more than the prefetch lets through would stall. */
         .ack_every = shape->prefetch ? MIN(shape->ack_every, shape->prefetch) : shape->ack_every,
+        .least_latency_ns = INT64_MAX,
         .batch_end.run = end_batch};
 
     const struct amqp_method qos = {.id = AMQP_BASIC_QOS,

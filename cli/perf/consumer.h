@@ -10,6 +10,8 @@ struct consumer_plan {
     const struct shape *shape; /* a body_bytes of 0 accepts any size */
     const char *queue;
     uint64_t first_sequence, sequence_step;
+    /* If set, replaces those two: how many of each variant have reached any of its sharers. */
+    uint64_t *variant_counts;
     struct histogram *latency_ns; /* may be NULL */
     /* Called at the end of a turn that brought messages. May be NULL. */
     void (*on_batch)(void *context, struct consumer *consumer);
@@ -21,7 +23,8 @@ struct consumer {
     struct consumer_plan plan;
     uint64_t consumed;
     uint64_t ack_every, unacked, last_tag;
-    uint64_t batch_ns; /* when this turn's messages arrived */
+    uint64_t batch_ns;        /* when this turn's messages arrived */
+    int64_t least_latency_ns; /* negative if a delayed message came early */
     struct task batch_end;
 };
 

@@ -106,6 +106,25 @@ bool driver_run_for(struct driver *driver, double seconds)
     return !driver->failed;
 }
 
+static void on_standard_input(struct ev_loop *ev, ev_io *watcher, int events G_GNUC_UNUSED)
+{
+    char ignored[256];
+    if (read(watcher->fd, ignored, sizeof(ignored)) <= 0)
+        ev_io_stop(ev, watcher);
+}
+
+bool driver_run_until_input_ends(struct driver *driver)
+{
+    ev_io input;
+    ev_io_init(&input, on_standard_input, STDIN_FILENO, EV_READ);
+    ev_io_start(driver->loop->ev, &input);
+    driver_begin(driver, "holding until standard input ends");
+    while (ev_is_active(&input) && driver_turn(driver))
+        driver->heard = true;
+    ev_io_stop(driver->loop->ev, &input);
+    return !driver->failed;
+}
+
 void driver_clear_progress(const struct driver *driver)
 {
     if (driver->shows_progress)

@@ -42,6 +42,8 @@ bool driver_fail(struct driver *driver, const char *format, ...) G_GNUC_PRINTF(2
 /* Runs one turn of the loop, which may sleep briefly. False once anything has failed. */
 bool driver_turn(struct driver *driver);
 bool driver_run_for(struct driver *driver, double seconds);
+/* Waits for the end of standard input, during which the broker may be silent. */
+bool driver_run_until_input_ends(struct driver *driver);
 
 /* Erases the progress line, so that something else can be printed. */
 void driver_clear_progress(const struct driver *driver);

@@ -16,7 +16,7 @@ static bool (*const runners[])(struct driver *, const struct workload *) = {
     [WORKLOAD_DIRECT] = steady_run,          [WORKLOAD_FANOUT] = steady_run,
     [WORKLOAD_TOPIC] = steady_run,           [WORKLOAD_FILL] = size_fill,
     [WORKLOAD_DRAIN] = size_drain,           [WORKLOAD_CONNECTIONS] = size_open_connections,
-    [WORKLOAD_QUEUES] = size_declare_queues,
+    [WORKLOAD_QUEUES] = size_declare_queues, [WORKLOAD_GIVEN] = steady_run,
 };
 
 /* If this fails, the connection that finds no descriptor says so. */

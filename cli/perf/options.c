@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 enum {
-    MAX_QUEUE_NAME_BYTES = 240 /* leaves room for a number after it */
+    MAX_NAME_BYTES = 240 /* leaves room for a number after it */
 };
 static const double MAX_SECONDS = 1e6;
 
@@ -57,8 +57,16 @@ static bool read_arguments(char **arguments, struct options *options, struct tex
          "Fail when the broker is silent for this long (30)", "S"},
         {"queue", 'q', 0, G_OPTION_ARG_FILENAME, &options->queue,
          "The queue of fill and drain (perf-backlog); the prefix in queues", "NAME"},
+        {"consume", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->consumed_queues,
+         "Declare nothing, and take one publisher's messages from this queue; repeatable", "NAME"},
+        {"exchange", 0, 0, G_OPTION_ARG_FILENAME, &options->exchange,
+         "An existing exchange to publish to, in fill or with --consume", "NAME"},
+        {"routing-key", 0, 0, G_OPTION_ARG_FILENAME, &options->routing_key,
+         "With --consume (its first queue); with --exchange too, variants append -0, -1...", "KEY"},
+        {"header", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options->headers,
+         "A string header for every message; repeatable", "NAME=VALUE"},
         {"hold", 0, 0, G_OPTION_ARG_NONE, &options->hold,
-         "Keep what connections opened until standard input ends", NULL},
+         "Until standard input ends, keep connections open, or a load going as one round", NULL},
         {"json", 'j', 0, G_OPTION_ARG_NONE, &options->json, "Print a line of JSON per workload",
          NULL},
         {"version", 0, 0, G_OPTION_ARG_NONE, &texts->version, "Print the version", NULL},
@@ -88,11 +96,24 @@ static bool check_range(const char *option, double value, double min, double max
            error_set(error, "--%s must be from %g to %.0f", option, min, max);
 }
 
+static bool check_name(const char *option, const char *name, struct error *error)
+{
+    return !name || (name[0] && strlen(name) <= MAX_NAME_BYTES) ||
+           error_set(error, "--%s must have 1 to %d bytes", option, MAX_NAME_BYTES);
+}
+
 static bool check_values(const struct options *options, struct error *error)
 {
-    if (options->queue && (!options->queue[0] || strlen(options->queue) > MAX_QUEUE_NAME_BYTES))
-        return error_set(error, "--queue must have 1 to %d bytes", MAX_QUEUE_NAME_BYTES);
-    return check_range("rounds", options->rounds, 1, MAX_ROUNDS, error) &&
+    for (char **queue = options->consumed_queues; queue && *queue; queue++)
+        if (!check_name("consume", *queue, error))
+            return false;
+    for (char **header = options->headers; header && *header; header++)
+        if (!strchr(*header, '=') || strlen(*header) > MAX_NAME_BYTES)
+            return error_set(error, "--header must be NAME=VALUE, within %d bytes", MAX_NAME_BYTES);
+    return check_name("queue", options->queue, error) &&
+           check_name("exchange", options->exchange, error) &&
+           check_name("routing-key", options->routing_key, error) &&
+           check_range("rounds", options->rounds, 1, MAX_ROUNDS, error) &&
            check_range("seconds", options->round_s, 0.01, MAX_SECONDS, error) &&
            check_range("warm-up", options->warm_up_s, 0, MAX_SECONDS, error) &&
            check_range("timeout", options->timeout_s, 0.1, MAX_SECONDS, error);
@@ -130,6 +151,26 @@ static bool override_shapes(char *const *overrides, GArray *chosen, struct error
     return true;
 }
 
+static bool fit_to_route(const struct options *options, struct error *error)
+{
+    for (unsigned n = 0; n < options->workloads->len; n++) {
+        struct workload *workload = &g_array_index(options->workloads, struct workload, n);
+        struct shape *shape = &workload->shape;
+        shape->variants = MAX(shape->variants, 1);
+        if (options->consumed_queues) {
+            if (workload->kind != WORKLOAD_DIRECT)
+                return error_set(error, "--consume does not go with %s", workload->name);
+            workload->kind = WORKLOAD_GIVEN;
+            shape->queues = g_strv_length(options->consumed_queues);
+        } else if (options->routing_key) {
+            return error_set(error, "--routing-key needs --consume");
+        } else if (workload->kind != WORKLOAD_FILL && (options->exchange || shape->variants > 1)) {
+            return error_set(error, "--exchange and --variants need fill or --consume");
+        }
+    }
+    return true;
+}
+
 static bool interpret(const struct texts *texts, struct options *options, struct error *error)
 {
     if (texts->version) {
@@ -140,7 +181,8 @@ static bool interpret(const struct texts *texts, struct options *options, struct
     return client_url_parse(url ? url : "amqp://", &options->url, error) &&
            check_values(options, error) &&
            choose_workloads(texts->names, options->workloads, error) &&
-           override_shapes(texts->overrides, options->workloads, error);
+           override_shapes(texts->overrides, options->workloads, error) &&
+           fit_to_route(options, error);
 }
 
 bool options_parse(char **arguments, struct options *options, struct error *error)
@@ -165,4 +207,8 @@ void options_free(struct options *options)
 {
     g_array_unref(options->workloads);
     g_free(options->queue);
+    g_free(options->exchange);
+    g_free(options->routing_key);
+    g_strfreev(options->consumed_queues);
+    g_strfreev(options->headers);
 }

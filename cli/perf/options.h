@@ -13,7 +13,8 @@ struct options {
     GArray *workloads; /* of struct workload, in order, with the overrides applied */
     int rounds;
     double round_s, warm_up_s, timeout_s;
-    char *queue; /* NULL unless given */
+    char *queue, *exchange, *routing_key; /* NULL unless given */
+    char **consumed_queues, **headers;    /* likewise */
     gboolean json, hold;
 };
 

@@ -1,6 +1,7 @@
 #include "cli/perf/publisher.h"
 
 #include "cli/perf/stamp.h"
+#include "lib/amqp/table.h"
 #include "lib/base/clock.h"
 
 #include <inttypes.h>
@@ -9,7 +10,13 @@
  * turns instead of working side by side. */
 #define BATCH_BYTES (128 * KIB)
 enum {
-    TYPICAL_FRAMING_BYTES = 64
+    TYPICAL_FRAMING_BYTES = 64,
+    MESSAGE_ID_BYTES = 16
+};
+
+struct variant {
+    struct buffer properties;
+    struct output encoded; /* one message's frames, if all are alike */
 };
 
 /* A large body stays on loan until it is written, so the next message needs another. */
@@ -54,15 +61,31 @@ static uint64_t batch_size(const struct publisher *publisher)
     return end - publisher->published;
 }
 
+static struct variant *take_variant(struct publisher *publisher)
+{
+    struct variant *variant = &publisher->variants[publisher->next_variant];
+    if (++publisher->next_variant == publisher->plan.shape->variants)
+        publisher->next_variant = 0;
+    return variant;
+}
+
+/* The id is the last of the properties. */
+static void store_message_id(uint8_t *properties_end, uint64_t sequence)
+{
+    for (int i = 1; i <= MESSAGE_ID_BYTES; i++, sequence >>= 4)
+        properties_end[-i] = (uint8_t) "0123456789abcdef"[sequence & 0xf];
+}
+
 static void publish_encoded(struct publisher *publisher, struct stamp stamp, uint64_t count)
 {
-    const struct client_message *message = &publisher->message;
-    struct slice frames = buffer_slice(&publisher->encoded.bytes);
-    size_t body_offset = frames.len - 1 - message->body.len;
-    uint8_t *at = buffer_extend(&client_output(publisher->line.client)->bytes, count * frames.len);
-    for (uint64_t i = 0; i < count; i++, stamp.sequence++, at += frames.len) {
-        slice_put(at, frames);
-        stamp_store(at + body_offset, stamp);
+    struct buffer *out = &client_output(publisher->line.client)->bytes;
+    const struct shape shape = *publisher->plan.shape;
+    for (uint64_t i = 0; i < count; i++, stamp.sequence++) {
+        struct slice frames = buffer_slice(&take_variant(publisher)->encoded.bytes);
+        uint8_t *body = slice_put(buffer_extend(out, frames.len), frames) - 1 - shape.body_bytes;
+        stamp_store(body, stamp);
+        if (shape.message_ids)
+            store_message_id(body - AMQP_FRAME_OVERHEAD, stamp.sequence);
     }
 }
 
@@ -73,6 +96,10 @@ static void publish_each(struct publisher *publisher, struct stamp stamp, uint64
     for (uint64_t i = 0; i < count; i++, stamp.sequence++) {
         struct body *body = take_body(publisher);
         stamp_store(body->bytes, stamp);
+        struct buffer *properties = &take_variant(publisher)->properties;
+        if (plan->shape->message_ids)
+            store_message_id(buffer_at(properties, buffer_len(properties)), stamp.sequence);
+        message->properties = buffer_slice(properties);
         message->body.data = body->bytes;
         message->method.routing_key = plan->routing_keys[publisher->next_key];
         if (++publisher->next_key == plan->routing_key_count)
@@ -82,19 +109,59 @@ static void publish_each(struct publisher *publisher, struct stamp stamp, uint64
     }
 }
 
-/* Messages that differ only in their stamp, and fit the smallest frame, are encoded just once. */
+/* Messages that differ only in stamp and id, and fit the smallest frame, are encoded just once. */
 static void encode_if_possible(struct publisher *publisher)
 {
+    const struct publisher_plan *plan = &publisher->plan;
     struct client_message *message = &publisher->message;
-    if (publisher->plan.routing_key_count > 1 ||
+    if (plan->routing_key_count > plan->shape->variants ||
         message->body.len > AMQP_FRAME_MAX_FLOOR - AMQP_FRAME_OVERHEAD)
         return;
     struct body *body = take_body(publisher);
     message->body.data = body->bytes;
-    message->method.routing_key = publisher->plan.routing_keys[0];
-    client_message_write(&publisher->encoded, publisher->line.channel, AMQP_FRAME_MAX_FLOOR,
-                         message, NULL, NULL);
+    for (size_t i = 0; i < plan->shape->variants; i++) {
+        struct variant *variant = &publisher->variants[i];
+        message->method.routing_key = plan->routing_keys[i % plan->routing_key_count];
+        message->properties = buffer_slice(&variant->properties);
+        client_message_write(&variant->encoded, publisher->line.channel, AMQP_FRAME_MAX_FLOOR,
+                             message, NULL, NULL);
+    }
     give_back_body(body);
+}
+
+static void encode_headers(struct buffer *table, char **headers, uint64_t delay_ms)
+{
+    for (; headers && *headers; headers++) {
+        g_auto(GStrv) parts = g_strsplit(*headers, "=", 2);
+        amqp_table_put_string(table, parts[0], slice_of_string(parts[1]));
+    }
+    if (delay_ms)
+        amqp_table_put_integer(table, "x-delay", (int64_t)delay_ms);
+}
+
+static void encode_properties(struct buffer *out, const struct shape *shape, char **headers,
+                              size_t variant)
+{
+    const uint8_t persistent = AMQP_PERSISTENT;
+    const uint8_t priority = (uint8_t)(variant % MAX(shape->priorities, 1));
+    const uint8_t blank_id[MESSAGE_ID_BYTES] = {0};
+    g_autofree char *expiration = g_strdup_printf("%" PRIu64, shape->expiration_ms);
+    struct buffer table = {0};
+    encode_headers(&table, headers, shape_delay_ms(shape, variant));
+
+    struct amqp_properties properties = {0};
+    if (buffer_len(&table) > 0)
+        amqp_properties_set(&properties, AMQP_HEADERS, buffer_slice(&table));
+    if (shape->persistent)
+        amqp_properties_set(&properties, AMQP_DELIVERY_MODE, slice_of(&persistent, 1));
+    if (shape->priorities)
+        amqp_properties_set(&properties, AMQP_PRIORITY, slice_of(&priority, 1));
+    if (shape->expiration_ms)
+        amqp_properties_set(&properties, AMQP_EXPIRATION, slice_of_string(expiration));
+    if (shape->message_ids)
+        amqp_properties_set(&properties, AMQP_MESSAGE_ID, slice_of(blank_id, sizeof(blank_id)));
+    amqp_properties_encode(out, &properties);
+    buffer_free(&table);
 }
 
 static void pump(struct task *task)
@@ -108,7 +175,7 @@ static void pump(struct task *task)
 
     struct stamp stamp = {publisher->plan.first_sequence + publisher->published,
                           clock_monotonic_ns()};
-    if (output_len(&publisher->encoded) > 0)
+    if (output_len(&publisher->variants[0].encoded) > 0)
         publish_encoded(publisher, stamp, count);
     else
         publish_each(publisher, stamp, count);
@@ -151,12 +218,10 @@ bool publisher_open(struct publisher *publisher, struct driver *driver,
         .message = {.method = {.id = AMQP_BASIC_PUBLISH, .exchange = plan->exchange},
                     .body.len = plan->shape->body_bytes}};
 
-    const uint8_t persistent = AMQP_PERSISTENT;
-    struct amqp_properties properties = {0};
-    if (plan->shape->persistent)
-        amqp_properties_set(&properties, AMQP_DELIVERY_MODE, slice_of(&persistent, 1));
-    amqp_properties_encode(&publisher->properties, &properties);
-    publisher->message.properties = buffer_slice(&publisher->properties);
+    publisher->variants = g_new0(struct variant, plan->shape->variants);
+    for (size_t i = 0; i < plan->shape->variants; i++)
+        encode_properties(&publisher->variants[i].properties, plan->shape, driver->options->headers,
+                          i);
 
     return line_open(&publisher->line, driver) &&
            (!plan->shape->unconfirmed ||
@@ -201,6 +266,9 @@ void publisher_close(struct publisher *publisher)
     while (publisher->spare_bodies)
         g_free(take_body(publisher));
     confirms_free(&publisher->confirms);
-    buffer_free(&publisher->properties);
-    output_free(&publisher->encoded);
+    for (size_t i = 0; publisher->variants && i < publisher->plan.shape->variants; i++) {
+        buffer_free(&publisher->variants[i].properties);
+        output_free(&publisher->variants[i].encoded);
+    }
+    g_free(publisher->variants);
 }

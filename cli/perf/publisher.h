@@ -22,9 +22,8 @@ struct publisher {
     struct pacer pacer;
     struct task pump;
     struct client_message message;
-    struct buffer properties;
-    struct output encoded; /* one message's frames, if all are alike */
-    size_t next_key;
+    struct variant *variants;
+    size_t next_variant, next_key;
     struct body *spare_bodies;
 };
 

@@ -125,6 +125,8 @@ static void print_json(const struct driver *driver, const struct workload *workl
     json_t *line = json_pack("{ss ss ss}", "workload", workload->name, "broker", broker, "unit",
                              unit_of(workload));
     json_object_update_new(line, round_to_json(&summary->total, summary->rate));
+    if (driver->options->hold && rounds->has_latency)
+        json_object_set_new(line, "least_latency_us", json_real(rounds->least_latency_us));
     json_object_set_new(line, "shape", shape);
     json_object_set_new(line, "rounds", each_round);
     json_dumpf(line, stdout, JSON_REAL_PRECISION(10));

@@ -13,6 +13,7 @@ struct round {
     double seconds;
     bool has_latency;
     double latency_us[REPORT_PERCENTILES];
+    double least_latency_us; /* only with --hold */
 };
 
 /* A round that ends now. latency_ns may be NULL. */

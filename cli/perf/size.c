@@ -7,7 +7,6 @@
 #include "lib/base/clock.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 static const char *backlog_name(const struct driver *driver)
 {
@@ -44,8 +43,12 @@ bool size_fill(struct driver *driver, const struct workload *workload)
     struct shape shape = workload->shape;
     shape.window = 0;
     struct slice queue = slice_of_string(backlog_name(driver));
-    struct publisher_plan plan = {
-        .shape = &shape, .routing_keys = &queue, .routing_key_count = 1, .limit = shape.messages};
+    const char *exchange = driver->options->exchange;
+    struct publisher_plan plan = {.shape = &shape,
+                                  .exchange = slice_of_string(exchange ? exchange : ""),
+                                  .routing_keys = &queue,
+                                  .routing_key_count = 1,
+                                  .limit = shape.messages};
     driver_begin(driver, "checking the options");
     if (!shape.unconfirmed)
         return driver_fail(driver, "--unconfirmed must be at least 1 here");
@@ -63,7 +66,9 @@ bool size_fill(struct driver *driver, const struct workload *workload)
     struct round round = report_round(shape.messages, start_ns, NULL);
     publisher_close(&publisher);
 
-    if (driver->failed || !expect_backlog(driver, plan.first_sequence + shape.messages))
+    /* What an exchange does with the messages is not known here. */
+    if (driver->failed ||
+        (!exchange && !expect_backlog(driver, plan.first_sequence + shape.messages)))
         return false;
     report_print(driver, workload, &round, 1);
     return true;
@@ -93,24 +98,6 @@ bool size_drain(struct driver *driver, const struct workload *workload)
     return true;
 }
 
-static void on_standard_input(struct ev_loop *ev, ev_io *watcher, int events G_GNUC_UNUSED)
-{
-    char ignored[256];
-    if (read(watcher->fd, ignored, sizeof(ignored)) <= 0)
-        ev_io_stop(ev, watcher);
-}
-
-static void hold_until_input_ends(struct driver *driver)
-{
-    ev_io input;
-    ev_io_init(&input, on_standard_input, STDIN_FILENO, EV_READ);
-    ev_io_start(driver->loop->ev, &input);
-    driver_begin(driver, "holding until standard input ends");
-    while (ev_is_active(&input) && driver_turn(driver))
-        driver->heard = true;
-    ev_io_stop(driver->loop->ev, &input);
-}
-
 bool size_open_connections(struct driver *driver, const struct workload *workload)
 {
     uint64_t count = workload->shape.connections;
@@ -124,7 +111,7 @@ bool size_open_connections(struct driver *driver, const struct workload *workloa
         struct round round = report_round(count, start_ns, NULL);
         report_print(driver, workload, &round, 1);
         if (driver->options->hold)
-            hold_until_input_ends(driver);
+            driver_run_until_input_ends(driver);
     }
     driver_begin(driver, "closing");
     for (uint64_t i = 0; i < count; i++)

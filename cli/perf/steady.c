@@ -15,6 +15,7 @@ struct traffic {
     struct publisher *publishers;
     struct consumer *consumers; /* one per queue */
     size_t publisher_count, consumer_count;
+    uint64_t *variant_counts; /* NULL if each queue keeps a sequence of its own */
     struct histogram latency_ns;
     struct round rounds[MAX_ROUNDS];
 };
@@ -40,7 +41,7 @@ static void move_window(void *context, struct consumer *consumer)
     struct traffic *traffic = context;
     if (traffic->workload->kind == WORKLOAD_FANOUT)
         publisher_set_consumed(traffic->publishers, consumed_by_slowest(traffic));
-    else if (traffic->workload->kind == WORKLOAD_TOPIC)
+    else if (traffic->workload->kind != WORKLOAD_DIRECT)
         publisher_set_consumed(traffic->publishers, deliveries(traffic));
     else
         publisher_set_consumed(&traffic->publishers[consumer - traffic->consumers],
@@ -55,6 +56,7 @@ static bool open_consumers(struct traffic *traffic)
                                      .queue = traffic->topology.queues[i],
                                      .first_sequence = takes_turns ? i : 0,
                                      .sequence_step = takes_turns ? traffic->consumer_count : 1,
+                                     .variant_counts = traffic->variant_counts,
                                      .latency_ns = &traffic->latency_ns,
                                      .on_batch = move_window,
                                      .context = traffic};
@@ -141,8 +143,22 @@ static bool finish(struct traffic *traffic)
            driver_fail(driver, "more messages arrived than were published");
 }
 
+/* One round that takes in every message, so that no delay escapes its extremes. */
+static void measure_while_held(struct traffic *traffic)
+{
+    uint64_t start_ns = clock_monotonic_ns();
+    if (!driver_run_until_input_ends(traffic->driver) || !finish(traffic))
+        return;
+    int64_t least_ns = INT64_MAX;
+    for (size_t i = 0; i < traffic->consumer_count; i++)
+        least_ns = MIN(least_ns, traffic->consumers[i].least_latency_ns);
+    traffic->rounds[0] = report_round(deliveries(traffic), start_ns, &traffic->latency_ns);
+    traffic->rounds[0].least_latency_us = (double)least_ns / 1e3;
+}
+
 bool steady_run(struct driver *driver, const struct workload *workload)
 {
+    const struct options *options = driver->options;
     g_autofree struct traffic *traffic = g_new0(struct traffic, 1);
     traffic->driver = driver;
     traffic->workload = workload;
@@ -150,18 +166,25 @@ bool steady_run(struct driver *driver, const struct workload *workload)
     traffic->publisher_count = workload->kind == WORKLOAD_DIRECT ? workload->shape.queues : 1;
     traffic->consumers = g_new0(struct consumer, traffic->consumer_count);
     traffic->publishers = g_new0(struct publisher, traffic->publisher_count);
-    topology_init(&traffic->topology, workload);
+    if (workload->kind == WORKLOAD_GIVEN && workload->shape.variants * workload->shape.queues > 1)
+        traffic->variant_counts = g_new0(uint64_t, workload->shape.variants);
+    topology_init(&traffic->topology, workload, options);
 
-    if (topology_declare(&traffic->topology, driver) && start(traffic) && measure(traffic))
+    bool started = topology_declare(&traffic->topology, driver) && start(traffic);
+    if (started && options->hold)
+        measure_while_held(traffic);
+    else if (started && measure(traffic))
         finish(traffic);
     for (size_t i = 0; i < traffic->consumer_count; i++)
         consumer_close(&traffic->consumers[i]);
     for (size_t i = 0; i < traffic->publisher_count; i++)
         publisher_close(&traffic->publishers[i]);
     if (topology_delete(&traffic->topology, driver))
-        report_print(driver, workload, traffic->rounds, (size_t)driver->options->rounds);
+        report_print(driver, workload, traffic->rounds,
+                     options->hold ? 1 : (size_t)options->rounds);
 
     topology_free(&traffic->topology);
+    g_free(traffic->variant_counts);
     g_free(traffic->consumers);
     g_free(traffic->publishers);
     return !driver->failed;

@@ -34,8 +34,31 @@ static struct slice make_routing_key(const struct topology *topology, size_t ind
     return slice_copy(slice_of_string(key ? key : ""));
 }
 
-void topology_init(struct topology *topology, const struct workload *workload)
+static void init_given(struct topology *topology, const struct workload *workload,
+                       const struct options *options)
 {
+    const char *key = options->routing_key ? options->routing_key : options->consumed_queues[0];
+    size_t key_count = options->exchange ? workload->shape.variants : 1;
+    *topology =
+        (struct topology){.workload = workload,
+                          .name = g_strdup(key),
+                          .queues = g_strdupv(options->consumed_queues),
+                          .exchange = slice_of_string(options->exchange ? options->exchange : ""),
+                          .routing_keys = g_new(struct slice, key_count),
+                          .routing_key_count = key_count};
+    for (size_t i = 0; i < key_count; i++) {
+        g_autofree char *numbered = g_strdup_printf("%s-%zu", key, i);
+        topology->routing_keys[i] = slice_copy(slice_of_string(key_count > 1 ? numbered : key));
+    }
+}
+
+void topology_init(struct topology *topology, const struct workload *workload,
+                   const struct options *options)
+{
+    if (workload->kind == WORKLOAD_GIVEN) {
+        init_given(topology, workload, options);
+        return;
+    }
     const struct shape *shape = &workload->shape;
     *topology = (struct topology){
         .workload = workload,
@@ -83,6 +106,8 @@ static bool declare_exchange(const struct topology *topology, struct line *line)
 
 bool topology_declare(struct topology *topology, struct driver *driver)
 {
+    if (topology->workload->kind == WORKLOAD_GIVEN)
+        return true;
     struct line line = {0};
     driver_begin(driver, "connecting");
     bool ok = topology->declared = line_open(&line, driver);
@@ -132,7 +157,7 @@ bool topology_delete(const struct topology *topology, struct driver *driver)
             delete_after_failure(topology, driver);
         return false;
     }
-    uint64_t left = delete_all(topology, driver);
+    uint64_t left = topology->declared ? delete_all(topology, driver) : 0;
     if (left > 0)
         driver_fail(driver,
                     "messages were duplicated: %" PRIu64 " were left after all had been consumed",

@@ -1,4 +1,5 @@
-/* topology.h: the queues, exchange and bindings of a steady workload, under names of its own. */
+/* topology.h: the queues, exchange and bindings of a steady workload, under names of its own.
+ * Those that the options name exist already, and are neither declared nor deleted. */
 #pragma once
 
 #include "cli/perf/driver.h"
@@ -18,8 +19,9 @@ struct topology {
 /* Release it with g_free(). */
 char *topology_unique_name(void);
 
-/* Borrows the workload. */
-void topology_init(struct topology *topology, const struct workload *workload);
+/* Borrows the workload and the options. */
+void topology_init(struct topology *topology, const struct workload *workload,
+                   const struct options *options);
 void topology_free(struct topology *topology);
 
 bool topology_declare(struct topology *topology, struct driver *driver);

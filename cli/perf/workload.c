@@ -21,6 +21,13 @@ const struct shape_field shape_fields[SHAPE_FIELD_COUNT] = {
     {"messages", FIELD(messages), 1, UINT32_MAX,
      "Messages that fill adds, or that drain must find"},
     {"connections", FIELD(connections), 1, 1000000, "Connections to open, in connections"},
+    {"variants", FIELD(variants), 1, 100000,
+     "Kinds of message, sent in turn; order is checked within each"},
+    {"priorities", FIELD(priorities), 0, 256, "Priorities that the variants take in turn"},
+    {"message-ids", FIELD(message_ids), 0, 1, "1 gives each message an id of its own"},
+    {"expiration-ms", FIELD(expiration_ms), 0, UINT32_MAX, "A message's expiration; 0: none"},
+    {"delay-ms", FIELD(delay_ms), 0, INT32_MAX, "A message's x-delay, which latency leaves out"},
+    {"delay-step-ms", FIELD(delay_step_ms), 0, INT32_MAX, "What each further variant adds to it"},
 };
 
 uint64_t shape_get(const struct shape *shape, const struct shape_field *field)

@@ -10,6 +10,7 @@ struct shape {
     uint64_t body_bytes, persistent, queues, bindings;
     uint64_t window, unconfirmed, rate, prefetch, ack_every;
     uint64_t messages, connections;
+    uint64_t variants, priorities, message_ids, expiration_ms, delay_ms, delay_step_ms;
 };
 
 struct shape_field {
@@ -27,8 +28,14 @@ extern const struct shape_field shape_fields[SHAPE_FIELD_COUNT];
 uint64_t shape_get(const struct shape *shape, const struct shape_field *field);
 void shape_set(struct shape *shape, const struct shape_field *field, uint64_t value);
 
+static inline uint64_t shape_delay_ms(const struct shape *shape, uint64_t variant)
+{
+    return shape->delay_ms + variant * shape->delay_step_ms;
+}
+
 enum workload_kind {
     WORKLOAD_DIRECT, /* a publisher per queue, through the default exchange */
+    WORKLOAD_GIVEN,  /* one publisher, whose messages each reach one of the queues of --consume */
     WORKLOAD_FANOUT, /* one publisher, whose every message reaches every queue */
     WORKLOAD_TOPIC,  /* one publisher, whose messages go to each queue in turn */
     WORKLOAD_FILL,

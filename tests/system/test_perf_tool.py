@@ -15,7 +15,7 @@ import pytest
 
 from support.brokers import LOOPBACK, Endpoint, Warren, free_port
 from support.client import channel_error
-from support.waiting import PATIENCE_S, wait_until
+from support.waiting import PATIENCE_S, outlast, wait_until
 
 PERF = str(Warren.program("warren-perf"))
 BRIEFLY = ("--rounds=1", "--seconds=0.1", "--warm-up=0")
@@ -141,6 +141,39 @@ def test_drain_consumes_what_fills_left(endpoint, channel, name):
     assert channel.count(name) == 0
 
 
+@pytest.mark.parametrize("body_bytes", [16, 10000])
+def test_messages_carry_the_properties_of_their_variant(endpoint, channel, name, body_bytes):
+    reports(endpoint, "fill", f"--queue={name}", "--messages=3", f"--body-bytes={body_bytes}",
+            "--variants=2", "--priorities=2", "--message-ids=1", "--expiration-ms=60000",
+            "--delay-ms=5", "--delay-step-ms=2", "--header=a=b=c")
+    for number, variant in enumerate([0, 1, 0]):
+        assert channel.take(name).properties == {
+            "headers": {"a": "b=c", "x-delay": 5 + 2 * variant}, "delivery_mode": 2,
+            "priority": variant, "expiration": "60000", "message_id": f"{number:016x}"}
+
+
+def test_existing_queues_share_the_variants_and_are_left(endpoint, channel, unique):
+    exchange = channel.declare_exchange(unique())
+    queues = [channel.declare_durable(unique()) for _ in range(2)]
+    for variant, queue in enumerate(queues):
+        channel.bind(queue, exchange, f"key-{variant}")
+    route = ("acked", *BRIEFLY, f"--exchange={exchange}", "--routing-key=key", "--variants=2",
+             *(f"--consume={queue}" for queue in queues))
+    assert reports(endpoint, *route)
+    assert [channel.count(queue) for queue in queues] == [0, 0]
+    channel.bind(queues[0], exchange, "key-1")
+    assert "duplicated" in failure(endpoint.url, *route)
+
+
+def test_a_held_load_shows_a_message_that_came_early(endpoint, channel, queue):
+    with running(endpoint, "latency", f"--consume={queue}", "--delay-ms=60000", "--hold",
+                 "--json") as process:
+        wait_until(lambda: channel.inspect(queue).consumer_count, "the consumer")
+        outlast(200)
+        report = json.loads(process.communicate(timeout=PATIENCE_S)[0])
+    assert len(report["rounds"]) == 1 and -60e6 < report["least_latency_us"] < 0
+
+
 def test_queues_are_left_in_place(endpoint, channel, name):
     [report] = reports(endpoint, "queues", f"--queue={name}", "--queues=5")
     assert (report["count"], report["unit"], report["latency_us"]) == (5, "queues", None)
@@ -255,6 +288,10 @@ def test_a_bad_url_is_refused_without_the_password(nowhere, old, new, complaint)
     ("--body-bytes=15", "--body-bytes"),
     ("--prefetch=65536", "--prefetch"),
     ("--queue=" + "q" * 256, "--queue"),
+    ("--header=bare", "NAME=VALUE"),
+    ("--variants=2", "need fill or --consume"),
+    ("--routing-key=key", "needs --consume"),
+    ("--consume=queue", "does not go with fanout"),
 ], ids=lambda text: text[:20])
 def test_a_bad_option_is_refused(nowhere, argument, complaint):
     assert complaint in failure(nowhere, argument, status=2)
