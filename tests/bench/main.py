@@ -13,14 +13,17 @@ import resource
 import signal
 import sys
 from pathlib import Path
-from typing import Optional, Sequence
+from typing import Iterable, Optional, Sequence
 
 from support.brokers import Broker, RabbitMQ, Warren
 
 from . import table
+from .features import Features
 from .lavinmq import LavinMQ
 from .measure import Measurer, Settings
-from .targets import SIZE, SPEED, Figures, Target
+from .stalls import Stalls
+from .targets import SIZE, SPEED, Figure, Figures, Target
+from .vip import Vip
 
 BROKERS: dict[str, type[Broker]] = {"warren": Warren, "rabbitmq": RabbitMQ, "lavinmq": LavinMQ}
 BUILD_COMMAND = "cmake -S . -B build/release && cmake --build build/release -j"
@@ -42,9 +45,18 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=positive, help="rounds per workload (3)")
     add("--seconds", type=float, help="length of a round (2)")
     add("--warm-up", type=float, metavar="SECONDS", help="load before the first round (1)")
-    add("--size", action="store_true",
-        help="measure backlog, memory and restarts, and only the workloads that are named")
-    add("--messages", type=positive, default=10_000_000, help="for --size (%(default)s)")
+    mode = parser.add_mutually_exclusive_group().add_argument
+    mode("--size", action="store_true",
+         help="measure backlog, memory and restarts, and only the workloads that are named")
+    for option, study, summary in (
+        ("--features", Features, "each feature's cost, in rounds of 0.7 s after 0.5 s"),
+        ("--stalls", Stalls, "how long heavy work holds up other clients; delayed messages"),
+        ("--vip", Vip, "the cost of the load balancer, in a lab of its own; needs root"),
+    ):
+        mode(option, dest="study", action="store_const", const=study,
+             help=f"warren alone: {summary}")
+    add("--messages", type=positive, default=10_000_000,
+        help="for --size and --stalls (%(default)s)")
     add("--connections", type=positive, default=10_000, help="for --size (%(default)s)")
     add("--queues", type=positive, default=10_000, help="for --size (%(default)s)")
     add("--cap", type=positive, default=300, metavar="SECONDS",
@@ -55,7 +67,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--save", type=Path, metavar="FILE", help="also write the output to this file")
 
     arguments = parser.parse_intermixed_args()
-    arguments.brokers = arguments.brokers.split(",")
+    if arguments.study and arguments.workloads:
+        parser.error("--features, --stalls and --vip take no workloads")
+    arguments.brokers = ["warren"] if arguments.study else arguments.brokers.split(",")
     for what, given, known in (("workload", arguments.workloads, workloads),
                                ("broker", arguments.brokers, list(BROKERS))):
         for name in set(given) - set(known):
@@ -114,6 +128,20 @@ def render(arguments: argparse.Namespace, measurers: dict[str, Measurer],
     return "\n".join([table.as_markdown(targets, figures), "", *notes])
 
 
+def run_study(arguments: argparse.Namespace) -> int:
+    study = arguments.study(Warren, settings_from(arguments))
+    rows = study.rows()
+    sizes = {"messages": arguments.messages} if isinstance(study, Stalls) else {}
+    if arguments.json:
+        output = json.dumps({"versions": {"warren": study.version}, "cores": os.cpu_count(),
+                             "sizes": sizes, "rows": rows}, indent=2)
+    else:
+        output = "\n".join([table.rows_as_markdown(rows), "",
+                            f"{study.version or 'No broker answered'} on {os.cpu_count()} cores.",
+                            *(f"Sizes: {count:,} {name}." for name, count in sizes.items())])
+    return conclude(arguments, output, study.figures.values())
+
+
 def run(arguments: argparse.Namespace) -> int:
     missing = {name: why for name in arguments.brokers if (why := why_missing(name))}
     measurers = {name: Measurer(BROKERS[name], settings_from(arguments))
@@ -124,11 +152,15 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.size:
             measurer.size()
 
-    output = render(arguments, measurers, missing)
+    ours = measurers["warren"].figures.values() if "warren" in measurers else ()
+    return conclude(arguments, render(arguments, measurers, missing), ours)
+
+
+def conclude(arguments: argparse.Namespace, output: str, ours: Iterable[Figure]) -> int:
+    """Prints and saves the output, and returns the exit status."""
     print(output)
     if arguments.save:
         arguments.save.write_text(output + "\n", encoding="utf-8")
-    ours = measurers["warren"].figures.values() if "warren" in measurers else ()
     return int(any(isinstance(figure, str) for figure in ours))
 
 
@@ -141,7 +173,7 @@ def main() -> int:
     # Unwinding stops the broker and removes its data.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return run(arguments)
+        return run_study(arguments) if arguments.study else run(arguments)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 128 + signal.SIGINT

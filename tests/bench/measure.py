@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Iterator, Optional, Sequence
 
 from support import brokers
-from support.brokers import Broker, BrokerError, Warren
+from support.brokers import Broker, BrokerError, Config, Warren
 from support.client import Connection, Disconnected, Refused
 from support.waiting import wait_until
 
@@ -66,7 +66,7 @@ class Measurer:
         arguments = (f"--queue={BACKLOG}", f"--messages={self.settings.messages}")
         with self._fresh_broker() as broker:
             self._record("fill", self._perf(broker, "fill", *arguments)["rate"])
-            self._record("backlog-memory", _settled_memory(broker) / 1e6)
+            self._record("backlog-memory", settled_memory(broker) / 1e6)
             with self._attempt("backlog-restart"):
                 self._restart("backlog-restart", broker, BACKLOG, self.settings.messages)
             if isinstance(self.figures["backlog-restart"], float):
@@ -80,18 +80,19 @@ class Measurer:
     def _connections(self) -> None:
         count = self.settings.connections
         with self._fresh_broker() as broker:
-            before = _settled_memory(broker)
-            with self._perf_held(broker, "connections", f"--connections={count}") as report:
+            before = settled_memory(broker)
+            with self._perf_held(broker, "connections", f"--connections={count}",
+                                 "--hold") as report:
                 self._record("connections", report["rate"])
-                self._record("connection-memory", (_settled_memory(broker) - before) / count / 1e3)
+                self._record("connection-memory", (settled_memory(broker) - before) / count / 1e3)
 
     def _queues(self) -> None:
         count = self.settings.queues
         with self._fresh_broker() as broker:
-            before = _settled_memory(broker)
+            before = settled_memory(broker)
             report = self._perf(broker, "queues", f"--queue={IDLE_QUEUES}", f"--queues={count}")
             self._record("queues", report["rate"])
-            self._record("queue-memory", (_settled_memory(broker) - before) / count / 1e3)
+            self._record("queue-memory", (settled_memory(broker) - before) / count / 1e3)
             self._restart("queues-restart", broker, f"{IDLE_QUEUES}-{count - 1}", 0)
 
     def _restart(self, key: str, broker: Broker, queue: str, count: int) -> None:
@@ -120,10 +121,10 @@ class Measurer:
                 self.figures[missing[0]] = f"over {self.settings.cap_s:g} s"
 
     @contextlib.contextmanager
-    def _fresh_broker(self) -> Iterator[Broker]:
+    def _fresh_broker(self, config: Optional[Config] = None) -> Iterator[Broker]:
         brokers.START_TIMEOUT_S = self.settings.cap_s
         with tempfile.TemporaryDirectory(prefix="bench-", dir=self.settings.directory) as scratch:
-            broker = self.kind(Path(scratch))
+            broker = self.kind(Path(scratch), config)
             try:
                 broker.start()
                 yield broker
@@ -132,16 +133,20 @@ class Measurer:
                 with contextlib.suppress(AssertionError):
                     broker.kill()
 
-    def _perf(self, broker: Broker, *arguments: str) -> Any:
-        with self._perf_held(broker, *arguments) as report:
+    def _command(self, url: str, *arguments: str) -> list[str]:
+        return [str(Warren.program("warren-perf")), f"--url={url}", "--json",
+                f"--timeout={self.settings.cap_s}", *arguments]
+
+    def _perf(self, broker: Broker, *arguments: str, url: Optional[str] = None) -> Any:
+        with self._perf_held(broker, *arguments, url=url) as report:
             return report
 
     @contextlib.contextmanager
-    def _perf_held(self, broker: Broker, *arguments: str) -> Iterator[Any]:
+    def _perf_held(self, broker: Broker, *arguments: str,
+                   url: Optional[str] = None) -> Iterator[Any]:
         """Yields warren-perf's report while any connections that it counted are still open."""
         cap_s = self.settings.cap_s
-        command = [str(Warren.program("warren-perf")), f"--url={broker.url}", "--json", "--hold",
-                   f"--timeout={cap_s}", *arguments]
+        command = self._command(url or broker.url, *arguments)
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as perf:
             assert perf.stdout is not None
             cap = threading.Timer(cap_s, perf.kill)
@@ -168,7 +173,7 @@ def _p99_us(report: Any) -> Figure:
     return float(report["latency_us"]["p99"]) if report["latency_us"] else "failed"
 
 
-def _settled_memory(broker: Broker) -> int:
+def settled_memory(broker: Broker) -> int:
     time.sleep(SETTLE_S)
     broker.check()
     return broker.anonymous_rss_bytes()

@@ -7,6 +7,16 @@ from .targets import Figure, Figures, Target
 TITLES = {"warren": "warren", "rabbitmq": "RabbitMQ", "lavinmq": "LavinMQ"}
 PEERS = ("rabbitmq", "lavinmq")
 
+# A table's cells, by heading.
+Row = dict[str, Figure]
+
+
+def share(part: Figure, whole: Figure) -> Figure:
+    """In percent."""
+    if isinstance(part, str) or isinstance(whole, str) or whole <= 0:
+        return "failed"
+    return 100 * part / whole
+
 
 def format_figure(figure: Optional[Figure]) -> str:
     if figure is None:
@@ -18,9 +28,7 @@ def format_figure(figure: Optional[Figure]) -> str:
 
 def _target_cell(target: Target) -> str:
     parts = [f"{times:g}× {TITLES[peer]}" for peer, times in target.times.items()]
-    if target.at_most is not None:
-        parts.append(f"at most {target.at_most:g}")
-    return ", ".join(parts)
+    return ", ".join(filter(None, [*parts, target.limits()]))
 
 
 def _row(target: Target, figures: Figures) -> list[str]:
@@ -38,7 +46,14 @@ def _row(target: Target, figures: Figures) -> list[str]:
 def as_markdown(targets: Sequence[Target], figures: Mapping[str, Figures]) -> str:
     header = ["Workload", "Unit", *TITLES.values(), *(f"× {TITLES[peer]}" for peer in PEERS),
               "Target", "Result"]
-    rows = [header, *(_row(target, figures.get(target.key, {})) for target in targets)]
+    return _markdown([header, *(_row(target, figures.get(target.key, {})) for target in targets)])
+
+
+def rows_as_markdown(rows: Sequence[Row]) -> str:
+    return _markdown([list(rows[0]), *(list(map(format_figure, row.values())) for row in rows)])
+
+
+def _markdown(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join(

@@ -16,6 +16,11 @@ class Target:
     # How many times better than each peer warren must be, in the same run.
     times: Mapping[str, float] = field(default_factory=dict)
     at_most: Optional[float] = None
+    at_least: Optional[float] = None
+
+    def limits(self) -> str:
+        bounds = {"at most": self.at_most, "at least": self.at_least}
+        return ", ".join(f"{word} {at:.3g}" for word, at in bounds.items() if at is not None)
 
     def ratio(self, figures: Figures, peer: str) -> Optional[float]:
         """How many times better warren did: a higher rate, or less of anything else."""
@@ -31,6 +36,8 @@ class Target:
             return "unknown" if ours is None else "failed"
         ratios = {peer: self.ratio(figures, peer) for peer in self.times}
         if self.at_most is not None and ours > self.at_most:
+            return "short"
+        if self.at_least is not None and ours < self.at_least:
             return "short"
         if any(ratio is not None and ratio < self.times[peer] for peer, ratio in ratios.items()):
             return "short"
