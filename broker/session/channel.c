@@ -15,7 +15,7 @@ static void update_busy(struct channel *channel)
         connection->busy_channels++;
     else
         connection->busy_channels--;
-    if (!is_busy)
+    if (!is_busy && connection->backlog_bytes <= BACKLOG_BYTES)
         connection_resume(connection, PAUSE_CHANNELS);
 }
 
@@ -229,14 +229,18 @@ static struct channel *find_channel(struct connection *connection, uint16_t numb
     return connection->recent_channel;
 }
 
-static void put_by(struct channel *channel, const struct amqp_frame *frame)
+static void count_backlog(struct connection *connection, size_t bytes)
 {
-    struct connection *connection = channel->connection;
-    struct slice bytes = amqp_frame_bytes(frame);
-    buffer_append(&channel->backlog, bytes);
-    connection->backlog_bytes += bytes.len;
+    connection->backlog_bytes += bytes;
     if (connection->backlog_bytes > BACKLOG_BYTES)
         connection_pause(connection, PAUSE_CHANNELS);
+}
+
+static void put_by(struct channel *channel, const struct amqp_frame *frame)
+{
+    struct slice bytes = amqp_frame_bytes(frame);
+    buffer_append(&channel->backlog, bytes);
+    count_backlog(channel->connection, bytes.len);
 }
 
 /* `channel` is NULL if it is not open. */
@@ -283,7 +287,7 @@ static void catch_up(struct task *task)
            amqp_frame_parse(buffer_slice(&backlog), UINT32_MAX, &frame) == AMQP_FRAME_OK) {
         channel = find_channel(connection, number);
         if (channel && (channel->is_waiting || connection->paused & PAUSE_OUTPUT)) {
-            connection->backlog_bytes += buffer_len(&backlog);
+            count_backlog(connection, buffer_len(&backlog));
             channel->backlog = backlog;
             if (!channel->is_waiting)
                 task_schedule(&channel->catch_up, &connection->awaiting_output);

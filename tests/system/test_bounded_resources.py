@@ -166,6 +166,17 @@ def test_client_that_never_reads_its_replies_costs_no_memory(
         channel.sync()
 
 
+@pytest.mark.warren_only(reason="checks nothing but warren's memory")
+def test_publishes_behind_many_slow_methods_cost_no_memory(channel, memory):
+    queue = channel.declare_queue()
+    slow = channel.frame("exchange.declare", exchange="x", type="topic", durable=True, nowait=True)
+    slow += channel.frame("exchange.delete", exchange="x", nowait=True)
+    channel.connection.write(slow * 1500)
+    for _ in memory.during(range(1200)):
+        channel.publish(queue, bytes(120 * 1024))
+    channel.wait_for_count(queue, 1200)
+
+
 @pytest.mark.warren_only(reason="warren's own files")
 def test_one_ancient_unacknowledged_message_does_not_pin_the_disk(broker, channel, connect):
     idle_bytes = broker.disk_use_bytes()
