@@ -25,14 +25,14 @@ static void add_binding(struct binding *binding)
         g_hash_table_insert(exchange->route_index, &entry->key, entry);
     }
     binding->route_node = entry;
-    LIST_INSERT_HEAD(&entry->bindings, binding, among_routes);
+    LIST_INSERT_HEAD(&entry->bindings.all, binding, among_routes);
 }
 
 static void remove_binding(struct binding *binding)
 {
     struct key_bindings *entry = binding->route_node;
     LIST_REMOVE(binding, among_routes);
-    if (LIST_EMPTY(&entry->bindings))
+    if (LIST_EMPTY(&entry->bindings.all))
         g_hash_table_remove(binding->source->route_index, &entry->key);
 }
 
@@ -43,7 +43,7 @@ static void free_index(void *index)
 
 static void match(struct routing *routing, struct exchange *exchange, struct slice routing_key)
 {
-    const struct key_bindings *entry =
+    struct key_bindings *entry =
         exchange->route_index ? slice_table_get(exchange->route_index, routing_key) : NULL;
     if (entry)
         routing_reach_all(routing, &entry->bindings);

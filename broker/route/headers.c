@@ -3,6 +3,37 @@
 
 #include "lib/amqp/table.h"
 
+/* Longer headers are indexed, or each argument of each binding would take a pass over them. */
+#define SCANNED_HEADER_BYTES KIB
+
+struct headers {
+    struct slice table;
+    GHashTable *index; /* from a name to the first struct amqp_field that has it, or NULL */
+};
+
+static GHashTable *index_fields(struct slice table)
+{
+    GHashTable *index = slice_table_new(g_free);
+    struct amqp_field field;
+    for (struct reader reader = reader_of(table); amqp_table_next(&reader, &field);) {
+        if (slice_table_get(index, field.name))
+            continue;
+        struct amqp_field *copy = g_memdup2(&field, sizeof(field));
+        g_hash_table_insert(index, &copy->name, copy);
+    }
+    return index;
+}
+
+static bool find_header(const struct headers *headers, struct slice name, struct amqp_value *value)
+{
+    if (!headers->index)
+        return amqp_table_find(headers->table, name, value);
+    const struct amqp_field *field = slice_table_get(headers->index, name);
+    if (field)
+        *value = field->value;
+    return field;
+}
+
 /* Clients differ in the types they choose, so types of one family are compared by value. */
 static struct amqp_value plain_type(struct amqp_value value)
 {
@@ -22,7 +53,7 @@ static bool value_matches(struct amqp_value wanted, struct amqp_value present)
     return wanted.type == AMQP_VOID || amqp_value_equal(plain_type(wanted), plain_type(present));
 }
 
-static bool binding_matches(const struct binding *binding, struct slice headers)
+static bool binding_matches(const struct binding *binding, const struct headers *headers)
 {
     struct slice mode = amqp_table_get(binding->arguments, SLICE("x-match"), AMQP_STRING);
     bool any = slice_starts_with(mode, SLICE("any"));
@@ -36,7 +67,7 @@ static bool binding_matches(const struct binding *binding, struct slice headers)
             continue;
         struct amqp_value present;
         bool matches =
-            amqp_table_find(headers, wanted.name, &present) && value_matches(wanted.value, present);
+            find_header(headers, wanted.name, &present) && value_matches(wanted.value, present);
         if (matches == any)
             return any;
     }
@@ -46,12 +77,16 @@ static bool binding_matches(const struct binding *binding, struct slice headers)
 static void match(struct routing *routing, struct exchange *exchange,
                   struct slice routing_key G_GNUC_UNUSED)
 {
-    struct slice headers = message_property(routing->message, AMQP_HEADERS);
+    struct headers headers = {.table = message_property(routing->message, AMQP_HEADERS)};
+    if (headers.table.len > SCANNED_HEADER_BYTES)
+        headers.index = index_fields(headers.table);
     const struct binding *binding;
     TAILQ_FOREACH (binding, &exchange->outbound, among_outbound) {
-        if (binding_is_in_effect(binding) && binding_matches(binding, headers))
+        if (binding_is_in_effect(binding) && binding_matches(binding, &headers))
             routing_reach(routing, binding->destination);
     }
+    if (headers.index)
+        g_hash_table_destroy(headers.index);
 }
 
 const struct exchange_behaviour headers_behaviour = {.match = match};

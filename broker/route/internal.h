@@ -24,12 +24,19 @@ extern const struct exchange_behaviour direct_behaviour, topic_behaviour, header
 
 void routing_reach(struct routing *routing, struct destination *destination);
 
-LIST_HEAD(route_list, binding);
+/* The bindings of one key or pattern. */
+struct route_list {
+    LIST_HEAD(, binding) all;
+    uint64_t route_stamp; /* so that many CC keys cannot walk them many times */
+};
 
-static inline void routing_reach_all(struct routing *routing, const struct route_list *bindings)
+static inline void routing_reach_all(struct routing *routing, struct route_list *bindings)
 {
+    if (bindings->route_stamp == routing->router->stamp)
+        return;
+    bindings->route_stamp = routing->router->stamp;
     const struct binding *binding;
-    LIST_FOREACH (binding, bindings, among_routes)
+    LIST_FOREACH (binding, &bindings->all, among_routes)
         routing_reach(routing, binding->destination);
 }
 

@@ -106,12 +106,13 @@ static void add_binding(struct binding *binding)
         node = child ? child : add_child(trie, node, word);
     }
     binding->route_node = node;
-    LIST_INSERT_HEAD(&node->bindings, binding, among_routes);
+    LIST_INSERT_HEAD(&node->bindings.all, binding, among_routes);
 }
 
 static bool is_unused(const struct node *node)
 {
-    return LIST_EMPTY(&node->bindings) && !node->star && !node->hash && !node->literal_child_count;
+    return LIST_EMPTY(&node->bindings.all) && !node->star && !node->hash &&
+           !node->literal_child_count;
 }
 
 static void remove_binding(struct binding *binding)
