@@ -179,6 +179,9 @@ static void take_method(struct channel *channel, const struct amqp_method *metho
     for (size_t i = 0; i < G_N_ELEMENTS(handlers); i++) {
         if (handlers[i].id == method->id) {
             handlers[i].handle(channel, method);
+            /* Those two count their own work. */
+            if (handlers[i].handle != on_basic_publish && handlers[i].handle != on_settlement)
+                pressure_check_turn(channel->connection);
             return;
         }
     }
@@ -273,6 +276,20 @@ void channel_take_frame(struct connection *connection, const struct amqp_frame *
         handle_frame(connection, channel, frame);
 }
 
+static void return_backlog(struct channel *channel, struct buffer backlog)
+{
+    struct connection *connection = channel->connection;
+    count_backlog(connection, buffer_len(&backlog));
+    channel->backlog = backlog;
+    update_busy(channel);
+    if (channel->is_waiting)
+        return;
+    if (connection->paused & PAUSE_OUTPUT)
+        task_schedule(&channel->catch_up, &connection->awaiting_output);
+    else
+        loop_yield(connection_loop(connection), &channel->catch_up);
+}
+
 /* The backlog belongs to the channel's number: it may close the channel and open it again. */
 static void catch_up(struct task *task)
 {
@@ -286,12 +303,8 @@ static void catch_up(struct task *task)
     while (connection->state == CONNECTION_RUNNING &&
            amqp_frame_parse(buffer_slice(&backlog), UINT32_MAX, &frame) == AMQP_FRAME_OK) {
         channel = find_channel(connection, number);
-        if (channel && (channel->is_waiting || connection->paused & PAUSE_OUTPUT)) {
-            count_backlog(connection, buffer_len(&backlog));
-            channel->backlog = backlog;
-            if (!channel->is_waiting)
-                task_schedule(&channel->catch_up, &connection->awaiting_output);
-            update_busy(channel);
+        if (channel && (channel->is_waiting || connection->paused & (PAUSE_OUTPUT | PAUSE_TURN))) {
+            return_backlog(channel, backlog);
             return;
         }
         handle_frame(connection, channel, &frame);

@@ -8,6 +8,10 @@
  * that a consumer can gain on a publisher. */
 #define OUTPUT_HIGH_WATER_BYTES (768 * KIB)
 
+enum {
+    WORK_PER_CLOCK_READING = 64
+};
+
 struct server {
     struct server_options options;
     GPtrArray *listeners;
@@ -55,7 +59,9 @@ struct connection {
     size_t held_bytes;    /* of messages that are incomplete or uncommitted */
 
     unsigned paused;
-    size_t work_this_turn;
+    size_t unclocked_work; /* since the clock was last read */
+    unsigned turn;         /* the latest one in which it was, and when that first happened */
+    uint64_t turn_start_ns;
     size_t delivered_output_bytes; /* how much was unsent after the latest delivery */
     bool has_published, was_told_blocked;
     struct task on_room, next_turn;
@@ -119,9 +125,18 @@ void connection_pause(struct connection *connection, enum pause_reason reason);
 void connection_resume(struct connection *connection, enum pause_reason reason);
 void pressure_on_sent(void *context);
 void pressure_check_output(struct connection *connection);
+void pressure_check_turn(struct connection *connection);
 void pressure_after_publish(struct connection *connection, size_t queue_count);
 void pressure_block(struct connection *connection);
 void pressure_alarm_changed(struct connection *connection);
+
+/* Counts an enqueue, a settlement or the like. They are too cheap to read the clock for each. */
+static inline void pressure_count_work(struct connection *connection, size_t steps)
+{
+    connection->unclocked_work += steps;
+    if (G_UNLIKELY(connection->unclocked_work >= WORK_PER_CLOCK_READING))
+        pressure_check_turn(connection);
+}
 
 /* Wakes a list of subscriptions that compete for the same room, a different one first each time. */
 void wake_in_turn(struct loop *loop, struct task_list *subscriptions);

@@ -119,7 +119,6 @@ size_t connection_take_input(void *context, struct slice input)
     size_t used = 0;
     if (connection->state == CONNECTION_AWAITS_HEADER)
         used = handshake_take_header(connection, input);
-    connection->work_this_turn = 0;
 
     while (connection->state != CONNECTION_AWAITS_HEADER && connection->state != CONNECTION_ENDED &&
            !connection->paused) {

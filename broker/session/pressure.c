@@ -1,9 +1,11 @@
 /* pressure.c: every reason to stop reading from a client, or delivering to it, and to go on. */
 #include "broker/session/connection.h"
 
+#include "lib/base/clock.h"
+
 #define UNREAD_REPLY_BYTES (4 * MIB)
 enum {
-    ENQUEUES_PER_TURN = 16384,
+    TURN_SHARE_NS = 2 * 1000 * 1000,
     HANG_UP_CHECK_MS = 500
 };
 
@@ -56,16 +58,28 @@ void pressure_on_sent(void *context)
     wake_in_turn(connection_loop(connection), &connection->awaiting_output);
 }
 
+/* By the clock, since a method's cost depends on the bindings, shards or deliveries behind it. */
+void pressure_check_turn(struct connection *connection)
+{
+    struct loop *loop = connection_loop(connection);
+    uint64_t now_ns = clock_monotonic_ns();
+    connection->unclocked_work = 0;
+    if (connection->turn != ev_iteration(loop->ev)) {
+        connection->turn = ev_iteration(loop->ev);
+        connection->turn_start_ns = now_ns;
+    } else if (now_ns - connection->turn_start_ns > TURN_SHARE_NS &&
+               connection->state == CONNECTION_RUNNING) {
+        connection_pause(connection, PAUSE_TURN);
+        loop_yield(loop, &connection->next_turn);
+    }
+}
+
 void pressure_after_publish(struct connection *connection, size_t queue_count)
 {
     connection->has_published = true;
-    connection->work_this_turn += queue_count;
     if (G_UNLIKELY(connection->on_room.list))
         connection_pause(connection, PAUSE_FLOW);
-    if (G_UNLIKELY(connection->work_this_turn >= ENQUEUES_PER_TURN)) {
-        connection_pause(connection, PAUSE_TURN);
-        loop_yield(connection_loop(connection), &connection->next_turn);
-    }
+    pressure_count_work(connection, 1 + queue_count);
 }
 
 static void on_room(struct task *task)

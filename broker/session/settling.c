@@ -19,6 +19,7 @@ static void settle_entry(struct channel *channel, struct unacked_entry *entry,
                          enum settlement settlement)
 {
     struct unacked_entry removed = unacked_remove(&channel->unacked, entry);
+    pressure_count_work(channel->connection, 1);
     if (channel->transaction)
         transaction_add_settlement(channel, &removed, settlement);
     else

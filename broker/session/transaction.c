@@ -58,7 +58,6 @@ void transaction_add_publish(struct channel *channel, struct slice queues, struc
     if (!channel_hold_bytes(channel, bytes))
         return;
     transaction->held_bytes += bytes;
-    channel->connection->has_published = true;
 
     struct queue_handle *const *handles = (const void *)queues.data;
     size_t count = queues.len / sizeof(struct queue_handle *);
@@ -66,6 +65,7 @@ void transaction_add_publish(struct channel *channel, struct slice queues, struc
         *BUFFER_PUSH(&transaction->queues, struct queue_handle *) = queue_handle_ref(handles[i]);
     *BUFFER_PUSH(&transaction->publishes, struct held_publish) =
         (struct held_publish){message_ref(message), count, mandatory};
+    pressure_after_publish(channel->connection, count);
 }
 
 void transaction_add_settlement(struct channel *channel, const struct unacked_entry *entry,

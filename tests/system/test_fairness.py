@@ -1,0 +1,85 @@
+"""However costly one client's requests are, the others are served meanwhile."""
+
+import contextlib
+import time
+
+import pytest
+
+from support.client import x_arguments
+from support.wire import encode_table_entries
+
+pytestmark = pytest.mark.warren_only(reason="RabbitMQ's scheduler pre-empts its processes")
+
+# Many times what is needed, and a fraction of what comparing every pair would take.
+PROMPT_S = 0.5
+
+
+@pytest.fixture
+def broker(start_broker):
+    return start_broker()
+
+
+@pytest.fixture
+def channel(broker, connect):
+    return connect(broker.endpoint).channel()
+
+
+def bind_many(channel, exchange, count, arguments_of):
+    queue = channel.declare_queue()
+    channel.connection.write(b"".join(
+        channel.frame("queue.bind", queue=queue, exchange=exchange, nowait=True,
+                      arguments=arguments_of(number)) for number in range(count)))
+    channel.sync()
+    return queue
+
+
+def costly_declarations(channel):
+    return (channel.frame("exchange.declare", exchange="x", type="x-modulus-hash", nowait=True,
+                          arguments=x_arguments(shards_per_node=1024))) * 800
+
+
+def costly_publishes(channel):
+    bind_many(channel, "amq.headers", 20_000, lambda number: {"number": number})
+    return channel.publish_frames("", exchange="amq.headers") * 1200
+
+
+@pytest.mark.parametrize("behind_a_wait", [False, True])
+@pytest.mark.parametrize("make_flood", [costly_declarations, costly_publishes])
+def test_flood_that_fits_one_read_lets_others_in(
+    broker, channel, connect, make_flood, behind_a_wait
+):
+    bystander = connect(broker.endpoint).channel()
+    bystander.declare_queue("finished")
+    flood = make_flood(channel)
+    channel.connection.write(channel.frame("queue.declare", queue="begun", durable=behind_a_wait)
+                             + flood + channel.publish_frames("finished"))
+    channel.expect("queue.declare-ok")
+    assert bystander.count("finished") == 0
+    bystander.wait_for_count("finished", 1)
+
+
+@contextlib.contextmanager
+def promptly():
+    start = time.monotonic()
+    yield
+    assert time.monotonic() - start < PROMPT_S
+
+
+def test_many_headers_are_matched_against_many_arguments_promptly(channel):
+    table = {f"{number:x}": None for number in range(20_000)}
+    queue = bind_many(channel, "amq.headers", 1, lambda _: table)
+    del table["0"]
+    messages = [channel.publish_frames("", body, "amq.headers", headers=encode_table_entries(h))
+                for body, h in [("all", {**table, "0": 1})] * 3 + [("all but one", table)]]
+    with promptly():
+        channel.connection.write(b"".join(messages))
+        assert channel.drain(queue) == ["all"] * 3
+
+
+@pytest.mark.parametrize("exchange", ["amq.direct", "amq.topic"])
+def test_many_cc_keys_that_reach_many_bindings_are_routed_promptly(channel, exchange):
+    queue = bind_many(channel, exchange, 20_000, lambda number: {"number": number})
+    message = channel.publish_frames("", "once", exchange, headers={"CC": [""] * 25_000})
+    with promptly():
+        channel.connection.write(message)
+        assert channel.drain(queue) == ["once"]
