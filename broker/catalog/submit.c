@@ -35,11 +35,24 @@ static void answer(struct submission *submission, const struct amqp_refusal *ref
     g_free(submission);
 }
 
-/* Only called while planning, so the deletion waits its turn instead of running at once. */
+/* It waits for the next round of planning, or for its turn in this one. */
+static void add_deletion(struct catalog *catalog, const struct destination *destination)
+{
+    bool is_queue = destination_is_queue(destination);
+    const struct change change = {.kind = is_queue ? CHANGE_DELETE_QUEUE : CHANGE_DELETE_EXCHANGE,
+                                  .connection = is_queue ? AS_QUEUE(destination)->owner : 0,
+                                  .vhost = destination->vhost->name,
+                                  .name = destination->name,
+                                  .if_unused = !is_queue,
+                                  .only_id = destination->definition.id};
+    struct submission *submission = submission_new(&change);
+    TAILQ_INSERT_TAIL(&catalog->fresh, submission, link);
+}
+
 static void delete_if_abandoned(struct catalog *catalog, const struct exchange *exchange)
 {
     if (exchange->base.auto_delete && TAILQ_EMPTY(&exchange->outbound))
-        catalog_submit_deletion(catalog, &exchange->base);
+        add_deletion(catalog, &exchange->base);
 }
 
 static void remove_binding(struct catalog *catalog, struct binding *binding)
@@ -211,14 +224,9 @@ void catalog_abandon(struct change_waiter *waiter)
 
 void catalog_submit_deletion(struct catalog *catalog, const struct destination *destination)
 {
-    bool is_queue = destination_is_queue(destination);
-    const struct change change = {.kind = is_queue ? CHANGE_DELETE_QUEUE : CHANGE_DELETE_EXCHANGE,
-                                  .connection = is_queue ? AS_QUEUE(destination)->owner : 0,
-                                  .vhost = destination->vhost->name,
-                                  .name = destination->name,
-                                  .if_unused = !is_queue,
-                                  .only_id = destination->definition.id};
-    catalog_submit(catalog, &change, NULL);
+    add_deletion(catalog, destination);
+    if (!catalog->planning)
+        plan_all(catalog);
 }
 
 void catalog_release_connection(struct catalog *catalog, uint64_t connection)
@@ -226,11 +234,9 @@ void catalog_release_connection(struct catalog *catalog, uint64_t connection)
     struct owned_queues *owned = g_hash_table_lookup(catalog->owners, GSIZE_TO_POINTER(connection));
     if (!owned)
         return;
-    bool was_planning = catalog->planning;
-    catalog->planning = true; /* so that the list stays whole while it is walked */
     const struct queue_definition *queue;
     LIST_FOREACH (queue, owned, among_owned)
-        catalog_submit_deletion(catalog, &queue->base);
-    if (!was_planning)
+        add_deletion(catalog, &queue->base);
+    if (!catalog->planning)
         plan_all(catalog);
 }

@@ -62,8 +62,9 @@ void router_remove_binding(struct binding *binding)
 
 void router_forget_exchange(struct exchange *exchange)
 {
-    if (exchange->route_index)
-        behaviour_of(exchange)->free_index(exchange->route_index);
+    const struct exchange_behaviour *behaviour = behaviour_of(exchange);
+    if (exchange->route_index && behaviour->free_index)
+        behaviour->free_index(exchange->route_index);
     exchange->route_index = NULL;
 }
 

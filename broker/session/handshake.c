@@ -141,6 +141,7 @@ void handshake_take_method(struct connection *connection, const struct amqp_meth
         [CONNECTION_AWAITS_TUNE_OK] = {AMQP_CONNECTION_TUNE_OK, take_tune_ok},
         [CONNECTION_AWAITS_OPEN] = {AMQP_CONNECTION_OPEN, take_open},
     };
+    WR_ASSERT(steps[connection->state].take);
     if (method->id == steps[connection->state].expected)
         steps[connection->state].take(connection, method);
     else

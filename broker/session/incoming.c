@@ -83,7 +83,7 @@ static bool check_header(struct channel *channel, const struct amqp_frame *frame
 static void take_header(struct channel *channel, const struct amqp_frame *frame)
 {
     struct incoming *incoming = &channel->incoming;
-    struct amqp_content_header header;
+    struct amqp_content_header header = {0};
     if (!check_header(channel, frame, &header))
         return;
 
