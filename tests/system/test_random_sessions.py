@@ -256,6 +256,8 @@ def tolerating_a_reused_tag():
 def play_round(dice, broker, seconds):
     definitions = {name: random_queue(dice) for name in QUEUES}
     definitions |= {name: random_exchange(dice, name) for name in EXCHANGES}
+    if dice.chance(0.7):  # or else they clash with those that the exchange declares
+        definitions |= {name: {"durable": definitions[SHARDED]["durable"]} for name in SHARDS}
     with Connection(broker.endpoint).handshake() as connection:
         channel = connection.channel()
         for name in [*EXCHANGES, *QUEUES]:
