@@ -154,6 +154,7 @@ static void serve(struct node *node)
     ev_signal_stop(ev, &node->interrupt);
     ev_signal_stop(ev, &node->hang_up);
     (void)signal(SIGHUP, SIG_IGN);
+    (void)signal(SIGTERM, SIG_IGN); /* wrappers repeat it; only a second Ctrl-C means "now" */
 }
 
 /* Undoes as much of start() as succeeded. */

@@ -1,5 +1,8 @@
 """What survives a clean stop and what survives SIGKILL."""
 
+import os
+import signal
+
 import pytest
 
 from support import payloads, wire
@@ -47,6 +50,14 @@ def test_sigterm_closes_clients_with_320(node):
     with connection_error(None, 320, "CONNECTION_FORCED - broker forced connection closure "
                                      "with reason 'shutdown'"):
         node.channel.receive()
+
+
+@pytest.mark.warren_only(reason="relies on warren waiting for its clients to hang up")
+def test_second_sigterm_does_not_cut_the_stop_short(node):
+    os.kill(node.broker.pid, signal.SIGTERM)
+    with connection_error(None, 320):
+        node.channel.receive()
+    node.broker.stop()
 
 
 @either_way
