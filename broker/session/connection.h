@@ -59,8 +59,9 @@ struct connection {
     size_t held_bytes;    /* of messages that are incomplete or uncommitted */
 
     unsigned paused;
-    size_t unclocked_work; /* since the clock was last read */
-    unsigned turn;         /* the latest one in which it was, and when that first happened */
+    size_t bytes_without_room; /* published since on_room was parked */
+    size_t unclocked_work;     /* since the clock was last read */
+    unsigned turn;             /* the latest one in which it was, and when that first happened */
     uint64_t turn_start_ns;
     size_t delivered_output_bytes; /* how much was unsent after the latest delivery */
     bool has_published, was_told_blocked;
@@ -126,7 +127,8 @@ void connection_resume(struct connection *connection, enum pause_reason reason);
 void pressure_on_sent(void *context);
 void pressure_check_output(struct connection *connection);
 void pressure_check_turn(struct connection *connection);
-void pressure_after_publish(struct connection *connection, size_t queue_count);
+void pressure_after_publish(struct connection *connection, const struct message *message,
+                            size_t queue_count);
 void pressure_block(struct connection *connection);
 void pressure_alarm_changed(struct connection *connection);
 

@@ -4,6 +4,8 @@
 #include "lib/base/clock.h"
 
 #define UNREAD_REPLY_BYTES (4 * MIB)
+/* All publishers share the journal. One that adds less than this to a full one is not the cause. */
+#define BYTES_WITHOUT_ROOM (16 * KIB)
 enum {
     TURN_SHARE_NS = 2 * 1000 * 1000,
     HANG_UP_CHECK_MS = 500
@@ -74,17 +76,23 @@ void pressure_check_turn(struct connection *connection)
     }
 }
 
-void pressure_after_publish(struct connection *connection, size_t queue_count)
+void pressure_after_publish(struct connection *connection, const struct message *message,
+                            size_t queue_count)
 {
     connection->has_published = true;
-    if (G_UNLIKELY(connection->on_room.list))
-        connection_pause(connection, PAUSE_FLOW);
+    if (G_UNLIKELY(connection->on_room.list)) {
+        connection->bytes_without_room += message_footprint(message) * queue_count;
+        if (connection->bytes_without_room > BYTES_WITHOUT_ROOM)
+            connection_pause(connection, PAUSE_FLOW);
+    }
     pressure_count_work(connection, 1 + queue_count);
 }
 
 static void on_room(struct task *task)
 {
-    connection_resume(CONTAINER_OF(task, struct connection, on_room), PAUSE_FLOW);
+    struct connection *connection = CONTAINER_OF(task, struct connection, on_room);
+    connection->bytes_without_room = 0;
+    connection_resume(connection, PAUSE_FLOW);
 }
 
 static void on_next_turn(struct task *task)

@@ -49,7 +49,7 @@ void channel_enqueue(struct channel *channel, struct slice queues, struct messag
                                 message);
     dispatch_publish(channel_server(channel)->dispatch, queues, message, confirms,
                      &connection->on_room);
-    pressure_after_publish(connection, queues.len / sizeof(struct queue_handle *));
+    pressure_after_publish(connection, message, queues.len / sizeof(struct queue_handle *));
 }
 
 void channel_publish(struct channel *channel, struct message *message, bool mandatory)

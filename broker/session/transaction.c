@@ -65,7 +65,7 @@ void transaction_add_publish(struct channel *channel, struct slice queues, struc
         *BUFFER_PUSH(&transaction->queues, struct queue_handle *) = queue_handle_ref(handles[i]);
     *BUFFER_PUSH(&transaction->publishes, struct held_publish) =
         (struct held_publish){message_ref(message), count, mandatory};
-    pressure_after_publish(channel->connection, count);
+    pressure_after_publish(channel->connection, message, count);
 }
 
 void transaction_add_settlement(struct channel *channel, const struct unacked_entry *entry,
