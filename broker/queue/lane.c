@@ -70,7 +70,19 @@ static struct message *peek_spool(struct spool *spool, struct spool **chosen)
     return spool_get(spool, spool_head(spool));
 }
 
-struct message *lane_peek(const struct lane *lane, struct spool **spool)
+/* False while it is being read from disk. */
+static bool know_head(struct lane *lane, bool durable)
+{
+    uint64_t seq = spool_head(lane->spools[durable]);
+    if (lane->heads[durable].end_seq == seq + 1)
+        return true;
+    const struct message *message = spool_get(lane->spools[durable], seq);
+    if (message)
+        lane->heads[durable] = (struct lane_head){seq + 1, message->serial};
+    return message != NULL;
+}
+
+struct message *lane_peek(struct lane *lane, struct spool **spool)
 {
     struct spool *transient = lane->spools[false];
     struct spool *durable = lane->spools[true];
@@ -81,10 +93,8 @@ struct message *lane_peek(const struct lane *lane, struct spool **spool)
         spool_was_recovered(durable, spool_head(durable)))
         return peek_spool(durable, spool);
 
-    struct message *first_transient = peek_spool(transient, spool);
-    struct message *first_durable = peek_spool(durable, spool);
-    if (!first_transient || !first_durable)
+    bool knows_transient = know_head(lane, false);
+    if (!know_head(lane, true) || !knows_transient)
         return NULL;
-    return first_durable->serial < first_transient->serial ? first_durable
-                                                           : peek_spool(transient, spool);
+    return peek_spool(lane->spools[lane->heads[true].serial < lane->heads[false].serial], spool);
 }

@@ -25,6 +25,11 @@ enum {
 /* Zeroed, it is empty. */
 struct lane {
     struct spool *spools[2]; /* indexed by whether it is durable */
+
+    /* Of each spool's head when last seen, so that comparing them needs only one in memory. */
+    struct lane_head {
+        uint64_t end_seq, serial;
+    } heads[2];
 };
 
 static inline bool lane_owner_stores(const struct lane_owner *owner, const struct message *message)
@@ -50,4 +55,4 @@ uint64_t lane_purge(struct lane *lane);
 
 /* Borrows the first ready message, which must exist, and tells its spool. Returns NULL while that
  * is being read from disk. */
-struct message *lane_peek(const struct lane *lane, struct spool **spool);
+struct message *lane_peek(struct lane *lane, struct spool **spool);
