@@ -264,7 +264,7 @@ void delay_wheel_end(struct delay_wheel *wheel, bool delete_messages)
 {
     wheel->exchange = NULL;
     forwarder_release(wheel->forwarder);
-    unconfirmed_free(&wheel->unconfirmed);
+    unconfirmed_free(&wheel->unconfirmed, delete_messages);
     if (delete_messages)
         g_tree_foreach(wheel->buckets, delete_bucket, NULL);
     g_tree_destroy(wheel->buckets);

@@ -197,8 +197,6 @@ static gboolean close_queue(gpointer id G_GNUC_UNUSED, gpointer local,
 void dispatch_stop(struct dispatch *dispatch)
 {
     dispatch->stopped = true;
-    /* Forwarders first: a closing queue resolves its pending confirms, which must settle nothing.
-     */
     g_hash_table_foreach_remove(dispatch->outboxes, close_outbox, NULL);
     g_hash_table_foreach_remove(dispatch->delays, close_wheel, NULL);
     g_hash_table_foreach_remove(dispatch->queues, close_queue, NULL);

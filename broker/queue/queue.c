@@ -271,7 +271,7 @@ static void end(struct queue *queue, bool deleting)
     task_cancel(&queue->run);
     task_cancel(&queue->on_room);
     timer_cancel(&queue->wake);
-    unconfirmed_free(&queue->unconfirmed);
+    unconfirmed_free(&queue->unconfirmed, deleting);
     buffer_free(&queue->doomed);
     if (queue->recent_ids)
         recent_ids_free(queue->recent_ids, deleting);

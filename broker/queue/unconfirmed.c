@@ -45,11 +45,11 @@ void unconfirmed_init(struct unconfirmed *unconfirmed, struct store *store)
     *unconfirmed = (struct unconfirmed){.store = store, .on_sync.run = on_sync};
 }
 
-void unconfirmed_free(struct unconfirmed *unconfirmed)
+void unconfirmed_free(struct unconfirmed *unconfirmed, bool deleted)
 {
     task_cancel(&unconfirmed->on_sync);
     while (entry_count(unconfirmed) > 0)
-        resolve_first(unconfirmed, true);
+        resolve_first(unconfirmed, deleted);
     buffer_free(&unconfirmed->entries);
 }
 

@@ -14,8 +14,9 @@ struct unconfirmed {
 
 void unconfirmed_init(struct unconfirmed *unconfirmed, struct store *store);
 
-/* Confirms whatever still waits: its messages have been deleted, so they need no keeping. */
-void unconfirmed_free(struct unconfirmed *unconfirmed);
+/* Confirms whatever still waits if its messages have been deleted, since they need no keeping.
+ * Otherwise it refuses them. */
+void unconfirmed_free(struct unconfirmed *unconfirmed, bool deleted);
 
 /* Waits until everything that the store has been told so far is durable. Pass ascending sequence
  * numbers for the messages that unconfirmed_release() may name. */
