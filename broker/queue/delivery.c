@@ -95,6 +95,14 @@ static enum step drop_head(struct queue *queue, const struct head *head, enum de
     return STEP_DROPPED;
 }
 
+static void start_sync(struct queue *queue, struct confirmer *confirmer, uint64_t tag)
+{
+    enum publish_outcome outcome =
+        unconfirmed_add(&queue->unconfirmed, confirmer, tag, UNCONFIRMED_NO_SEQ);
+    if (outcome != PUBLISH_PENDING)
+        confirmer->resolve(confirmer, tag, outcome == PUBLISH_ACCEPTED);
+}
+
 static bool bury_next_doomed(struct queue *queue)
 {
     if (buffer_len(&queue->doomed) == 0 || queue->on_room.list)
@@ -102,13 +110,16 @@ static bool bury_next_doomed(struct queue *queue)
     struct doomed doomed = *BUFFER_ITEM(&queue->doomed, struct doomed, 0);
     struct spool *spool = queue_spool_of(queue, doomed.receipt);
     const struct message *message = NULL; /* unless it has been lost to damage */
-    if (spool_is_live(spool, doomed.receipt.seq) &&
+    if (!doomed.confirmer && spool_is_live(spool, doomed.receipt.seq) &&
         !(message = spool_get(spool, doomed.receipt.seq)))
         return false;
     BUFFER_SHIFT(&queue->doomed, struct doomed);
     if (buffer_len(&queue->doomed) == 0)
         buffer_free(&queue->doomed);
-    bury(queue, message, doomed.receipt, doomed.reason);
+    if (doomed.confirmer)
+        start_sync(queue, doomed.confirmer, doomed.tag);
+    else
+        bury(queue, message, doomed.receipt, doomed.reason);
     return true;
 }
 

@@ -7,10 +7,13 @@
 #include "broker/queue/recent_ids.h"
 #include "broker/queue/unconfirmed.h"
 
-/* A delivered message that is to become a dead letter, once its body is in memory. */
+/* A delivered message that is to become a dead letter, once its body is in memory. With a
+ * confirmer, it is instead a sync that waits for those before it. */
 struct doomed {
     struct receipt receipt;
     enum death_reason reason;
+    struct confirmer *confirmer;
+    uint64_t tag;
 };
 
 struct queue {

@@ -102,7 +102,11 @@ static enum publish_outcome sync_settlements(struct queue_handle *handle,
     if (queue_has_ended(queue) || !queue->owner.stored)
         return PUBLISH_ACCEPTED;
     queue_run(queue); /* to record its rejections */
-    return unconfirmed_add(&queue->unconfirmed, confirmer, tag, UNCONFIRMED_NO_SEQ);
+    if (!confirmer || buffer_len(&queue->doomed) == 0)
+        return unconfirmed_add(&queue->unconfirmed, confirmer, tag, UNCONFIRMED_NO_SEQ);
+    *BUFFER_PUSH(&queue->doomed, struct doomed) =
+        (struct doomed){.confirmer = confirmer, .tag = tag};
+    return PUBLISH_PENDING;
 }
 
 static void condemn(struct queue *queue, struct receipt receipt, enum death_reason reason)
@@ -111,7 +115,8 @@ static void condemn(struct queue *queue, struct receipt receipt, enum death_reas
         queue_acknowledge(queue, receipt);
         return;
     }
-    *BUFFER_PUSH(&queue->doomed, struct doomed) = (struct doomed){receipt, reason};
+    *BUFFER_PUSH(&queue->doomed, struct doomed) =
+        (struct doomed){.receipt = receipt, .reason = reason};
     queue_schedule(queue);
 }
 
@@ -272,6 +277,11 @@ static void end(struct queue *queue, bool deleting)
     task_cancel(&queue->on_room);
     timer_cancel(&queue->wake);
     unconfirmed_free(&queue->unconfirmed, deleting);
+    for (size_t i = 0; i < BUFFER_COUNT(&queue->doomed, struct doomed); i++) {
+        const struct doomed *doomed = BUFFER_ITEM(&queue->doomed, struct doomed, i);
+        if (doomed->confirmer)
+            doomed->confirmer->resolve(doomed->confirmer, doomed->tag, deleting);
+    }
     buffer_free(&queue->doomed);
     if (queue->recent_ids)
         recent_ids_free(queue->recent_ids, deleting);
