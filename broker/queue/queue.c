@@ -69,6 +69,8 @@ static enum publish_outcome publish(struct queue_handle *handle,
 
     bool deduplicates = queue->recent_ids && !message->has_died;
     struct slice id = deduplicates ? message_property(message, AMQP_MESSAGE_ID) : (struct slice){0};
+    if (id.len > 0 && queue_is_recovering(queue))
+        return PUBLISH_REFUSED; /* a delayed message, which will be offered again */
     if (id.len > 0 && recent_ids_contains(queue->recent_ids, id))
         return confirm_when_safe(queue, publication, UNCONFIRMED_NO_SEQ);
     /* Dead letters are let in regardless: two queues that feed each other must not deadlock. */
