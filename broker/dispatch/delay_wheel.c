@@ -25,7 +25,8 @@ struct delay_wheel {
     struct dispatch *dispatch;
     struct exchange *exchange; /* NULL once ended */
     struct lane_owner owner;
-    GTree *buckets; /* by number */
+    GTree *buckets;      /* by number */
+    uint64_t reached_ms; /* where the earliest bucket with messages started, as of the last turn */
     struct unconfirmed unconfirmed;
     struct forwarder *forwarder;
     struct task turn, on_room;
@@ -70,6 +71,13 @@ static uint64_t now_ms(const struct delay_wheel *wheel)
     return timetable_now_ms(wheel->dispatch->host.timetable);
 }
 
+/* A wheel that has fallen behind splits buckets as it gets to them, and not all that are overdue:
+ * hours of those would make millions of narrow ones. */
+static bool is_due_to_split(const struct delay_wheel *wheel, uint64_t number)
+{
+    return opening_time(number) <= MIN(now_ms(wheel), wheel->reached_ms);
+}
+
 static int compare_numbers(gconstpointer a, gconstpointer b, gpointer unused G_GNUC_UNUSED)
 {
     uint64_t left = *(const uint64_t *)a;
@@ -97,8 +105,7 @@ static struct spool *file_message(struct delay_wheel *wheel, struct message *mes
     uint64_t due_ms = due_time(message);
     unsigned level = above_level - 1;
     uint64_t number = bucket_number(level, due_ms);
-    while (level > 0 && opening_time(number) <= now_ms(wheel) &&
-           !g_tree_lookup(wheel->buckets, &number))
+    while (level > 0 && is_due_to_split(wheel, number) && !g_tree_lookup(wheel->buckets, &number))
         number = bucket_number(--level, due_ms);
 
     struct spool *spool =
@@ -152,6 +159,12 @@ static struct bucket *first_bucket_from(const struct delay_wheel *wheel, uint64_
     return bucket && level_of(bucket->number) == level_of(number) ? bucket : NULL;
 }
 
+static void turn_again(struct delay_wheel *wheel)
+{
+    task_cancel(&wheel->turn);
+    loop_yield(wheel->dispatch->host.loop, &wheel->turn);
+}
+
 /* Empties the level's due buckets that start before *horizon_ms. If it has to stop, it lowers the
  * horizon, so that narrower buckets wait for the earlier messages that are left here. */
 static void turn_level(struct delay_wheel *wheel, unsigned level, uint64_t *horizon_ms)
@@ -165,7 +178,8 @@ static void turn_level(struct delay_wheel *wheel, unsigned level, uint64_t *hori
             timer_set_by(wheel->dispatch->host.timetable, &wheel->wake, opening_time(number));
             break;
         }
-        if (!empty_bucket(wheel, bucket, &budget)) {
+        if ((level > 0 && !is_due_to_split(wheel, number)) ||
+            !empty_bucket(wheel, bucket, &budget)) {
             *horizon_ms = start_of(number);
             break;
         }
@@ -175,18 +189,33 @@ static void turn_level(struct delay_wheel *wheel, unsigned level, uint64_t *hori
         }
         number++;
     }
-    if (budget == 0) {
-        task_cancel(&wheel->turn);
-        loop_yield(wheel->dispatch->host.loop, &wheel->turn);
+    if (budget == 0)
+        turn_again(wheel);
+}
+
+static uint64_t earliest_start(const struct delay_wheel *wheel)
+{
+    uint64_t earliest_ms = UINT64_MAX;
+    for (unsigned level = 0; level < LEVELS; level++) {
+        const struct bucket *bucket = first_bucket_from(wheel, bucket_number(level, 0));
+        while (bucket && lane_ready_count(&bucket->lane) == 0)
+            bucket = first_bucket_from(wheel, bucket->number + 1);
+        if (bucket)
+            earliest_ms = MIN(earliest_ms, start_of(bucket->number));
     }
+    return earliest_ms;
 }
 
 static void turn(struct task *task)
 {
     struct delay_wheel *wheel = CONTAINER_OF(task, struct delay_wheel, turn);
     uint64_t horizon_ms = UINT64_MAX;
+    uint64_t began_ms = wheel->reached_ms = earliest_start(wheel);
     for (unsigned level = LEVELS; level-- > 0;)
         turn_level(wheel, level, &horizon_ms);
+    wheel->reached_ms = earliest_start(wheel);
+    if (horizon_ms != UINT64_MAX && wheel->reached_ms != began_ms)
+        turn_again(wheel); /* what held a bucket back may be gone */
 }
 
 static void on_wake(struct task *task)
@@ -231,6 +260,7 @@ struct delay_wheel *delay_wheel_new(struct dispatch *dispatch, struct exchange *
                                             .stored = exchange->base.definition.stored,
                                             .on_loaded = &wheel->turn},
                                   .buckets = g_tree_new_full(compare_numbers, NULL, NULL, g_free),
+                                  .reached_ms = UINT64_MAX,
                                   .forwarder = forwarder_new(dispatch, &wheel->turn),
                                   .turn.run = turn,
                                   .on_room.run = on_room,
