@@ -130,7 +130,7 @@ static void route_one(struct delay_wheel *wheel, struct spool *spool, const stru
     /* A negative delay tells the consumer how long it was, and the exchange not to wait again. */
     struct message *message =
         message_with_header(held, "x-delay", -(int64_t)message_delay_ms(held));
-    const struct buffer *queues = dispatch_route(wheel->dispatch, wheel->exchange, message);
+    const struct buffer *queues = dispatch_route_due(wheel->dispatch, wheel->exchange, message);
     forwarder_send(wheel->forwarder, spool, spool_take(spool, held), message, buffer_slice(queues));
 }
 

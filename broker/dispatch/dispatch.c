@@ -1,6 +1,7 @@
 #include "broker/dispatch/internal.h"
 
 #include "broker/dispatch/delay_wheel.h"
+#include "broker/dispatch/inbox.h"
 #include "broker/dispatch/outbox.h"
 #include "lib/base/log.h"
 
@@ -12,6 +13,7 @@ struct local_queue {
     struct queue_definition *definition;
     struct queue *queue;
     struct outbox *outbox; /* made for its first dead letter */
+    struct inbox *inbox;   /* made for its first delayed message */
 };
 
 static struct outbox *outbox_of(struct local_queue *local)
@@ -19,6 +21,27 @@ static struct outbox *outbox_of(struct local_queue *local)
     if (!local->outbox)
         local->outbox = outbox_new(local->dispatch, local->definition);
     return local->outbox;
+}
+
+static struct inbox *inbox_of(struct local_queue *local)
+{
+    if (!local->inbox)
+        local->inbox = inbox_new(local->dispatch, local->definition);
+    return local->inbox;
+}
+
+const struct buffer *dispatch_route_due(struct dispatch *dispatch, struct exchange *exchange,
+                                        const struct message *message)
+{
+    const struct buffer *targets = router_route(&dispatch->router, exchange, message);
+    buffer_truncate(&dispatch->handles, 0);
+    for (size_t i = 0; i < BUFFER_COUNT(targets, struct destination *); i++) {
+        const struct destination *target = *BUFFER_ITEM(targets, struct destination *, i);
+        struct local_queue *local = g_hash_table_lookup(dispatch->queues, &target->definition.id);
+        *BUFFER_PUSH(&dispatch->handles, struct queue_handle *) =
+            local ? inbox_handle(inbox_of(local)) : target->handle;
+    }
+    return &dispatch->handles;
 }
 
 static void on_dead_letter(struct queue_observer *observer, const struct message *message,
@@ -62,6 +85,8 @@ static void add_queue(struct dispatch *dispatch, struct queue_definition *defini
 static void remove_queue(struct dispatch *dispatch, const struct definition *definition)
 {
     struct local_queue *local = g_hash_table_lookup(dispatch->queues, &definition->id);
+    if (local->inbox)
+        inbox_end(local->inbox, true);
     queue_delete(local->queue);
     if (local->outbox)
         outbox_release(local->outbox);
@@ -121,6 +146,10 @@ static bool give_to_owner(struct dispatch *dispatch, uint64_t owner, struct spoo
         return delay_wheel_adopt(wheel, spool);
     if (local && lane_number_of(spool) == LANE_DEAD_LETTERS) {
         outbox_adopt(outbox_of(local), spool);
+        return true;
+    }
+    if (local && lane_number_of(spool) == LANE_OVERDUE) {
+        inbox_adopt(inbox_of(local), spool);
         return true;
     }
     return local && queue_adopt(local->queue, spool);
@@ -187,10 +216,13 @@ static gboolean close_wheel(gpointer id G_GNUC_UNUSED, gpointer wheel,
     return TRUE;
 }
 
-static gboolean close_queue(gpointer id G_GNUC_UNUSED, gpointer local,
+static gboolean close_queue(gpointer id G_GNUC_UNUSED, gpointer value,
                             gpointer unused G_GNUC_UNUSED)
 {
-    queue_close(((struct local_queue *)local)->queue);
+    const struct local_queue *local = value;
+    if (local->inbox)
+        inbox_end(local->inbox, false);
+    queue_close(local->queue);
     return TRUE;
 }
 

@@ -19,5 +19,9 @@ struct dispatch {
     bool shutting_down, stopped;
 };
 
+/* Like dispatch_route(), for a delayed message that is due: each queue's inbox stands in for it. */
+const struct buffer *dispatch_route_due(struct dispatch *dispatch, struct exchange *exchange,
+                                        const struct message *message);
+
 /* Marks a message that nobody shares yet as arriving now. */
 void dispatch_stamp(struct dispatch *dispatch, struct message *message);

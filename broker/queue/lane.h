@@ -19,7 +19,8 @@ struct lane_owner {
 /* Lane numbers of a queue: its priorities, then these. */
 enum {
     LANE_DEAD_LETTERS = 256,
-    LANE_MESSAGE_IDS = 257
+    LANE_MESSAGE_IDS = 257,
+    LANE_OVERDUE = 258
 };
 
 /* Zeroed, it is empty. */
