@@ -60,6 +60,7 @@ struct spool {
     uint64_t wanted_seq; /* someone waits for this message */
     struct range loaded; /* by the latest load; taking from it reads ahead */
     bool reads_ahead;
+    uint64_t unreadable_ticks, last_unreadable_tick; /* in which loads have met EIO, in a row */
     struct task *on_loaded;
     struct task page;
     struct task review; /* waits for a tick */

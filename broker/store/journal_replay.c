@@ -1,5 +1,6 @@
 #include "broker/store/journal_replay.h"
 
+#include "broker/store/bad_blocks.h"
 #include "broker/store/envelope.h"
 #include "lib/base/log.h"
 
@@ -72,9 +73,19 @@ static bool load_needed_files(struct replay *replay, size_t *first)
             break;
         struct file_path path = journal_file_path(&loaded->file);
         struct disk *disk = replay->disk;
+        struct bad_blocks bad = {0};
         if (!disk->sync(disk, path.text, replay->error) ||
-            !disk->read(disk, path.text, 0, loaded->file.size, &loaded->bytes, replay->error))
+            !bad_blocks_read_around(disk, path.text, 0, loaded->file.size, &loaded->bytes, &bad,
+                                    replay->error))
             return false;
+        /* That is a failing device, not damage, and starting would discard the file for good. */
+        if (bad.bytes > DISK_BLOCK_BYTES && bad.bytes == loaded->file.size)
+            return error_wrap(replay->error, "no block is readable; repair the disk, or remove the "
+                                             "file to start without its messages");
+        replay->damaged |= bad.bytes > 0;
+        /* No later file says how far the newest was synced, and a bad block is no torn tail. */
+        if (bad.bytes > 0 && *first == replay->file_count)
+            loaded->synced_end = loaded->file.size;
         read_batch_headers(replay, loaded);
     }
     return true;

@@ -5,6 +5,11 @@
 #define SMALLEST_CHUNK_BYTES (16 * KIB)
 #define MAX_CACHED_BYTES (4 * MIB)
 
+/* Giving up costs messages, so a disk gets this long to come back. */
+enum {
+    UNREADABLE_TICKS = 3000 / STORE_TICK_MS
+};
+
 struct load {
     struct job job;
     struct spool *spool;
@@ -13,6 +18,7 @@ struct load {
     struct range seqs; /* from the wanted message; afterwards, all that the job has looked at */
     struct segment_mark mark;
     size_t chunk_bytes;
+    bool skips_bad_blocks;
     struct buffer marks, entries;
     bool succeeded;
     struct error error;
@@ -22,10 +28,12 @@ static void run_load(struct job *job)
 {
     struct load *load = CONTAINER_OF(job, struct load, job);
     struct segment_mark *mark = &load->mark;
+    struct bad_blocks bad = {0};
     load->succeeded = true;
     while (load->succeeded && mark->offset < load->file.size && mark->seq <= load->seqs.first) {
-        load->succeeded = segment_read(load->disk, &load->file, mark, load->seqs.first,
-                                       load->chunk_bytes, &load->entries, &load->error);
+        load->succeeded =
+            segment_read(load->disk, &load->file, mark, load->seqs.first, load->chunk_bytes,
+                         &load->entries, load->skips_bad_blocks ? &bad : NULL, &load->error);
         *BUFFER_PUSH(&load->marks, struct segment_mark) = *mark;
     }
     if (mark->offset < load->file.size)
@@ -80,6 +88,16 @@ static void note_loaded(struct spool *spool, const struct load *load)
     spool->reads_ahead = false;
 }
 
+static void count_unreadable_ticks(struct spool *spool, const struct load *load)
+{
+    if (load->succeeded) {
+        spool->unreadable_ticks = 0;
+    } else if (load->error.os_code == EIO && spool->last_unreadable_tick != spool->store->tick) {
+        spool->unreadable_ticks++;
+        spool->last_unreadable_tick = spool->store->tick;
+    }
+}
+
 static void finish_load(struct job *job)
 {
     struct load *load = CONTAINER_OF(job, struct load, job);
@@ -90,6 +108,7 @@ static void finish_load(struct job *job)
         if (spool->on_loaded)
             loop_defer(spool->store->options.loop, spool->on_loaded);
     }
+    count_unreadable_ticks(spool, load);
     buffer_free(&load->marks);
     segment_entries_free(&load->entries);
     paging_job_finished(spool, load->succeeded ? NULL : &load->error);
@@ -122,6 +141,7 @@ void load_start(struct spool *spool, uint64_t seq)
                           .file = segment->file,
                           .seqs = {seq, segment->end_seq},
                           .mark = mark_before(segment, seq),
-                          .chunk_bytes = chunk_size(spool)};
+                          .chunk_bytes = chunk_size(spool),
+                          .skips_bad_blocks = spool->unreadable_ticks >= UNREADABLE_TICKS};
     paging_job_started(spool, &load->job, &load->file);
 }

@@ -87,8 +87,8 @@ static bool salvage(struct recovery *recovery, struct spool *spool, const struct
     struct segment_mark mark = {0};
     bool readable = disk->sync(disk, segment_path(file).text, recovery->error);
     while (readable && mark.offset < file->size)
-        readable =
-            segment_read(disk, file, &mark, 0, SALVAGE_CHUNK_BYTES, &entries, recovery->error);
+        readable = segment_read(disk, file, &mark, 0, SALVAGE_CHUNK_BYTES, &entries,
+                                &(struct bad_blocks){0}, recovery->error);
 
     for (size_t i = 0; i < BUFFER_COUNT(&entries, struct segment_entry); i++) {
         const struct segment_entry *entry = BUFFER_ITEM(&entries, struct segment_entry, i);

@@ -57,21 +57,28 @@ static bool next_payload(struct slice *rest, bool ends_file, uint64_t salt, stru
     return false;
 }
 
+static bool read_bytes_at(struct disk *disk, const char *path, uint64_t offset, size_t len,
+                          struct buffer *out, struct bad_blocks *bad, struct error *error)
+{
+    return bad ? bad_blocks_read_around(disk, path, offset, len, out, bad, error)
+               : disk->read(disk, path, offset, len, out, error);
+}
+
 /* Reads a chunk, or the whole of the first envelope if that is longer. */
 static bool read_chunk(struct disk *disk, const struct segment_file *file, uint64_t offset,
                        size_t chunk_bytes, struct buffer *bytes, bool *ends_file,
-                       struct error *error)
+                       struct bad_blocks *bad, struct error *error)
 {
     struct file_path path = segment_path(file);
     uint64_t available = file->size - offset;
     size_t len = MIN(chunk_bytes, available);
-    if (!disk->read(disk, path.text, offset, len, bytes, error) && error->os_code != ENOENT)
+    if (!read_bytes_at(disk, path.text, offset, len, bytes, bad, error) && error->os_code != ENOENT)
         return false;
     size_t first_envelope = envelope_size(buffer_slice(bytes), file->salt);
     if (buffer_len(bytes) == len && first_envelope > len) {
         size_t held = len;
         len = MIN(first_envelope, available);
-        if (!disk->read(disk, path.text, offset + held, len - held, bytes, error))
+        if (!read_bytes_at(disk, path.text, offset + held, len - held, bytes, bad, error))
             return false;
     }
     *ends_file = len == available || buffer_len(bytes) < len;
@@ -80,11 +87,11 @@ static bool read_chunk(struct disk *disk, const struct segment_file *file, uint6
 
 bool segment_read(struct disk *disk, const struct segment_file *file, struct segment_mark *mark,
                   uint64_t wanted_seq, size_t chunk_bytes, struct buffer *entries,
-                  struct error *error)
+                  struct bad_blocks *bad, struct error *error)
 {
     struct buffer bytes = {0};
     bool ends_file;
-    if (!read_chunk(disk, file, mark->offset, chunk_bytes, &bytes, &ends_file, error)) {
+    if (!read_chunk(disk, file, mark->offset, chunk_bytes, &bytes, &ends_file, bad, error)) {
         buffer_free(&bytes);
         return false;
     }

@@ -3,7 +3,7 @@
  * workers and recovery call them. */
 #pragma once
 
-#include "broker/store/disk.h"
+#include "broker/store/bad_blocks.h"
 #include "broker/store/file_name.h"
 #include "broker/store/record.h"
 
@@ -40,10 +40,11 @@ bool segment_append(struct disk *disk, struct segment_file *file, const struct b
 
 /* Reads about chunk_bytes from the mark, and moves the mark past them. Adds the messages from
  * wanted_seq on to entries. Damage is skipped, and a missing file reads as an empty one. The file
- * is exhausted when mark->offset reaches its size. */
+ * is exhausted when mark->offset reaches its size. An unreadable block is an error, unless `bad` is
+ * given to count it as damage. */
 bool segment_read(struct disk *disk, const struct segment_file *file, struct segment_mark *mark,
                   uint64_t wanted_seq, size_t chunk_bytes, struct buffer *entries,
-                  struct error *error);
+                  struct bad_blocks *bad, struct error *error);
 
 /* Atomically replaces the file by one with only the messages in `keep`, and updates the size. */
 bool segment_compact(struct disk *disk, struct segment_file *file, const struct range_set *keep,

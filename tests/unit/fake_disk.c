@@ -207,6 +207,10 @@ static bool read_file(struct disk *disk, const char *path, uint64_t offset, size
     struct fake_disk *fake = fake_of(disk);
     if (!begin_opening(fake, path, error) || !passes(fake, fake->read_error, path, error))
         return false;
+    bool is_bad = fake->bad_block && offset / DISK_BLOCK_BYTES <= fake->bad_block &&
+                  offset + len > fake->bad_block * DISK_BLOCK_BYTES;
+    if (is_bad && !passes(fake, EIO, path, error))
+        return false;
     const struct fake_file *file = find_file(fake, path, error);
     if (file && offset < file->bytes->len)
         buffer_append(out,

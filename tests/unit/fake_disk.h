@@ -11,6 +11,7 @@ struct fake_disk {
     /* While one is not 0, that kind of operation fails with it as errno. A write fails halfway. */
     int open_error, write_error, sync_error, read_error, remove_error;
     const char *failing_prefix; /* the paths that those apply to */
+    uint64_t bad_block;         /* unless 0, reading this block of any such path fails with EIO */
     uint64_t capacity_bytes;
     uint64_t operations_left; /* then the process is dead, and no call has any effect */
 

@@ -137,7 +137,7 @@ static void break_disk(struct model *model, size_t owner G_GNUC_UNUSED)
         disk->write_error = EIO;
         disk->remove_error = below(model, 2) ? EIO : 0;
     } else if (fault == 2) {
-        disk->read_error = EIO;
+        disk->read_error = ENOMEM; /* an EIO that lasts is damage */
     } else {
         disk->capacity_bytes = fake_disk_used_bytes(disk, "") + below(model, 32 * KIB);
     }
