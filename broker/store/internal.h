@@ -41,6 +41,7 @@ struct spool {
 
     struct range_set live, ready;
     uint64_t ready_bytes, taken_bytes;
+    uint64_t doubted_end, doubted_bytes; /* the share of ready_bytes that is only an estimate */
     uint64_t next_seq, delivered_end, recovered_end;
     GTree *returns; /* seq to count */
 
@@ -111,6 +112,7 @@ struct spool *spool_find(struct store *store, struct spool_key key);
 void spool_apply(struct spool *spool, const struct record *record);
 void spool_write_state(struct spool *spool);
 void spool_drop_lost(struct spool *spool, struct range seqs);
+void spool_doubt_bytes(struct spool *spool);
 void spool_free(struct spool *spool);
 void spool_free_if_done(struct spool *spool);
 

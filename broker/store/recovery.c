@@ -188,6 +188,7 @@ static void resume_spool(const struct recovery *recovery, struct spool *spool)
     if (!recovery->stopped_cleanly || recovery->damaged)
         spool->delivered_end = spool->next_seq;
     drop_messages_without_contents(spool);
+    spool_doubt_bytes(spool);
 
     for (size_t i = 0; i < segment_count(spool); i++) {
         struct segment *segment = segment_at(spool, i);

@@ -136,6 +136,23 @@ void spool_write_state(struct spool *spool)
         g_tree_foreach(spool->returns, write_returns, spool);
 }
 
+/* The sizes of lost messages are unknown, and a crash may leave a total that is out of date. So the
+ * messages so far get an account of their own, whose error goes when the last of them is taken. */
+void spool_doubt_bytes(struct spool *spool)
+{
+    spool->doubted_end = spool->next_seq;
+    spool->doubted_bytes = spool->ready_bytes;
+}
+
+/* Returns how much to take off ready_bytes for a message that has just left the ready ones. */
+static uint64_t take_doubted_bytes(struct spool *spool, uint32_t body_size)
+{
+    bool was_last = spool->ready.count == 0 || spool_head(spool) >= spool->doubted_end;
+    uint64_t bytes = was_last ? spool->doubted_bytes : MIN(spool->doubted_bytes, body_size);
+    spool->doubted_bytes -= bytes;
+    return bytes;
+}
+
 void spool_drop_lost(struct spool *spool, struct range seqs)
 {
     uint64_t count = range_set_count(&spool->live, seqs);
@@ -144,7 +161,11 @@ void spool_drop_lost(struct spool *spool, struct range seqs)
     log_error("lost %" PRIu64 " message(s) of queue %016" PRIx64
               " to a damaged or missing file, between numbers %" PRIu64 " and %" PRIu64,
               count, spool->key.owner, seqs.first, seqs.end - 1);
+    uint64_t ready_count = range_set_count(&spool->ready, seqs);
+    if (ready_count > 0)
+        spool->ready_bytes -= spool->ready_bytes / spool->ready.count * ready_count;
     settle_range(spool, seqs, 0);
+    spool_doubt_bytes(spool);
 }
 
 static bool is_congested(const struct spool *spool)
@@ -282,7 +303,10 @@ struct spool_receipt spool_take(struct spool *spool, const struct message *head)
 {
     struct spool_receipt receipt = {spool_head(spool), head->body_size};
     range_set_remove(&spool->ready, range_of_one(receipt.seq));
-    spool->ready_bytes -= MIN(spool->ready_bytes, receipt.body_size);
+    uint64_t bytes = receipt.body_size;
+    if (G_UNLIKELY(receipt.seq < spool->doubted_end))
+        bytes = take_doubted_bytes(spool, receipt.body_size);
+    spool->ready_bytes -= MIN(spool->ready_bytes, bytes);
     spool->taken_bytes += receipt.body_size;
     spool->delivered_end = MAX(spool->delivered_end, receipt.seq + 1);
     if (receipt.seq < spool->loaded.end && receipt.seq >= spool->loaded.first &&
@@ -306,12 +330,14 @@ void spool_requeue(struct spool *spool, struct spool_receipt receipt)
         return;
     range_set_add(&spool->ready, range_of_one(receipt.seq));
     spool->ready_bytes += receipt.body_size;
+    if (receipt.seq < spool->doubted_end)
+        spool->doubted_bytes += receipt.body_size;
 }
 
 uint64_t spool_purge(struct spool *spool)
 {
     uint64_t count = spool->ready.count;
-    spool->ready_bytes = 0;
+    spool->ready_bytes = spool->doubted_bytes = 0;
     for (struct range rest = RANGE_ALL, run; range_set_next(&spool->ready, &rest, &run);)
         settle_range(spool, run, 0);
     return count;

@@ -37,7 +37,9 @@ uint64_t spool_append(struct spool *spool, struct message *message);
 bool spool_await_room(struct spool *spool, struct task *task);
 
 uint64_t spool_ready_count(const struct spool *spool);
-uint64_t spool_ready_bytes(const struct spool *spool); /* of bodies */
+/* Of bodies. After a loss or a crash it may be an estimate, until the messages from before then
+ * have been taken. */
+uint64_t spool_ready_bytes(const struct spool *spool);
 uint64_t spool_live_count(const struct spool *spool);
 bool spool_is_live(const struct spool *spool, uint64_t seq);
 

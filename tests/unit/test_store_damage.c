@@ -4,6 +4,8 @@
 #include "broker/store/envelope.h"
 #include "broker/store/journal_format.h"
 
+#include <errno.h>
+
 enum {
     BODY = 1000
 };
@@ -149,6 +151,97 @@ static void test_damage_in_a_segment_costs_only_the_damaged_messages(void **stat
     assert_contains(rig->log->str, "lost 1 message(s)");
     assert_int_equal(spool_live_count(rig_spool(rig, 0)), 0);
     assert_int_equal(spool_ready_bytes(rig_spool(rig, 0)), 0);
+}
+
+/* Takes the messages from 0 on, and returns how many are missing. */
+static uint64_t count_missing(struct rig *rig, uint64_t published)
+{
+    struct spool *spool = rig_spool(rig, 0);
+    uint64_t found = 0;
+    while (spool_ready_count(spool) > 0) {
+        struct message *message = rig_get(rig, spool, spool_head(spool));
+        if (!message)
+            continue;
+        rig_check_message(message, spool_take(spool, message).seq, BODY);
+        message_unref(message);
+        found++;
+    }
+    return published - found;
+}
+
+static void test_unreadable_block_in_a_segment_costs_only_its_messages(void **state)
+{
+    struct rig *rig = *state;
+    publish_to_segment(rig, 0, 1000);
+    rig->disk->failing_prefix = "spool";
+    rig->disk->bad_block = 50;
+    assert_in_range(count_missing(rig, 1000), 4, 5);
+    assert_contains(rig->log->str, "is unreadable");
+}
+
+static void test_unreadable_block_in_the_journal_costs_only_its_messages(void **state)
+{
+    struct rig *rig = *state;
+    rig_publish(rig, rig_spool(rig, 0), 0, 100, BODY);
+    rig_sync(rig); /* no later batch vouches for it, yet this is no torn tail */
+    rig_kill(rig);
+    rig->disk->bad_block = 5;
+    assert_true(rig_open(rig));
+    assert_contains(rig->log->str, "is damaged");
+    assert_in_range(count_missing(rig, 100), 4, 5);
+}
+
+static void test_journal_with_no_readable_block_is_left_for_a_later_start(void **state)
+{
+    struct rig *rig = *state;
+    publish_singly(rig, 0, 10);
+    rig_kill(rig);
+    rig->disk->read_error = EIO;
+    assert_false(rig_open(rig));
+    rig->disk->read_error = 0;
+    assert_true(rig_open(rig));
+    assert_int_equal(count_missing(rig, 10), 0);
+}
+
+static void test_ready_bytes_recover_from_a_loss_without_running_empty(void **state)
+{
+    struct rig *rig = *state;
+    struct spool *spool = rig_spool(rig, 0);
+    publish_to_segment(rig, 0, 500);
+    remove_at(rig, "spool", 0);
+    rig_publish(rig, spool, 500, 510, 10);
+    assert_null(rig_get(rig, spool, 0));
+    assert_in_range(spool_ready_bytes(spool), 0, 11 * BODY);
+
+    rig_publish(rig, spool, 510, 520, 20);
+    spool_requeue(spool, rig_take(rig, spool, 500, 10));
+    rig_consume(rig, spool, 500, 510, 10);
+    assert_int_equal(spool_ready_bytes(spool), 10 * 20);
+}
+
+static void test_ready_bytes_recover_from_a_torn_purge_without_running_empty(void **state)
+{
+    struct rig *rig = *state;
+    struct spool *spool = rig_spool(rig, 0);
+    rig_publish(rig, spool, 0, 10, BODY);
+    struct spool_receipt first = rig_take(rig, spool, 0, BODY);
+    rig_consume(rig, spool, 1, 2, BODY);
+    spool_requeue(spool, first);
+    rig_sync(rig);
+    spool_purge(spool);
+    rig_sync(rig);
+    rig_kill(rig);
+    GByteArray *bytes = contents_at(rig, "journal", -1);
+    uint8_t *record = bytes->data + bytes->len - DISK_BLOCK_BYTES;
+    for (int skipped = 0; skipped < 2; skipped++) /* the batch's header and its first settle */
+        record += ENVELOPE_HEADER_BYTES + load_u32(record);
+    *record ^= 1;
+
+    assert_true(rig_open(rig));
+    spool = rig_spool(rig, 0);
+    rig_publish(rig, spool, 10, 20, BODY);
+    rig_consume(rig, spool, 2, 10, BODY);
+    assert_int_equal(spool_ready_bytes(spool), 10 * BODY);
 }
 
 static void test_missing_segment_costs_only_its_messages(void **state)
@@ -317,6 +410,11 @@ int main(void)
         rig_test(test_torn_tail_is_dropped_quietly),
         rig_test(test_any_flipped_bit_in_the_journal_costs_one_message_at_most),
         rig_test(test_damage_in_a_segment_costs_only_the_damaged_messages),
+        rig_test(test_unreadable_block_in_a_segment_costs_only_its_messages),
+        rig_test(test_unreadable_block_in_the_journal_costs_only_its_messages),
+        rig_test(test_journal_with_no_readable_block_is_left_for_a_later_start),
+        rig_test(test_ready_bytes_recover_from_a_loss_without_running_empty),
+        rig_test(test_ready_bytes_recover_from_a_torn_purge_without_running_empty),
         rig_test(test_missing_segment_costs_only_its_messages),
         rig_test(test_segment_that_vanishes_while_running_costs_only_its_messages),
         rig_test(test_damaged_state_record_costs_no_message),
