@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#define DISK_RESERVE_BYTES (16 * MIB)
 enum {
     SPOOL_THREADS = 4,
     EXIT_USAGE = 2
@@ -107,6 +108,7 @@ static bool open_data(struct node *node, struct error *error)
                                            .journal_worker = node->journal_worker,
                                            .spool_worker = node->spool_worker,
                                            .journal_file_bytes = config->journal_file_bytes,
+                                           .reserve_bytes = DISK_RESERVE_BYTES,
                                            .memory_bytes = node->alarms.queue_memory_limit},
                    error);
     return node->store;

@@ -107,6 +107,17 @@ static bool remove_file(struct disk *disk, const char *path, struct error *error
            error_from_errno(error, "cannot remove %s", path);
 }
 
+static bool allocate_file(struct disk *disk, const char *path, uint64_t len, struct error *error)
+{
+    int fd = open_file(disk, path, O_WRONLY | O_CREAT, error);
+    if (fd < 0)
+        return false;
+    errno = posix_fallocate(fd, 0, (off_t)len);
+    bool allocated = errno == 0 || error_from_errno(error, "cannot allocate %s", path);
+    close(fd);
+    return allocated;
+}
+
 static bool list_directory(struct disk *disk, const char *directory, disk_entry_visitor *visit,
                            void *context, struct error *error)
 {
@@ -142,6 +153,7 @@ struct disk *disk_new(int directory_fd)
                                .sync = sync_path,
                                .rename = rename_file,
                                .remove = remove_file,
+                               .allocate = allocate_file,
                                .list = list_directory};
     return &real->disk;
 }

@@ -25,6 +25,8 @@ struct disk {
     bool (*sync)(struct disk *disk, const char *path, struct error *error);
     bool (*rename)(struct disk *disk, const char *from, const char *to, struct error *error);
     bool (*remove)(struct disk *disk, const char *path, struct error *error);
+    /* Creates the file if it is missing, and has it take up len bytes. */
+    bool (*allocate)(struct disk *disk, const char *path, uint64_t len, struct error *error);
     /* Creates the directory if it is missing. */
     bool (*list)(struct disk *disk, const char *directory, disk_entry_visitor *visit, void *context,
                  struct error *error);

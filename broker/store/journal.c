@@ -2,6 +2,7 @@
 
 #include "broker/store/envelope.h"
 #include "broker/store/removal.h"
+#include "broker/store/reserve.h"
 #include "lib/base/log.h"
 #include "lib/base/random.h"
 
@@ -10,7 +11,8 @@
 #define GROWTH_BYTES MIB
 #define UNHURRIED_BATCH_BYTES MIB
 enum {
-    SPARE_FILES = 2
+    SPARE_FILES = 2,
+    TICKS_BETWEEN_REFILLS = 10
 };
 
 struct batch {
@@ -22,6 +24,7 @@ struct batch {
     bool has_records, hurried, reported_delay;
     uint64_t released_before; /* what this batch's records make obsolete */
     uint64_t oldest_needed;   /* what its header says */
+    bool is_urgent, drew_on_reserve;
     bool reuses_file;
     struct journal_file reused;
 };
@@ -46,6 +49,11 @@ struct journal {
     struct batch_header synced;
     uint64_t released_before, reusable_before;
     uint64_t needed_bytes;
+
+    struct reserve reserve; /* the jobs', as is refill_succeeded */
+    struct job refill;
+    bool needs_refill, is_refilling, refill_succeeded;
+    uint64_t ticks, urgent_batch;
 };
 
 static size_t file_count(const struct journal *journal)
@@ -200,11 +208,57 @@ static bool write_batch(struct disk *disk, struct batch *batch, struct error *er
     return false;
 }
 
+static bool lacked_space(const struct error *error)
+{
+    return error->os_code == ENOSPC || error->os_code == EDQUOT;
+}
+
+/* A piece at a time, so that little of the reserve is left for other writers to take. */
+static bool write_with_reserve(struct journal *journal, struct error *error)
+{
+    struct batch *batch = &journal->writing;
+    while (!write_batch(journal->options.disk, batch, error)) {
+        if (!lacked_space(error) || !reserve_give_up(&journal->reserve, batch->is_urgent))
+            return false;
+        batch->drew_on_reserve = true;
+    }
+    return true;
+}
+
+static void run_refill(struct job *job)
+{
+    struct journal *journal = CONTAINER_OF(job, struct journal, refill);
+    journal->refill_succeeded = reserve_fill(&journal->reserve);
+}
+
+static void finish_refill(struct job *job)
+{
+    struct journal *journal = CONTAINER_OF(job, struct journal, refill);
+    journal->is_refilling = false;
+    journal->needs_refill |= !journal->refill_succeeded;
+}
+
+static void refill_if_due(struct journal *journal)
+{
+    if (!journal->needs_refill || journal->is_refilling || journal->finishing ||
+        journal->ticks++ % TICKS_BETWEEN_REFILLS != 0)
+        return;
+    journal->needs_refill = false;
+    journal->is_refilling = true;
+    worker_submit(journal->options.writer, &journal->refill);
+}
+
+static void submit_write(struct journal *journal)
+{
+    journal->writing.is_urgent =
+        journal->finishing || journal->writing.number <= journal->urgent_batch;
+    worker_submit(journal->options.writer, &journal->job);
+}
+
 static void run_write(struct job *job)
 {
     struct journal *journal = CONTAINER_OF(job, struct journal, job);
-    journal->write_succeeded =
-        write_batch(journal->options.disk, &journal->writing, &journal->write_error);
+    journal->write_succeeded = write_with_reserve(journal, &journal->write_error);
 }
 
 static void note_synced(struct journal *journal)
@@ -223,17 +277,17 @@ static void note_synced(struct journal *journal)
 
 static bool is_shortage(const struct error *error)
 {
-    return error->os_code == ENOSPC || error->os_code == EDQUOT || lacked_descriptor(error);
+    return lacked_space(error) || lacked_descriptor(error);
 }
 
 static void finish_write(struct job *job)
 {
     struct journal *journal = CONTAINER_OF(job, struct journal, job);
     const struct error *error = &journal->write_error;
+    journal->needs_refill |= journal->writing.drew_on_reserve;
     if (journal->write_succeeded) {
-        if (journal->write_error.os_code)
+        if (journal->writing.reported_delay)
             log_info("the journal is being written again");
-        journal->write_error.os_code = 0;
         note_synced(journal);
         if (journal->finishing)
             journal_tick(journal);
@@ -256,7 +310,7 @@ static void submit_if_due(struct task *task)
     if (journal->is_writing || journal->failed || !journal->filling.hurried)
         return;
     close_batch(journal);
-    worker_submit(journal->options.writer, &journal->job);
+    submit_write(journal);
 }
 
 void journal_append(struct journal *journal, const struct record *record)
@@ -295,9 +349,10 @@ void journal_tick(struct journal *journal)
 {
     if (journal->failed)
         return;
+    refill_if_due(journal);
     if (journal->awaits_retry) {
         journal->awaits_retry = false;
-        worker_submit(journal->options.writer, &journal->job);
+        submit_write(journal);
     } else if (!journal->is_writing && buffer_len(&journal->filling.bytes) == 0) {
         buffer_free(&journal->filling.bytes);
         buffer_free(&journal->writing.bytes);
@@ -311,6 +366,11 @@ void journal_finish(struct journal *journal)
 {
     journal->finishing = true;
     journal_tick(journal);
+}
+
+void journal_urge(struct journal *journal, uint64_t batch)
+{
+    journal->urgent_batch = MAX(journal->urgent_batch, batch);
 }
 
 void journal_fail(struct journal *journal, const struct error *error)
@@ -348,6 +408,9 @@ struct journal *journal_open(const struct journal_options *options, struct journ
                                 .files = layout->files,
                                 .submit.run = submit_if_due,
                                 .job = {run_write, finish_write},
+                                .reserve = reserve_make(options->disk, options->reserve_bytes),
+                                .refill = {run_refill, finish_refill},
+                                .needs_refill = options->reserve_bytes > 0,
                                 .synced = layout->last,
                                 .reusable_before = layout->last.oldest_needed};
     layout->files = (struct buffer){0};
@@ -355,9 +418,10 @@ struct journal *journal_open(const struct journal_options *options, struct journ
     journal_release_before(journal, layout->last.oldest_needed);
     journal_append(journal, &(struct record){.type = RECORD_STARTED});
     close_batch(journal);
+    journal->writing.is_urgent = true;
     /* First, the names that replay saw: they say that the file about to be reused is obsolete. */
     if (!options->disk->sync(options->disk, JOURNAL_DIRECTORY, error) ||
-        !write_batch(options->disk, &journal->writing, error)) {
+        !write_with_reserve(journal, error)) {
         journal_free(journal);
         return NULL;
     }

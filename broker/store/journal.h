@@ -17,7 +17,7 @@ struct journal_options {
     struct disk *disk;
     struct worker *writer;  /* for the journal alone */
     struct worker *cleaner; /* removes surplus files */
-    uint64_t file_bytes;
+    uint64_t file_bytes, reserve_bytes;
     struct task *on_progress; /* deferred after each batch, and on failure */
 };
 
@@ -40,6 +40,9 @@ void journal_tick(struct journal *journal);
 
 /* Writes what is waiting and the batch that vouches for it, without further ticks. */
 void journal_finish(struct journal *journal);
+
+/* Says that disk space will be freed once this batch is synced: it may use up the reserve. */
+void journal_urge(struct journal *journal, uint64_t batch);
 
 /* The batch that holds the latest record. */
 uint64_t journal_latest(const struct journal *journal);

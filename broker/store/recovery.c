@@ -232,6 +232,7 @@ static bool recover(struct recovery *recovery, struct journal_layout *layout)
                                             .writer = store->options.journal_worker,
                                             .cleaner = store->options.spool_worker,
                                             .file_bytes = store->options.journal_file_bytes,
+                                            .reserve_bytes = store->options.reserve_bytes,
                                             .on_progress = &store->on_journal_progress};
     store->journal = journal_open(&options, layout, recovery->error);
     if (!store->journal)

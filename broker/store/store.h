@@ -19,7 +19,8 @@ struct store_options {
     struct worker *journal_worker; /* one thread */
     struct worker *spool_worker;
     uint64_t journal_file_bytes;
-    uint64_t memory_bytes; /* for the messages of all spools together */
+    uint64_t reserve_bytes; /* of disk, set aside so that a full one can be drained */
+    uint64_t memory_bytes;  /* for the messages of all spools together */
 };
 
 /* Takes a spool that recovery found with messages in it: keep it, or delete it. */

@@ -119,9 +119,15 @@ void upkeep_discard_if_unwritten(struct spool *spool)
 static bool review_segment(struct spool *spool, struct segment *segment)
 {
     struct store *store = spool->store;
-    if (!segment->needs_review || segment->changed_batch > journal_synced(store->journal))
+    if (!segment->needs_review)
         return true;
-    if (!range_set_overlaps(&spool->live, segment_seqs(segment))) {
+    bool is_dead = !range_set_overlaps(&spool->live, segment_seqs(segment));
+    if (segment->changed_batch > journal_synced(store->journal)) {
+        if (is_dead)
+            journal_urge(store->journal, segment->changed_batch);
+        return true;
+    }
+    if (is_dead) {
         /* Jobs find their segment again when they finish, so none may vanish under them. */
         if (spool->busy && segment->file.first_seq == spool->busy_segment)
             return true;

@@ -240,6 +240,14 @@ static bool remove_file(struct disk *disk, const char *path, struct error *error
     return true;
 }
 
+static bool allocate_file(struct disk *disk, const char *path, uint64_t len, struct error *error)
+{
+    uint8_t *zeros = g_malloc0(len);
+    bool written = write_file(disk, path, 0, slice_of(zeros, len), error);
+    g_free(zeros);
+    return written;
+}
+
 static bool list_directory(struct disk *disk, const char *directory, disk_entry_visitor *visit,
                            void *context, struct error *error)
 {
@@ -264,7 +272,7 @@ struct fake_disk *fake_disk_new(GRand *rand)
 {
     struct fake_disk *fake = g_new(struct fake_disk, 1);
     *fake = (struct fake_disk){.disk = {write_file, write_through, read_file, sync_path,
-                                        rename_file, remove_file, list_directory},
+                                        rename_file, remove_file, allocate_file, list_directory},
                                .failing_prefix = "",
                                .capacity_bytes = FAKE_DISK_UNLIMITED,
                                .operations_left = FAKE_DISK_UNLIMITED,

@@ -90,6 +90,48 @@ static void test_full_disk_delays_confirms_until_there_is_room(void **state)
     check_that_confirms_only_wait(rig);
 }
 
+/* Leaves a backlog in two segments, and not one byte free. */
+static void fill_disk(struct rig *rig, uint64_t reserve_bytes)
+{
+    rig->options.reserve_bytes = reserve_bytes;
+    rig->options.journal_file_bytes = GIB; /* so that no file is there to be reused */
+    rig_restart(rig, rig_stop);
+    rig_tick(rig, 1);
+    rig_publish(rig, rig_spool(rig, 0), 0, 1000, 10 * KIB);
+    rig_sync(rig);
+    rig->disk->capacity_bytes = fake_disk_used_bytes(rig->disk, "");
+}
+
+static void test_full_disk_is_freed_by_even_a_slow_consumer(void **state)
+{
+    struct rig *rig = *state;
+    fill_disk(rig, 4 * MIB);
+    for (uint64_t id = 0; id < 1000; id++) {
+        rig_consume(rig, rig_spool(rig, 0), id, id + 1, 10 * KIB);
+        rig_tick(rig, 1);
+    }
+    assert_contains(rig->log->str, "confirms wait");
+    rig_tick(rig, TICKS_TO_TIDY);
+    assert_int_equal(rig_sync(rig), STORE_SYNC_DONE);
+    assert_int_equal(fake_disk_used_bytes(rig->disk, "spool"), 0);
+    assert_int_equal(fake_disk_used_bytes(rig->disk, "reserve"), 4 * MIB);
+}
+
+static void test_node_stops_and_starts_on_a_full_disk(void **state)
+{
+    struct rig *rig = *state;
+    fill_disk(rig, 16 * MIB);
+    rig_consume(rig, rig_spool(rig, 0), 0, 10, 10 * KIB);
+    rig_stop(rig);
+    /* The start removes segments that the journal makes redundant; something else takes that. */
+    g_auto(GStrv) segments = fake_disk_paths(rig->disk, "spool");
+    for (char **path = segments; *path; path++)
+        g_byte_array_set_size(fake_disk_contents(rig->disk, *path), 0);
+    rig->disk->capacity_bytes = fake_disk_used_bytes(rig->disk, "");
+    assert_true(rig_open(rig));
+    rig_consume(rig, rig_spool(rig, 0), 10, 1000, 10 * KIB);
+}
+
 static void test_lack_of_descriptors_delays_confirms_until_one_is_free(void **state)
 {
     struct rig *rig = *state;
@@ -405,6 +447,8 @@ int main(void)
         rig_test(test_nothing_is_confirmed_after_a_failed_sync),
         rig_test(test_failed_sync_of_a_segment_stops_confirms_and_loses_nothing),
         rig_test(test_full_disk_delays_confirms_until_there_is_room),
+        rig_test(test_full_disk_is_freed_by_even_a_slow_consumer),
+        rig_test(test_node_stops_and_starts_on_a_full_disk),
         rig_test(test_lack_of_descriptors_delays_confirms_until_one_is_free),
         rig_test(test_publisher_waits_while_nothing_can_be_paged_out),
         rig_test(test_failed_read_is_retried_and_loses_nothing),
