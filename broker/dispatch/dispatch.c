@@ -57,6 +57,12 @@ static bool is_backed_up(struct queue_observer *observer)
     return local->outbox && outbox_is_backed_up(local->outbox);
 }
 
+static bool holds_dead_letters(struct queue_observer *observer)
+{
+    const struct local_queue *local = CONTAINER_OF(observer, struct local_queue, observer);
+    return local->outbox && !outbox_is_empty(local->outbox);
+}
+
 static void on_unused(struct queue_observer *observer)
 {
     const struct local_queue *local = CONTAINER_OF(observer, struct local_queue, observer);
@@ -68,9 +74,10 @@ static void add_queue(struct dispatch *dispatch, struct queue_definition *defini
 {
     struct destination *base = &definition->base;
     struct local_queue *local = g_new(struct local_queue, 1);
-    *local = (struct local_queue){.observer = {on_dead_letter, is_backed_up, on_unused},
-                                  .dispatch = dispatch,
-                                  .definition = definition};
+    *local = (struct local_queue){
+        .observer = {on_dead_letter, is_backed_up, holds_dead_letters, on_unused},
+        .dispatch = dispatch,
+        .definition = definition};
     local->queue = queue_new(&dispatch->host, &(struct queue_options){
                                                   .id = base->definition.id,
                                                   .stored = base->definition.stored,

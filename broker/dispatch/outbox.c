@@ -126,6 +126,11 @@ void outbox_add(struct outbox *outbox, const struct queue_definition *queue,
     loop_defer(dispatch->host.loop, &outbox->pump);
 }
 
+bool outbox_is_empty(const struct outbox *outbox)
+{
+    return lane_live_count(&outbox->lane) == 0;
+}
+
 bool outbox_is_backed_up(const struct outbox *outbox)
 {
     return lane_live_count(&outbox->lane) >= MOST_WAITING && forwarder_is_stuck(outbox->forwarder);

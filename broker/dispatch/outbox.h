@@ -14,6 +14,8 @@ void outbox_adopt(struct outbox *outbox, struct spool *recovered);
 void outbox_add(struct outbox *outbox, const struct queue_definition *queue,
                 const struct message *message, enum death_reason reason, struct task *on_room);
 
+bool outbox_is_empty(const struct outbox *outbox);
+
 /* True when a refusing target has left so many waiting that their queue should take no more. */
 bool outbox_is_backed_up(const struct outbox *outbox);
 

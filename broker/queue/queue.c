@@ -5,6 +5,12 @@ enum {
     QUORUM_HIGH_PRIORITY = 5
 };
 
+/* How long an expired queue may stay for the sake of its dead letters, and how often it looks. */
+enum {
+    LONGEST_REPRIEVE_MS = 60000,
+    REPRIEVE_STEP_MS = 10
+};
+
 static struct queue *queue_of(struct queue_handle *handle)
 {
     return CONTAINER_OF(handle, struct queue, handle);
@@ -202,6 +208,13 @@ static void on_room(struct task *task)
     queue_run(CONTAINER_OF(task, struct queue, on_room));
 }
 
+static bool is_passing_dead_letters(struct queue *queue)
+{
+    bool head_may_be_dead = !queue->head_is_fresh && queue_sum(queue, lane_ready_count) > 0;
+    return queue->settings.dead_letters && (head_may_be_dead || buffer_len(&queue->doomed) > 0 ||
+                                            queue->observer->holds_dead_letters(queue->observer));
+}
+
 static void on_wake(struct task *task)
 {
     struct queue *queue = CONTAINER_OF(task, struct queue, wake.task);
@@ -212,8 +225,11 @@ static void on_wake(struct task *task)
     if (queue->settings.expires_ms == QUEUE_UNLIMITED || queue->consumers.count > 0)
         return;
     uint64_t expiry_ms = queue->last_used_ms + queue->settings.expires_ms + 1;
-    if (timetable_now_ms(timetable) < expiry_ms)
+    uint64_t now_ms = timetable_now_ms(timetable);
+    if (now_ms < expiry_ms)
         timer_set_by(timetable, &queue->wake, expiry_ms);
+    else if (now_ms < expiry_ms + LONGEST_REPRIEVE_MS && is_passing_dead_letters(queue))
+        timer_set_by(timetable, &queue->wake, now_ms + REPRIEVE_STEP_MS);
     else
         queue->observer->on_unused(queue->observer);
 }

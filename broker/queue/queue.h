@@ -32,6 +32,8 @@ struct queue_observer {
                            enum death_reason reason, struct task *on_room);
     /* True while so many dead letters are stuck that the queue should refuse publishes. */
     bool (*is_backed_up)(struct queue_observer *observer);
+    /* True while some dead letter has not been confirmed by its targets. */
+    bool (*holds_dead_letters)(struct queue_observer *observer);
     /* It is time to delete an auto-delete or expiring queue. */
     void (*on_unused)(struct queue_observer *observer);
 };

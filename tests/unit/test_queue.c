@@ -248,6 +248,35 @@ static void test_deleted_queue_still_sends_its_dead_letters(void **state)
     assert_int_equal(ids_in(node, "target"), 1);
 }
 
+static void test_expiring_queue_stays_until_its_dead_letters_are_safe(void **state)
+{
+    const uint64_t count = 5000;
+    struct node *node = *state;
+    node_declare_queue(node, "source", TO_TARGET " x-message-ttl=100 x-expires=101");
+    node_declare_queue(node, "target", "");
+    for (uint64_t id = 0; id < count; id++)
+        node_publish(node, (struct letter){id, .key = "source"});
+    page_out(node);
+    store_set_memory_limit(node->rig->store, GIB);
+    const struct vhost *vhost = catalog_find_vhost(node->catalog, SLICE("/"));
+    for (int steps = 0; vhost_find_queue(vhost, SLICE("source")); steps++) {
+        assert_true(steps < 50000);
+        node->now_ms++;
+        timetable_fire(node->timetable);
+        rig_step(node->rig);
+    }
+    while (manual_worker_step(&node->catalog_worker))
+        continue;
+    node_cut_power(node);
+    node_start(node);
+
+    struct taker *taker = taker_new(node, "target", SIZE_MAX);
+    rig_run_until_idle(node->rig);
+    size_t arrived = taker_count(taker);
+    taker_free(taker);
+    assert_int_equal(arrived, count);
+}
+
 static void test_duplicates_are_dropped_as_a_model_of_the_window_says(void **state)
 {
     enum {
@@ -319,6 +348,7 @@ int main(void)
         node_test(test_mixed_backlog_keeps_its_order_with_no_memory_to_spare),
         node_test(test_dead_letter_is_in_its_source_or_its_target_after_any_power_cut),
         node_test(test_deleted_queue_still_sends_its_dead_letters),
+        node_test(test_expiring_queue_stays_until_its_dead_letters_are_safe),
         node_test(test_duplicates_are_dropped_as_a_model_of_the_window_says),
         node_test(test_delayed_duplicate_waits_until_the_window_has_been_read),
     };
