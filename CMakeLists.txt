@@ -20,6 +20,11 @@ add_compile_options(-g -fno-strict-aliasing -fstack-protector-strong -Wall -Wext
   -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla)
 # Small structs passed in two registers stall the CPU when they are reloaded as one vector.
 add_compile_options(-fno-tree-slp-vectorize)
+# A message passes through many small functions, which GCC would otherwise not join up. These are
+# link options too, since that is when it inlines.
+set(inlining "$<$<AND:$<CONFIG:Release>,$<C_COMPILER_ID:GNU>>:--param=max-inline-insns-auto=100;--param=inline-unit-growth=200>")
+add_compile_options(-fno-plt "${inlining}")
+add_link_options("${inlining}")
 if(WARREN_SANITIZE)
   add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
     -fno-omit-frame-pointer)

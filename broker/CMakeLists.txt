@@ -8,3 +8,10 @@ warren_layer(broker/dispatch route queue)
 warren_layer(broker/session dispatch node)
 
 warren_program(warren-server broker session)
+if(NOT WARREN_SANITIZE) # the sanitizer brings its own allocator
+  pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
+  target_link_libraries(warren-server PRIVATE PkgConfig::JEMALLOC)
+  # Most allocations go through GLib, so the linker may see no need for it.
+  target_link_options(warren-server PRIVATE LINKER:--no-as-needed
+    LINKER:--export-dynamic-symbol=malloc_conf)
+endif()

@@ -1,7 +1,6 @@
 /* main.c: builds a node's parts, joins them, and runs them until a signal says stop. */
 #include "broker/node/alarms.h"
 #include "broker/node/data_dir.h"
-#include "broker/node/heap.h"
 #include "broker/node/machine.h"
 #include "broker/session/server.h"
 
@@ -17,11 +16,16 @@ enum {
     EXIT_USAGE = 2
 };
 
+/* jemalloc reads this. Freed memory goes back to the system promptly, since alarms watch it, and
+ * the loop's cache is deep enough for a turn's worth of messages. */
+const char *malloc_conf =
+    "background_thread:true,dirty_decay_ms:200,muzzy_decay_ms:0,narenas:2,"
+    "oversize_threshold:0,tcache_nslots_small_max:2048,lg_tcache_nslots_mul:6";
+
 struct node {
     struct config config;
     int data_dir_fd;
     struct machine machine;
-    struct heap heap;
     struct alarms alarms;
 
     struct loop *loop;
@@ -40,9 +44,7 @@ struct node {
 
 static void check_resources(struct node *node)
 {
-    uint64_t now_ms = loop_now_ms(node->loop);
-    heap_tick(&node->heap, now_ms, ev_iteration(node->loop->ev), node->alarms.memory_is_tight);
-    const struct alarm_readings readings = {.now_ms = now_ms,
+    const struct alarm_readings readings = {.now_ms = loop_now_ms(node->loop),
                                             .memory_used = machine_memory_used(&node->machine),
                                             .queue_memory_used = store_resident_bytes(node->store),
                                             .disk_free = machine_disk_free(&node->machine)};
@@ -215,7 +217,6 @@ static void prepare_process(void)
     (void)signal(SIGPIPE, SIG_IGN); /* a closed log pipe must not end the node */
     (void)signal(SIGHUP, SIG_IGN);  /* it asks for a reload, which only a serving node can do */
     (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is an error like a full disk */
-    heap_configure();
 }
 
 /* Returns only if the node should run. */

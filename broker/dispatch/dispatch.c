@@ -94,6 +94,7 @@ static void remove_queue(struct dispatch *dispatch, const struct definition *def
     struct local_queue *local = g_hash_table_lookup(dispatch->queues, &definition->id);
     if (local->inbox)
         inbox_end(local->inbox, true);
+    router_forget_queue(&dispatch->router);
     queue_delete(local->queue);
     if (local->outbox)
         outbox_release(local->outbox);

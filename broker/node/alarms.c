@@ -21,9 +21,9 @@ void alarms_init(struct alarms *alarms, const struct config *config, uint64_t ma
 
 static bool is_out_of_memory(struct alarms *alarms, const struct alarm_readings *readings)
 {
-    alarms->memory_is_tight = readings->memory_used > alarms->watermark / 4 * 3;
-    alarms->queue_memory_limit = alarms->memory_is_tight ? MAX(alarms->usual_queue_memory / 16, MIB)
-                                                         : alarms->usual_queue_memory;
+    bool is_tight = readings->memory_used > alarms->watermark / 4 * 3;
+    alarms->queue_memory_limit =
+        is_tight ? MAX(alarms->usual_queue_memory / 16, MIB) : alarms->usual_queue_memory;
     if (readings->memory_used <= alarms->watermark) {
         alarms->last_under_watermark_ms = readings->now_ms;
         return false;

@@ -11,7 +11,6 @@ struct alarm_readings {
 
 struct alarms {
     bool memory, disk;
-    bool memory_is_tight;
     uint64_t queue_memory_limit; /* what queues should keep in memory now */
 
     uint64_t watermark, disk_free_limit, usual_queue_memory;

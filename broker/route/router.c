@@ -17,7 +17,12 @@ static void match_fanout(struct routing *routing, struct exchange *exchange,
 static void match_queue_name(struct routing *routing, struct exchange *exchange,
                              struct slice routing_key)
 {
-    struct destination *queue = slice_table_get(exchange->base.vhost->queues, routing_key);
+    /* Publishers mostly send runs of messages to one queue. */
+    const struct vhost *vhost = exchange->base.vhost;
+    struct destination *queue = routing->router->recent_queue;
+    if (!queue || queue->vhost != vhost || !slice_equal(queue->name, routing_key))
+        queue = slice_table_get(vhost->queues, routing_key);
+    routing->router->recent_queue = destination_is_active(queue) ? queue : NULL;
     if (queue)
         routing_reach(routing, queue);
 }

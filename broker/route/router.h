@@ -8,6 +8,7 @@
 /* Zeroed, it is ready for use. */
 struct router {
     uint64_t stamp; /* marks what the current message has reached */
+    struct destination *recent_queue; /* the default exchange's */
     struct buffer targets, pending_exchanges;
     struct buffer frontiers[2]; /* for topic matching */
 };
@@ -16,6 +17,12 @@ void router_free(struct router *router);
 
 void router_add_binding(struct binding *binding);
 void router_remove_binding(struct binding *binding);
+
+/* For a queue that is about to go. */
+static inline void router_forget_queue(struct router *router)
+{
+    router->recent_queue = NULL;
+}
 
 /* Frees the index of an exchange that is about to go. */
 void router_forget_exchange(struct exchange *exchange);

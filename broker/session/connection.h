@@ -106,7 +106,7 @@ bool connection_decode(struct connection *connection, const struct amqp_frame *f
                        struct amqp_method *method);
 
 /* Fails the connection with a text of its own. */
-void connection_refuse(struct connection *connection, enum amqp_method_id cause,
+COLD void connection_refuse(struct connection *connection, enum amqp_method_id cause,
                        enum amqp_reply_code code, const char *format, ...) G_GNUC_PRINTF(4, 5);
 
 /* handshake.c */

@@ -70,7 +70,7 @@ static bool take_connection_method(struct connection *connection, const struct a
     return true;
 }
 
-static bool take_connection_frame(struct connection *connection, const struct amqp_frame *frame)
+G_NO_INLINE static bool take_connection_frame(struct connection *connection, const struct amqp_frame *frame)
 {
     if (connection->state == CONNECTION_CLOSING)
         take_while_closing(connection, frame);
@@ -99,7 +99,7 @@ static bool take_frame(struct connection *connection, const struct amqp_frame *f
 }
 
 /* There is no telling where the next frame starts, so the client's reply cannot be awaited. */
-static void refuse_framing(struct connection *connection, enum amqp_frame_result result,
+COLD static void refuse_framing(struct connection *connection, enum amqp_frame_result result,
                            const struct amqp_frame *frame, uint32_t frame_max)
 {
     if (result == AMQP_FRAME_TOO_LARGE)

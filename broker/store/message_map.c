@@ -1,7 +1,9 @@
 #include "broker/store/message_map.h"
 
 enum {
-    PAGE_SLOTS = 64
+    PAGE_SLOTS = 64,
+    CACHE_LINE_BYTES = 64,
+    PREFETCHED_BYTES = 384
 };
 
 struct message_page {
@@ -64,6 +66,15 @@ struct message *message_map_get(struct message_map *map, uint64_t seq)
 {
     const struct message_page *page = page_of(map, seq);
     return page && page->occupied & slot_bit(seq) ? page->slots[seq % PAGE_SLOTS] : NULL;
+}
+
+void message_map_prefetch(const struct message_map *map, uint64_t seq)
+{
+    const struct message_page *page = map->recent;
+    if (!page || page->number != seq / PAGE_SLOTS || !(page->occupied & slot_bit(seq)))
+        return;
+    for (size_t offset = 0; offset < PREFETCHED_BYTES; offset += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)page->slots[seq % PAGE_SLOTS] + offset);
 }
 
 struct message *message_map_remove(struct message_map *map, uint64_t seq)

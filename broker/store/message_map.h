@@ -22,5 +22,8 @@ void message_map_put(struct message_map *map, uint64_t seq, struct message *mess
 struct message *message_map_get(struct message_map *map, uint64_t seq);
 struct message *message_map_remove(struct message_map *map, uint64_t seq);
 
+/* Asks the CPU to fetch the message at seq, if it is near the one last looked up. */
+void message_map_prefetch(const struct message_map *map, uint64_t seq);
+
 /* Returns the first message inside `within`, and moves `within` past it. */
 struct message *message_map_next(struct message_map *map, struct range *within, uint64_t *seq);

@@ -50,7 +50,7 @@ void range_set_free(struct range_set *set)
     *set = (struct range_set){0};
 }
 
-uint64_t range_set_remove(struct range_set *set, struct range range)
+uint64_t range_set_remove_anywhere(struct range_set *set, struct range range)
 {
     uint64_t removed = 0;
     struct range *held;
@@ -94,17 +94,10 @@ static void add_disjoint(struct range_set *set, struct range range)
     }
 }
 
-uint64_t range_set_add(struct range_set *set, struct range range)
+uint64_t range_set_add_anywhere(struct range_set *set, struct range range)
 {
-    if (range.first >= range.end)
-        return 0;
-    uint64_t present = 0;
-    if (set->highest && set->highest->end == range.first) {
-        set->highest->end = range.end;
-    } else {
-        present = range_set_remove(set, range);
-        add_disjoint(set, range);
-    }
+    uint64_t present = range_set_remove(set, range);
+    add_disjoint(set, range);
     set->count += range.end - range.first;
     return range.end - range.first - present;
 }

@@ -26,9 +26,32 @@ static inline struct range range_of_one(uint64_t member)
 
 void range_set_free(struct range_set *set);
 
+G_NO_INLINE uint64_t range_set_add_anywhere(struct range_set *set, struct range range);
+G_NO_INLINE uint64_t range_set_remove_anywhere(struct range_set *set, struct range range);
+
 /* Both accept any overlap with the set, and return how many members changed. */
-uint64_t range_set_add(struct range_set *set, struct range range);
-uint64_t range_set_remove(struct range_set *set, struct range range);
+static inline uint64_t range_set_add(struct range_set *set, struct range range)
+{
+    if (range.first >= range.end)
+        return 0;
+    if (!set->highest || set->highest->end != range.first)
+        return range_set_add_anywhere(set, range);
+    set->highest->end = range.end;
+    set->count += range.end - range.first;
+    return range.end - range.first;
+}
+
+static inline uint64_t range_set_remove(struct range_set *set, struct range range)
+{
+    struct range *lowest = set->lowest;
+    if (set->count == 0 || range.end <= lowest->first)
+        return 0;
+    if (range.first != lowest->first || range.end >= lowest->end)
+        return range_set_remove_anywhere(set, range);
+    lowest->first = range.end;
+    set->count -= range.end - range.first;
+    return range.end - range.first;
+}
 
 /* Finds the first run of members inside `within`, and moves `within` past it:
  *     for (struct range rest = RANGE_ALL, run; range_set_next(set, &rest, &run);)

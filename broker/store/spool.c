@@ -7,6 +7,11 @@
 
 #define JOURNAL_BACKLOG_BYTES (4 * MIB)
 
+/* A message that has waited has left the CPU's cache; this many deliveries bring it back. */
+enum {
+    PREFETCH_DISTANCE = 4
+};
+
 static int compare_seqs(gconstpointer a, gconstpointer b)
 {
     return (a > b) - (a < b);
@@ -303,6 +308,7 @@ struct spool_receipt spool_take(struct spool *spool, const struct message *head)
 {
     struct spool_receipt receipt = {spool_head(spool), head->body_size};
     range_set_remove(&spool->ready, range_of_one(receipt.seq));
+    message_map_prefetch(&spool->resident, receipt.seq + PREFETCH_DISTANCE);
     uint64_t bytes = receipt.body_size;
     if (G_UNLIKELY(receipt.seq < spool->doubted_end))
         bytes = take_doubted_bytes(spool, receipt.body_size);

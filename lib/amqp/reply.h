@@ -1,9 +1,9 @@
 /* reply.h: AMQP reply codes, and a refusal in the words that RabbitMQ would use. */
 #pragma once
 
+#include "lib/base/macros.h"
 #include "lib/base/slice.h"
 
-#include <glib.h>
 
 enum amqp_reply_code {
     AMQP_REPLY_SUCCESS = 200,
@@ -30,7 +30,7 @@ struct amqp_refusal {
 };
 
 /* Returns false, so that `return amqp_refuse(...)` also reports the failure. */
-bool amqp_refuse(struct amqp_refusal *refusal, enum amqp_reply_code code, const char *format, ...)
+COLD bool amqp_refuse(struct amqp_refusal *refusal, enum amqp_reply_code code, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
 bool amqp_refuse_with(struct amqp_refusal *refusal, enum amqp_reply_code code, const char *format,

@@ -11,7 +11,7 @@ struct buffer {
 };
 
 void buffer_free(struct buffer *buffer);
-G_NO_INLINE void buffer_make_room(struct buffer *buffer, size_t len);
+COLD void buffer_make_room(struct buffer *buffer, size_t len);
 
 static inline size_t buffer_len(const struct buffer *buffer)
 {

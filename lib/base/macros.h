@@ -14,6 +14,9 @@
  */
 #define FLATTEN __attribute__((flatten))
 
+/* For what reports a failure, so that the paths to it are kept out of the way. */
+#define COLD __attribute__((cold, noinline))
+
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
