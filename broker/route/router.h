@@ -7,7 +7,7 @@
 
 /* Zeroed, it is ready for use. */
 struct router {
-    uint64_t stamp; /* marks what the current message has reached */
+    uint64_t stamp;                   /* marks what the current message has reached */
     struct destination *recent_queue; /* the default exchange's */
     struct buffer targets, pending_exchanges;
     struct buffer frontiers[2]; /* for topic matching */

@@ -3,7 +3,8 @@
 #include "broker/dispatch/dispatch.h"
 #include "lib/amqp/table.h"
 
-G_NO_INLINE static bool parse_expiration(struct slice text, uint64_t *ttl_ms, struct amqp_refusal *refusal)
+G_NO_INLINE static bool parse_expiration(struct slice text, uint64_t *ttl_ms,
+                                         struct amqp_refusal *refusal)
 {
     char digits[UINT8_MAX + 1];
     *slice_put((uint8_t *)digits, text) = '\0';
@@ -69,8 +70,9 @@ static void encode_changed(struct buffer *out, struct amqp_properties *propertie
 
 /* For the few messages whose headers or reply address need a closer look. */
 G_NO_INLINE static struct message *begin_with_care(const struct admission *admission,
-                                       struct amqp_properties *properties,
-                                       struct message_parts *parts, struct amqp_refusal *refusal)
+                                                   struct amqp_properties *properties,
+                                                   struct message_parts *parts,
+                                                   struct amqp_refusal *refusal)
 {
     bool wants_reply =
         slice_equal(amqp_properties_get(properties, AMQP_REPLY_TO), SLICE(REPLY_TO_NAME));

@@ -109,8 +109,8 @@ void channel_finish(struct channel *channel, const struct amqp_method *reply);
 /* Each closes the channel, or the connection if the code says so, blaming the method at hand. They
  * return false. */
 COLD bool channel_fail(struct channel *channel, const struct amqp_refusal *refusal);
-COLD bool channel_refuse(struct channel *channel, enum amqp_reply_code code, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
+COLD bool channel_refuse(struct channel *channel, enum amqp_reply_code code, const char *format,
+                         ...) G_GNUC_PRINTF(3, 4);
 
 /* inquiry.c */
 

@@ -107,7 +107,7 @@ bool connection_decode(struct connection *connection, const struct amqp_frame *f
 
 /* Fails the connection with a text of its own. */
 COLD void connection_refuse(struct connection *connection, enum amqp_method_id cause,
-                       enum amqp_reply_code code, const char *format, ...) G_GNUC_PRINTF(4, 5);
+                            enum amqp_reply_code code, const char *format, ...) G_GNUC_PRINTF(4, 5);
 
 /* handshake.c */
 void handshake_encode_start(struct buffer *out, const struct config *config, bool over_tls);

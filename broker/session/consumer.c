@@ -153,7 +153,11 @@ void consumer_note_settled(struct consumer *consumer)
     struct loop *loop = channel_server(channel)->loop;
     consumer->unacked--;
     channel->shared_unacked -= !consumer->is_get;
-    wake_in_turn(loop, &consumer->awaiting_credit);
-    wake_in_turn(loop, &channel->awaiting_credit);
+    if (!TAILQ_EMPTY(&consumer->awaiting_credit) || !TAILQ_EMPTY(&channel->awaiting_credit)) {
+        wake_in_turn(loop, &consumer->awaiting_credit);
+        wake_in_turn(loop, &channel->awaiting_credit);
+        /* So that it works on its next deliveries while we read what publishers have sent. */
+        stream_hurry(channel->connection->stream);
+    }
     free_if_done(consumer);
 }

@@ -70,7 +70,8 @@ static bool take_connection_method(struct connection *connection, const struct a
     return true;
 }
 
-G_NO_INLINE static bool take_connection_frame(struct connection *connection, const struct amqp_frame *frame)
+G_NO_INLINE static bool take_connection_frame(struct connection *connection,
+                                              const struct amqp_frame *frame)
 {
     if (connection->state == CONNECTION_CLOSING)
         take_while_closing(connection, frame);
@@ -100,7 +101,7 @@ static bool take_frame(struct connection *connection, const struct amqp_frame *f
 
 /* There is no telling where the next frame starts, so the client's reply cannot be awaited. */
 COLD static void refuse_framing(struct connection *connection, enum amqp_frame_result result,
-                           const struct amqp_frame *frame, uint32_t frame_max)
+                                const struct amqp_frame *frame, uint32_t frame_max)
 {
     if (result == AMQP_FRAME_TOO_LARGE)
         connection_refuse(connection, AMQP_NO_METHOD, AMQP_FRAME_ERROR,

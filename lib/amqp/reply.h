@@ -4,7 +4,6 @@
 #include "lib/base/macros.h"
 #include "lib/base/slice.h"
 
-
 enum amqp_reply_code {
     AMQP_REPLY_SUCCESS = 200,
     AMQP_NO_ROUTE = 312,
@@ -30,8 +29,8 @@ struct amqp_refusal {
 };
 
 /* Returns false, so that `return amqp_refuse(...)` also reports the failure. */
-COLD bool amqp_refuse(struct amqp_refusal *refusal, enum amqp_reply_code code, const char *format, ...)
-    G_GNUC_PRINTF(3, 4);
+COLD bool amqp_refuse(struct amqp_refusal *refusal, enum amqp_reply_code code, const char *format,
+                      ...) G_GNUC_PRINTF(3, 4);
 
 bool amqp_refuse_with(struct amqp_refusal *refusal, enum amqp_reply_code code, const char *format,
                       va_list arguments) G_GNUC_PRINTF(3, 0);

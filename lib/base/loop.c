@@ -37,6 +37,19 @@ static void on_turn_end(struct ev_loop *ev, ev_prepare *watcher, int events G_GN
         ev_idle_start(ev, &loop->stay_awake);
 }
 
+static void on_after_urgent(struct ev_loop *ev G_GNUC_UNUSED, ev_check *watcher,
+                            int events G_GNUC_UNUSED)
+{
+    struct loop *loop = CONTAINER_OF(watcher, struct loop, after_urgent);
+    task_list_run(&loop->deferred);
+    task_list_run(&loop->output);
+}
+
+void loop_hurry(struct loop *loop)
+{
+    ev_feed_event(loop->ev, &loop->after_urgent, EV_CHECK);
+}
+
 /* An active idle watcher keeps the poll from sleeping; it has nothing to do itself. */
 static void on_idle(struct ev_loop *ev G_GNUC_UNUSED, ev_idle *watcher G_GNUC_UNUSED,
                     int events G_GNUC_UNUSED)
@@ -52,6 +65,8 @@ struct loop *loop_new(void)
     TAILQ_INIT(&loop->output);
     TAILQ_INIT(&loop->next_turn);
     ev_idle_init(&loop->stay_awake, on_idle);
+    ev_check_init(&loop->after_urgent, on_after_urgent);
+    ev_set_priority(&loop->after_urgent, LOOP_URGENT_PRIORITY - 1);
     ev_prepare_init(&loop->turn_end, on_turn_end);
     ev_prepare_start(loop->ev, &loop->turn_end);
     ev_unref(loop->ev);

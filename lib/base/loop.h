@@ -9,6 +9,11 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+/* For watchers whose callbacks may call loop_hurry(). */
+enum {
+    LOOP_URGENT_PRIORITY = 2
+};
+
 TAILQ_HEAD(task_list, task);
 
 /* Embedded in its owner, which sets `run`. Scheduling a task that is waiting does nothing. */
@@ -21,6 +26,7 @@ struct task {
 struct loop {
     struct ev_loop *ev;
     struct task_list deferred, output, next_turn;
+    ev_check after_urgent;
     ev_prepare turn_end;
     ev_idle stay_awake;
 };
@@ -33,6 +39,9 @@ void loop_run(struct loop *loop);
 
 /* Runs the tasks of one turn without polling. loop_run() does this by itself. */
 void loop_finish_turn(struct loop *loop);
+
+/* Runs the waiting tasks once the urgent watchers have been handled, ahead of other events. */
+void loop_hurry(struct loop *loop);
 
 /* Wall-clock time at the start of this turn. */
 static inline uint64_t loop_now_ms(const struct loop *loop)

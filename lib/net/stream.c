@@ -425,6 +425,19 @@ void stream_resume(struct stream *stream)
     stream->paused = false;
 }
 
+void stream_hurry(struct stream *stream)
+{
+    struct ev_loop *ev = stream->loop->ev;
+    bool is_reading = ev_is_active(&stream->readable);
+    loop_hurry(stream->loop);
+    if (ev_priority(&stream->readable) == LOOP_URGENT_PRIORITY)
+        return;
+    ev_io_stop(ev, &stream->readable);
+    ev_set_priority(&stream->readable, LOOP_URGENT_PRIORITY);
+    if (is_reading)
+        ev_io_start(ev, &stream->readable);
+}
+
 uint64_t stream_bytes_received(const struct stream *stream)
 {
     return stream->bytes_received;

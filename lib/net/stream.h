@@ -57,6 +57,10 @@ size_t stream_pending(const struct stream *stream);
 void stream_pause(struct stream *stream);
 void stream_resume(struct stream *stream);
 
+/* Sends the output that this input causes before reading from other streams, and from now on reads
+ * this stream ahead of them. For a peer that is idle until it has that output. */
+void stream_hurry(struct stream *stream);
+
 /* Totals so far; heartbeats watch them change. With TLS, the first counts ciphertext, so that part
  * of a record is a sign of life, and the second counts output, as stream_pending() does. */
 uint64_t stream_bytes_received(const struct stream *stream);
