@@ -8,7 +8,7 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-#define READ_BYTES (256 * KIB)
+#define READ_BYTES (512 * KIB)
 #define MAX_SPARE_OUTPUT_BYTES (2 * MIB)
 enum {
     MAX_WRITE_PARTS = 256,
