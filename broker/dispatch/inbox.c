@@ -5,7 +5,7 @@
 #include "broker/queue/unconfirmed.h"
 
 enum {
-    SENT_PER_TURN = 2048
+    SENT_PER_TURN = 512
 };
 
 struct inbox {

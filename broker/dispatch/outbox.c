@@ -8,7 +8,7 @@
 
 enum {
     MOST_WAITING = 100000,
-    SENT_PER_TURN = 2048
+    SENT_PER_TURN = 512
 };
 
 struct outbox {
@@ -20,6 +20,7 @@ struct outbox {
     struct forwarder *forwarder;
     struct task pump;
     struct buffer targets;
+    size_t arrivals; /* since the last pump, which must keep up with them */
     uint64_t unroutable, cyclic;
     bool released;
 };
@@ -73,10 +74,11 @@ static bool send_next(struct outbox *outbox)
 static void pump(struct task *task)
 {
     struct outbox *outbox = CONTAINER_OF(task, struct outbox, pump);
-    size_t sent = 0;
-    while (sent < SENT_PER_TURN && send_next(outbox))
-        sent++;
-    if (sent == SENT_PER_TURN) {
+    size_t budget = MAX(SENT_PER_TURN, outbox->arrivals + 1);
+    outbox->arrivals = 0;
+    while (budget > 0 && send_next(outbox))
+        budget--;
+    if (budget == 0) {
         task_cancel(task);
         loop_yield(outbox->dispatch->host.loop, task);
     } else if (outbox->released &&
@@ -121,6 +123,7 @@ void outbox_add(struct outbox *outbox, const struct queue_definition *queue,
         lane_spool_for(&outbox->lane, &outbox->owner, LANE_DEAD_LETTERS, dead_letter);
     spool_append(spool, dead_letter);
     message_unref(dead_letter);
+    outbox->arrivals++;
     if (on_room)
         spool_await_room(spool, on_room);
     loop_defer(dispatch->host.loop, &outbox->pump);

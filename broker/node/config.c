@@ -201,8 +201,10 @@ static bool apply_port_variable(struct config *config, struct error *error)
     if (!settings_parse_number(text, 1, UINT16_MAX, &port, error))
         return error_wrap(error, "WARREN_NODE_PORT");
     union address *address = g_hash_table_lookup(config->listeners, "default");
-    if (address)
-        address_set_port(address, (uint16_t)port);
+    if (!address)
+        return error_set(error, "WARREN_NODE_PORT is set, but the config file's listeners include "
+                                "no listeners.tcp.default");
+    address_set_port(address, (uint16_t)port);
     return true;
 }
 

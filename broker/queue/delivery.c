@@ -3,8 +3,8 @@
 
 enum {
     STEPS_PER_RUN = 16384,
-    DROPS_PER_TURN = 2048, /* for all queues together */
-    DROPS_PER_RUN = 4,     /* that a queue may make even so, lest a busier one starve it */
+    DROPS_PER_TURN = 512, /* for all queues together */
+    DROPS_PER_RUN = 4,    /* that a queue may make even so, lest a busier one starve it */
     QUORUM_HIGH_PER_NORMAL = 2,
 };
 
@@ -207,22 +207,25 @@ static void start_turn(struct task *task)
     CONTAINER_OF(task, struct queue_host, start_turn)->drops_this_turn = 0;
 }
 
-static bool may_drop_more(struct queue_host *host, size_t drops_this_run)
+static bool may_drop_more(struct queue_host *host, bool is_within_own_share)
 {
     if (host->drops_this_turn++ == 0) {
         host->start_turn.run = start_turn;
         loop_yield(host->loop, &host->start_turn);
     }
-    return host->drops_this_turn < DROPS_PER_TURN || drops_this_run < DROPS_PER_RUN;
+    return host->drops_this_turn < DROPS_PER_TURN || is_within_own_share;
 }
 
 void queue_run(struct queue *queue)
 {
     uint64_t now_ms = timetable_now_ms(queue->host->timetable);
+    /* One more for each arrival, or a flood would outrun the queue's limits. */
+    size_t own_share = DROPS_PER_RUN + queue->arrivals;
     size_t drops = 0;
+    queue->arrivals = 0;
     for (size_t steps = 0; steps < STEPS_PER_RUN; steps++) {
         enum step last = step(queue, now_ms);
-        if (last == STEP_DROPPED && !may_drop_more(queue->host, ++drops))
+        if (last == STEP_DROPPED && !may_drop_more(queue->host, ++drops < own_share))
             break;
         if (last == STEP_HEAD_WAITS)
             return;

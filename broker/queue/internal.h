@@ -34,6 +34,7 @@ struct queue {
     struct timer wake;
     bool head_is_fresh; /* it has not expired, and the timer is set for when it will */
     unsigned high_priority_streak;
+    size_t arrivals; /* publishes and rejections since it last ran */
     uint64_t last_used_ms;
 
     size_t lane_count;

@@ -98,6 +98,7 @@ static enum publish_outcome publish(struct queue_handle *handle,
 
     if (publication->on_room)
         spool_await_room(spool, publication->on_room);
+    queue->arrivals++;
     queue_schedule(queue);
     return confirm_when_safe(queue, publication,
                              index == 0 && id.len == 0 ? seq : UNCONFIRMED_NO_SEQ);
@@ -125,6 +126,7 @@ static void condemn(struct queue *queue, struct receipt receipt, enum death_reas
     }
     *BUFFER_PUSH(&queue->doomed, struct doomed) =
         (struct doomed){.receipt = receipt, .reason = reason};
+    queue->arrivals++;
     queue_schedule(queue);
 }
 

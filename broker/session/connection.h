@@ -63,6 +63,7 @@ struct connection {
     size_t unclocked_work;     /* since the clock was last read */
     unsigned turn;             /* the latest one in which it was, and when that first happened */
     uint64_t turn_start_ns;
+    size_t work_this_turn;
     size_t delivered_output_bytes; /* how much was unsent after the latest delivery */
     bool has_published, was_told_blocked;
     struct task on_room, next_turn;

@@ -7,6 +7,9 @@
 /* All publishers share the journal. One that adds less than this to a full one is not the cause. */
 #define BYTES_WITHOUT_ROOM (16 * KIB)
 enum {
+    /* Enqueuing is quick, but commits the turn to the deliveries and writes that follow. */
+    ENQUEUES_PER_TURN = 8192,
+    BYTES_PER_ENQUEUE = 512, /* a larger message counts as several */
     TURN_SHARE_NS = 2 * 1000 * 1000,
     HANG_UP_CHECK_MS = 500
 };
@@ -65,12 +68,16 @@ void pressure_check_turn(struct connection *connection)
 {
     struct loop *loop = connection_loop(connection);
     uint64_t now_ns = clock_monotonic_ns();
-    connection->unclocked_work = 0;
     if (connection->turn != ev_iteration(loop->ev)) {
         connection->turn = ev_iteration(loop->ev);
         connection->turn_start_ns = now_ns;
-    } else if (now_ns - connection->turn_start_ns > TURN_SHARE_NS &&
-               connection->state == CONNECTION_RUNNING) {
+        connection->work_this_turn = 0;
+    }
+    connection->work_this_turn += connection->unclocked_work;
+    connection->unclocked_work = 0;
+    bool has_had_its_share = now_ns - connection->turn_start_ns > TURN_SHARE_NS ||
+                             connection->work_this_turn > ENQUEUES_PER_TURN;
+    if (has_had_its_share && connection->state == CONNECTION_RUNNING) {
         connection_pause(connection, PAUSE_TURN);
         loop_yield(loop, &connection->next_turn);
     }
@@ -85,7 +92,8 @@ void pressure_after_publish(struct connection *connection, const struct message 
         if (connection->bytes_without_room > BYTES_WITHOUT_ROOM)
             connection_pause(connection, PAUSE_FLOW);
     }
-    pressure_count_work(connection, 1 + queue_count);
+    pressure_count_work(connection,
+                        MAX(queue_count, 1) * (1 + message->body_size / BYTES_PER_ENQUEUE));
 }
 
 static void on_room(struct task *task)
