@@ -3,6 +3,7 @@
 #include "broker/dispatch/forwarder.h"
 #include "broker/queue/lane.h"
 #include "broker/queue/unconfirmed.h"
+#include "lib/base/order.h"
 
 /* Buckets of level 0 are 8 ms wide, and those of each next level 32 times wider. */
 enum {
@@ -78,13 +79,6 @@ static bool is_due_to_split(const struct delay_wheel *wheel, uint64_t number)
     return opening_time(number) <= MIN(now_ms(wheel), wheel->reached_ms);
 }
 
-static int compare_numbers(gconstpointer a, gconstpointer b, gpointer unused G_GNUC_UNUSED)
-{
-    uint64_t left = *(const uint64_t *)a;
-    uint64_t right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
-}
-
 static struct bucket *open_bucket(struct delay_wheel *wheel, uint64_t number)
 {
     struct bucket *bucket = g_tree_lookup(wheel->buckets, &number);
@@ -130,8 +124,8 @@ static void route_one(struct delay_wheel *wheel, struct spool *spool, const stru
     /* A negative delay tells the consumer how long it was, and the exchange not to wait again. */
     struct message *message =
         message_with_header(held, "x-delay", -(int64_t)message_delay_ms(held));
-    const struct buffer *queues = dispatch_route_due(wheel->dispatch, wheel->exchange, message);
-    forwarder_send(wheel->forwarder, spool, spool_take(spool, held), message, buffer_slice(queues));
+    struct queue_list queues = dispatch_route_due(wheel->dispatch, wheel->exchange, message);
+    forwarder_send(wheel->forwarder, spool, spool_take(spool, held), message, queues);
 }
 
 /* False if it has to wait with messages left. */
@@ -259,7 +253,7 @@ struct delay_wheel *delay_wheel_new(struct dispatch *dispatch, struct exchange *
                                             .id = exchange->base.definition.id,
                                             .stored = exchange->base.definition.stored,
                                             .on_loaded = &wheel->turn},
-                                  .buckets = g_tree_new_full(compare_numbers, NULL, NULL, g_free),
+                                  .buckets = g_tree_new_full(order_u64_keys, NULL, NULL, g_free),
                                   .reached_ms = UINT64_MAX,
                                   .forwarder = forwarder_new(dispatch, &wheel->turn),
                                   .turn.run = turn,

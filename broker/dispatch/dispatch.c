@@ -30,8 +30,8 @@ static struct inbox *inbox_of(struct local_queue *local)
     return local->inbox;
 }
 
-const struct buffer *dispatch_route_due(struct dispatch *dispatch, struct exchange *exchange,
-                                        const struct message *message)
+struct queue_list dispatch_route_due(struct dispatch *dispatch, struct exchange *exchange,
+                                     const struct message *message)
 {
     const struct buffer *targets = router_route(&dispatch->router, exchange, message);
     buffer_truncate(&dispatch->handles, 0);
@@ -41,7 +41,7 @@ const struct buffer *dispatch_route_due(struct dispatch *dispatch, struct exchan
         *BUFFER_PUSH(&dispatch->handles, struct queue_handle *) =
             local ? inbox_handle(inbox_of(local)) : target->handle;
     }
-    return &dispatch->handles;
+    return queue_list_of(&dispatch->handles);
 }
 
 static void on_dead_letter(struct queue_observer *observer, const struct message *message,

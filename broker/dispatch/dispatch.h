@@ -27,13 +27,13 @@ void dispatch_stop(struct dispatch *dispatch);
 /* Once the workers are idle. */
 void dispatch_free(struct dispatch *dispatch);
 
-/* Returns a buffer of borrowed struct queue_handle *, valid until anything else is routed. */
-const struct buffer *dispatch_route(struct dispatch *dispatch, struct exchange *exchange,
-                                    const struct message *message);
+/* The result is valid until anything else is routed. */
+struct queue_list dispatch_route(struct dispatch *dispatch, struct exchange *exchange,
+                                 const struct message *message);
 
 /* Gives a message that nobody shares yet to each queue. If `confirms` is not NULL, their answers
  * count towards its newest tag. on_room is parked if the publisher should pause. */
-void dispatch_publish(struct dispatch *dispatch, struct slice queues, struct message *message,
+void dispatch_publish(struct dispatch *dispatch, struct queue_list queues, struct message *message,
                       struct confirms *confirms, struct task *on_room);
 
 /* A private queue for direct reply-to, which the default exchange reaches by its name. */

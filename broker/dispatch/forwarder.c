@@ -181,20 +181,18 @@ bool forwarder_is_stuck(const struct forwarder *forwarder)
 }
 
 void forwarder_send(struct forwarder *forwarder, struct spool *spool, struct spool_receipt receipt,
-                    struct message *message, struct slice queues)
+                    struct message *message, struct queue_list queues)
 {
-    struct queue_handle *const *handles = (const void *)queues.data;
-    size_t count = queues.len / sizeof(struct queue_handle *);
     struct transfer *transfer = g_new(struct transfer, 1);
-    *transfer = (struct transfer){spool, receipt, message, count + 1};
+    *transfer = (struct transfer){spool, receipt, message, queues.count + 1};
     forwarder->transfers++;
     forwarder->bytes += message_footprint(message);
     dispatch_stamp(forwarder->dispatch, message);
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < queues.count; i++) {
         struct leg *leg = g_new(struct leg, 1);
-        *leg = (struct leg){transfer, queue_handle_ref(handles[i])};
-        if (g_hash_table_contains(forwarder->waiting, handles[i]) || !offer(forwarder, leg))
+        *leg = (struct leg){transfer, queue_handle_ref(queues.handles[i])};
+        if (g_hash_table_contains(forwarder->waiting, queues.handles[i]) || !offer(forwarder, leg))
             make_wait(forwarder, leg);
     }
     finish_transfer(forwarder, transfer);

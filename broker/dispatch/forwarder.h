@@ -20,6 +20,6 @@ bool forwarder_has_room(const struct forwarder *forwarder);
 bool forwarder_is_stuck(const struct forwarder *forwarder);
 
 /* Takes `message`, which nobody shares yet and which stands for the one that the receipt claims,
- * and publishes it to a slice of struct queue_handle *. */
+ * and publishes it to the queues. */
 void forwarder_send(struct forwarder *forwarder, struct spool *spool, struct spool_receipt receipt,
-                    struct message *message, struct slice queues);
+                    struct message *message, struct queue_list queues);

@@ -30,8 +30,7 @@ static void pump(struct task *task)
             return;
         struct message_parts parts = message_get_parts(held);
         forwarder_send(inbox->forwarder, spool, spool_take(spool, held),
-                       message_derive(held, &parts),
-                       slice_of(&inbox->queue, sizeof(struct queue_handle *)));
+                       message_derive(held, &parts), (struct queue_list){&inbox->queue, 1});
     }
     task_cancel(task);
     loop_yield(inbox->loop, task);

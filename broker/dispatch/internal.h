@@ -20,8 +20,8 @@ struct dispatch {
 };
 
 /* Like dispatch_route(), for a delayed message that is due: each queue's inbox stands in for it. */
-const struct buffer *dispatch_route_due(struct dispatch *dispatch, struct exchange *exchange,
-                                        const struct message *message);
+struct queue_list dispatch_route_due(struct dispatch *dispatch, struct exchange *exchange,
+                                     const struct message *message);
 
 /* Marks a message that nobody shares yet as arriving now. */
 void dispatch_stamp(struct dispatch *dispatch, struct message *message);

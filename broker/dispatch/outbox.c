@@ -67,7 +67,7 @@ static bool send_next(struct outbox *outbox)
     struct message_parts parts = message_get_parts(held);
     find_targets(outbox, held);
     forwarder_send(outbox->forwarder, spool, spool_take(spool, held), message_derive(held, &parts),
-                   buffer_slice(&outbox->targets));
+                   queue_list_of(&outbox->targets));
     return true;
 }
 

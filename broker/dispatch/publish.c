@@ -19,8 +19,8 @@ static void route_reply(struct dispatch *dispatch, const struct vhost *vhost, st
     add_handle(dispatch, handle);
 }
 
-const struct buffer *dispatch_route(struct dispatch *dispatch, struct exchange *exchange,
-                                    const struct message *message)
+struct queue_list dispatch_route(struct dispatch *dispatch, struct exchange *exchange,
+                                 const struct message *message)
 {
     const struct buffer *targets = router_route(&dispatch->router, exchange, message);
     buffer_truncate(&dispatch->handles, 0);
@@ -32,7 +32,7 @@ const struct buffer *dispatch_route(struct dispatch *dispatch, struct exchange *
         for (struct reader keys = reader_of(message_extra_keys(message)); keys.rest.len > 0;)
             route_reply(dispatch, exchange->base.vhost, read_short_string(&keys));
     }
-    return &dispatch->handles;
+    return queue_list_of(&dispatch->handles);
 }
 
 void dispatch_stamp(struct dispatch *dispatch, struct message *message)
@@ -41,7 +41,7 @@ void dispatch_stamp(struct dispatch *dispatch, struct message *message)
     message->received_ms = timetable_now_ms(dispatch->host.timetable);
 }
 
-void dispatch_publish(struct dispatch *dispatch, struct slice queues, struct message *message,
+void dispatch_publish(struct dispatch *dispatch, struct queue_list queues, struct message *message,
                       struct confirms *confirms, struct task *on_room)
 {
     struct publication publication = {.message = message, .on_room = on_room};
@@ -51,9 +51,9 @@ void dispatch_publish(struct dispatch *dispatch, struct slice queues, struct mes
     }
     dispatch_stamp(dispatch, message);
 
-    struct queue_handle *const *handles = (const void *)queues.data;
-    for (size_t i = 0; i < queues.len / sizeof(struct queue_handle *); i++) {
-        enum publish_outcome outcome = handles[i]->operations->publish(handles[i], &publication);
+    for (size_t i = 0; i < queues.count; i++) {
+        struct queue_handle *queue = queues.handles[i];
+        enum publish_outcome outcome = queue->operations->publish(queue, &publication);
         if (confirms)
             confirms_count(confirms, outcome);
     }

@@ -112,6 +112,18 @@ struct queue_operations {
     void (*free)(struct queue_handle *queue);
 };
 
+/* Borrowed handles. */
+struct queue_list {
+    struct queue_handle *const *handles;
+    size_t count;
+};
+
+static inline struct queue_list queue_list_of(const struct buffer *handles)
+{
+    return (struct queue_list){(const void *)buffer_slice(handles).data,
+                               BUFFER_COUNT(handles, struct queue_handle *)};
+}
+
 static inline struct queue_handle *queue_handle_ref(struct queue_handle *handle)
 {
     handle->references++;

@@ -3,6 +3,7 @@
 #include "broker/route/internal.h"
 
 #include "lib/amqp/table.h"
+#include "lib/base/order.h"
 
 #include <math.h>
 
@@ -17,7 +18,7 @@ static int compare_candidates(gconstpointer left, gconstpointer right)
     const struct candidate *a = left;
     const struct candidate *b = right;
     if (a->destination == b->destination)
-        return (a->weight > b->weight) - (a->weight < b->weight);
+        return order_u64(a->weight, b->weight);
     int order = slice_compare(a->destination->name, b->destination->name);
     return order ? order
                  : (int)a->destination->definition.kind - (int)b->destination->definition.kind;

@@ -145,7 +145,7 @@ bool channel_hold_bytes(struct channel *channel, size_t bytes);
 /* publishing.c */
 method_handler on_confirm_select;
 void channel_publish(struct channel *channel, struct message *message, bool mandatory);
-void channel_enqueue(struct channel *channel, struct slice queues, struct message *message,
+void channel_enqueue(struct channel *channel, struct queue_list queues, struct message *message,
                      bool mandatory, struct confirms *confirms);
 void channel_stop_confirms(struct channel *channel);
 
@@ -161,8 +161,8 @@ void channel_on_ack_timeout(struct task *task);
 
 /* transaction.c */
 method_handler on_tx_select, on_tx_commit, on_tx_rollback;
-void transaction_add_publish(struct channel *channel, struct slice queues, struct message *message,
-                             bool mandatory);
+void transaction_add_publish(struct channel *channel, struct queue_list queues,
+                             struct message *message, bool mandatory);
 void transaction_add_settlement(struct channel *channel, const struct unacked_entry *entry,
                                 enum settlement settlement);
 void transaction_end(struct channel *channel);

@@ -35,11 +35,11 @@ void channel_stop_confirms(struct channel *channel)
     g_clear_pointer(&channel->confirms, confirms_release);
 }
 
-void channel_enqueue(struct channel *channel, struct slice queues, struct message *message,
+void channel_enqueue(struct channel *channel, struct queue_list queues, struct message *message,
                      bool mandatory, struct confirms *confirms)
 {
     struct connection *connection = channel->connection;
-    if (queues.len == 0 && mandatory)
+    if (queues.count == 0 && mandatory)
         connection_send_message(connection, channel->number,
                                 &(struct amqp_method){.id = AMQP_BASIC_RETURN,
                                                       .reply_code = AMQP_NO_ROUTE,
@@ -49,7 +49,7 @@ void channel_enqueue(struct channel *channel, struct slice queues, struct messag
                                 message);
     dispatch_publish(channel_server(channel)->dispatch, queues, message, confirms,
                      &connection->on_room);
-    pressure_after_publish(connection, message, queues.len / sizeof(struct queue_handle *));
+    pressure_after_publish(connection, message, queues.count);
 }
 
 void channel_publish(struct channel *channel, struct message *message, bool mandatory)
@@ -68,8 +68,7 @@ void channel_publish(struct channel *channel, struct message *message, bool mand
         return;
     }
 
-    struct slice queues =
-        buffer_slice(dispatch_route(channel_server(channel)->dispatch, exchange, message));
+    struct queue_list queues = dispatch_route(channel_server(channel)->dispatch, exchange, message);
     if (channel->transaction) {
         transaction_add_publish(channel, queues, message, mandatory);
         return;

@@ -50,22 +50,22 @@ void on_tx_select(struct channel *channel, const struct amqp_method *method G_GN
     channel_send(channel, &(struct amqp_method){.id = AMQP_TX_SELECT_OK});
 }
 
-void transaction_add_publish(struct channel *channel, struct slice queues, struct message *message,
-                             bool mandatory)
+void transaction_add_publish(struct channel *channel, struct queue_list queues,
+                             struct message *message, bool mandatory)
 {
     struct transaction *transaction = channel->transaction;
-    size_t bytes = message_footprint(message) + sizeof(struct held_publish) + queues.len;
+    size_t bytes =
+        message_footprint(message) + sizeof(struct held_publish) + queues.count * sizeof(void *);
     if (!channel_hold_bytes(channel, bytes))
         return;
     transaction->held_bytes += bytes;
 
-    struct queue_handle *const *handles = (const void *)queues.data;
-    size_t count = queues.len / sizeof(struct queue_handle *);
-    for (size_t i = 0; i < count; i++)
-        *BUFFER_PUSH(&transaction->queues, struct queue_handle *) = queue_handle_ref(handles[i]);
+    for (size_t i = 0; i < queues.count; i++)
+        *BUFFER_PUSH(&transaction->queues, struct queue_handle *) =
+            queue_handle_ref(queues.handles[i]);
     *BUFFER_PUSH(&transaction->publishes, struct held_publish) =
-        (struct held_publish){message_ref(message), count, mandatory};
-    pressure_after_publish(channel->connection, message, count);
+        (struct held_publish){message_ref(message), queues.count, mandatory};
+    pressure_after_publish(channel->connection, message, queues.count);
 }
 
 void transaction_add_settlement(struct channel *channel, const struct unacked_entry *entry,
@@ -89,13 +89,16 @@ static void drop_publishes(struct transaction *transaction)
 
 static void commit_publishes(struct transaction *transaction)
 {
-    struct reader queues = reader_of(buffer_slice(&transaction->queues));
+    size_t first = 0;
     for (size_t i = 0; i < BUFFER_COUNT(&transaction->publishes, struct held_publish); i++) {
         const struct held_publish *held =
             BUFFER_ITEM(&transaction->publishes, struct held_publish, i);
-        channel_enqueue(transaction->channel,
-                        read_bytes(&queues, held->queue_count * sizeof(struct queue_handle *)),
-                        held->message, held->mandatory, transaction->commits);
+        struct queue_list queues = {.count = held->queue_count};
+        if (queues.count > 0)
+            queues.handles = BUFFER_ITEM(&transaction->queues, struct queue_handle *, first);
+        first += queues.count;
+        channel_enqueue(transaction->channel, queues, held->message, held->mandatory,
+                        transaction->commits);
     }
     drop_publishes(transaction);
 }

@@ -1,5 +1,7 @@
 #include "broker/session/unacked.h"
 
+#include "lib/base/order.h"
+
 #include <stdlib.h>
 
 static size_t entry_count(const struct unacked *unacked)
@@ -14,9 +16,8 @@ static struct unacked_entry *entry_at(const struct unacked *unacked, size_t inde
 
 static int compare_tags(const void *a, const void *b)
 {
-    uint64_t left = ((const struct unacked_entry *)a)->tag;
-    uint64_t right = ((const struct unacked_entry *)b)->tag;
-    return (left > right) - (left < right);
+    return order_u64(((const struct unacked_entry *)a)->tag,
+                     ((const struct unacked_entry *)b)->tag);
 }
 
 static void close_holes(struct unacked *unacked)

@@ -3,6 +3,7 @@
 #include "broker/store/bad_blocks.h"
 #include "broker/store/envelope.h"
 #include "lib/base/log.h"
+#include "lib/base/order.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -38,9 +39,8 @@ static void note_file(void *context, const char *name, uint64_t size)
 
 static int compare_generations(const void *a, const void *b)
 {
-    uint64_t left = ((const struct journal_file *)a)->generation;
-    uint64_t right = ((const struct journal_file *)b)->generation;
-    return (left > right) - (left < right);
+    return order_u64(((const struct journal_file *)a)->generation,
+                     ((const struct journal_file *)b)->generation);
 }
 
 static void read_batch_headers(struct replay *replay, const struct loaded_file *loaded)

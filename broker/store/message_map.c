@@ -1,5 +1,7 @@
 #include "broker/store/message_map.h"
 
+#include "lib/base/order.h"
+
 enum {
     PAGE_SLOTS = 64,
     CACHE_LINE_BYTES = 64,
@@ -11,13 +13,6 @@ struct message_page {
     uint64_t occupied;                 /* a bit per slot */
     struct message *slots[PAGE_SLOTS]; /* set only where the bit is */
 };
-
-static int compare_numbers(gconstpointer a, gconstpointer b, gpointer unused G_GNUC_UNUSED)
-{
-    uint64_t left = *(const uint64_t *)a;
-    uint64_t right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
-}
 
 static uint64_t slot_bit(uint64_t seq)
 {
@@ -52,7 +47,7 @@ void message_map_put(struct message_map *map, uint64_t seq, struct message *mess
     struct message_page *page = page_of(map, seq);
     if (!page) {
         if (!map->pages)
-            map->pages = g_tree_new_full(compare_numbers, NULL, NULL, g_free);
+            map->pages = g_tree_new_full(order_u64_keys, NULL, NULL, g_free);
         page = map->recent = g_new(struct message_page, 1);
         page->number = seq / PAGE_SLOTS;
         page->occupied = 0;

@@ -1,13 +1,13 @@
 #include "broker/store/range_set.h"
 
+#include "lib/base/order.h"
+
 /* The tree is ordered by `end`; ranges never touch, so edits in place keep that order. A set that
  * has become empty keeps one empty range, which spares a busy queue two allocations a turn. */
 
 static int compare_ends(gconstpointer a, gconstpointer b, gpointer unused G_GNUC_UNUSED)
 {
-    uint64_t left = ((const struct range *)a)->end;
-    uint64_t right = ((const struct range *)b)->end;
-    return (left > right) - (left < right);
+    return order_u64(((const struct range *)a)->end, ((const struct range *)b)->end);
 }
 
 /* The first range with a member at or above position. */

@@ -1,12 +1,14 @@
 #include "lib/base/slice.h"
 
+#include "lib/base/order.h"
+
 #include <glib.h>
 
 int slice_compare(struct slice a, struct slice b)
 {
     size_t shared = MIN(a.len, b.len);
     int order = shared ? memcmp(a.data, b.data, shared) : 0;
-    return order ? order : (a.len > b.len) - (a.len < b.len);
+    return order ? order : order_u64(a.len, b.len);
 }
 
 struct slice slice_copy(struct slice slice)

@@ -1,6 +1,7 @@
 #include "lib/base/timetable.h"
 
 #include "lib/base/macros.h"
+#include "lib/base/order.h"
 
 /* So that a step of the wall clock is noticed. */
 enum {
@@ -9,9 +10,7 @@ enum {
 
 static int compare_due(gconstpointer a, gconstpointer b, gpointer unused G_GNUC_UNUSED)
 {
-    uint64_t left = ((const struct timer *)a)->due_ms;
-    uint64_t right = ((const struct timer *)b)->due_ms;
-    return (left > right) - (left < right);
+    return order_u64(((const struct timer *)a)->due_ms, ((const struct timer *)b)->due_ms);
 }
 
 static struct timer *earliest(const struct timetable *timetable)

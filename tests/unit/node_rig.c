@@ -190,10 +190,10 @@ void node_publish(struct node *node, struct letter letter)
                                             .body = {body, sizeof(body)}});
     message->persistent = !letter.transient;
 
-    const struct buffer *queues =
+    struct queue_list queues =
         dispatch_route(node->dispatch, vhost_find_exchange(vhost_of(node), exchange), message);
     confirms_begin(node->confirms);
-    dispatch_publish(node->dispatch, buffer_slice(queues), message, node->confirms, NULL);
+    dispatch_publish(node->dispatch, queues, message, node->confirms, NULL);
     message_unref(message);
     buffer_free(&properties);
 }

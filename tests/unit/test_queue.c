@@ -334,6 +334,23 @@ static void test_delayed_duplicate_waits_until_the_window_has_been_read(void **s
     assert_int_equal(ids_in(node, "q"), 1);
 }
 
+static void ignore_answer(struct queue_request *request G_GNUC_UNUSED)
+{
+}
+
+static void test_flood_does_not_outrun_the_length_limit(void **state)
+{
+    struct node *node = *state;
+    struct queue_handle *queue = node_declare_queue(node, "q", "x-max-length=1");
+    for (int i = 0; i < 8000; i++)
+        node_publish(node, (struct letter){1, "", "q", .transient = true});
+    finish_turn(node);
+
+    struct queue_request count = {.kind = REQUEST_COUNT, .done = ignore_answer};
+    queue->operations->request(queue, &count);
+    assert_int_equal(count.message_count, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -347,6 +364,7 @@ int main(void)
         node_test(test_commit_is_answered_when_its_queue_is_deleted),
         node_test(test_mixed_backlog_keeps_its_order_with_no_memory_to_spare),
         node_test(test_dead_letter_is_in_its_source_or_its_target_after_any_power_cut),
+        node_test(test_flood_does_not_outrun_the_length_limit),
         node_test(test_deleted_queue_still_sends_its_dead_letters),
         node_test(test_expiring_queue_stays_until_its_dead_letters_are_safe),
         node_test(test_duplicates_are_dropped_as_a_model_of_the_window_says),
