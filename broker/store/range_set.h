@@ -44,7 +44,7 @@ static inline uint64_t range_set_add(struct range_set *set, struct range range)
 static inline uint64_t range_set_remove(struct range_set *set, struct range range)
 {
     struct range *lowest = set->lowest;
-    if (set->count == 0 || range.end <= lowest->first)
+    if (!lowest || range.end <= lowest->first)
         return 0;
     if (range.first != lowest->first || range.end >= lowest->end)
         return range_set_remove_anywhere(set, range);
