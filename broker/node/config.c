@@ -225,7 +225,7 @@ bool config_load(struct config *config, struct error *error)
         .max_message_bytes = 128 * MIB,
         .handshake_timeout_ms = 10000,
         .consumer_timeout_ms = 30 * 60 * 1000,
-        .journal_file_bytes = 32 * MIB,
+        .journal_file_bytes = 16 * MIB,
         .queue_memory_bytes = 256 * MIB,
         .memory_watermark = {.is_relative = true, .share = 0.4},
         .log_level = LOG_LEVEL_INFO,
@@ -243,7 +243,7 @@ bool config_load(struct config *config, struct error *error)
     /* Room to page out all that is in memory, to checkpoint, and for what is already on its way. */
     if (!config->has_disk_free_limit)
         config->disk_free_limit.bytes =
-            config->queue_memory_bytes + 8 * config->journal_file_bytes + 512 * MIB;
+            config->queue_memory_bytes + 16 * config->journal_file_bytes + 512 * MIB;
     return (config->has_listener_setting ||
             apply_setting(config, "listeners.tcp.default", DEFAULT_PORT, error)) &&
            apply_port_variable(config, error) && tls_config_finish(&config->tls, error);

@@ -6,7 +6,7 @@
 
 /* Deliveries wait while this much output is unsent. It is more than a stream reads in a turn, so
  * that a consumer can gain on a publisher. */
-#define OUTPUT_HIGH_WATER_BYTES MIB
+#define OUTPUT_HIGH_WATER_BYTES (3 * MIB / 2)
 
 enum {
     WORK_PER_CLOCK_READING = 64

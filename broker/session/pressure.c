@@ -8,7 +8,7 @@
 #define BYTES_WITHOUT_ROOM (16 * KIB)
 enum {
     /* Enqueuing is quick, but commits the turn to the deliveries and writes that follow. */
-    ENQUEUES_PER_TURN = 8192,
+    ENQUEUES_PER_TURN = 14000,
     BYTES_PER_ENQUEUE = 512, /* a larger message counts as several */
     TURN_SHARE_NS = 2 * 1000 * 1000,
     HANG_UP_CHECK_MS = 500

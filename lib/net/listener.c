@@ -52,9 +52,6 @@ static bool accept_one(struct listener *listener)
         return true;
     }
     listener->refusing = false;
-    /* Loopback has no congestion to control, and BBR's pacing would set a timer for each packet. */
-    if (address_is_loopback(&peer))
-        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     listener->on_accept(listener->context, fd, &peer);
     return true;
 }

@@ -8,8 +8,8 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
-#define READ_BYTES (512 * KIB)
-#define MAX_SPARE_OUTPUT_BYTES (2 * MIB)
+#define READ_BYTES MIB
+#define MAX_SPARE_OUTPUT_BYTES (3 * MIB)
 enum {
     MAX_WRITE_PARTS = 256,
     SPARE_OUTPUTS = 32
