@@ -64,5 +64,6 @@ bool range_set_overlaps(const struct range_set *set, struct range range);
 /* The set must not be empty. */
 static inline uint64_t range_set_min(const struct range_set *set)
 {
+    g_assert(set->lowest);
     return set->lowest->first;
 }

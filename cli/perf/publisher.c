@@ -10,6 +10,7 @@
  * turns instead of working side by side. */
 #define BATCH_BYTES (128 * KIB)
 enum {
+    FEWEST_PER_BATCH = 8, /* large bodies too are worth sharing a write */
     TYPICAL_FRAMING_BYTES = 64,
     MESSAGE_ID_BYTES = 16
 };
@@ -50,7 +51,8 @@ static uint64_t batch_size(const struct publisher *publisher)
 {
     const struct shape *shape = publisher->plan.shape;
     uint64_t end =
-        publisher->published + 1 + BATCH_BYTES / (shape->body_bytes + TYPICAL_FRAMING_BYTES);
+        publisher->published +
+        MAX(FEWEST_PER_BATCH, 1 + BATCH_BYTES / (shape->body_bytes + TYPICAL_FRAMING_BYTES));
     end = MIN(end, publisher->plan.limit);
     if (shape->window)
         end = MIN(end, publisher->consumed + shape->window);
