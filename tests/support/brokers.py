@@ -7,6 +7,7 @@ Leaving the block stops the broker, and raises BrokerError if it misbehaved on t
 """
 
 import contextlib
+import itertools
 import os
 import random
 import re
@@ -17,7 +18,7 @@ import subprocess
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Mapping, Optional, TypeVar
+from typing import Iterator, Mapping, Optional, TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
 from .waiting import wait_until
@@ -65,10 +66,21 @@ class Endpoint:
         return f"amqp://{user}:{password}@{host}:{self.port}/{vhost}"
 
 
+def _own_ports() -> Iterator[int]:
+    """Goes round ports that no parallel pytest worker uses, from a random start."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(15000 + worker, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    return itertools.islice(itertools.cycle(ports), random.SystemRandom().randrange(len(ports)),
+                            None)
+
+
+_PORTS = _own_ports()
+
+
 def free_port() -> int:
     """An unused port below the ephemeral range, so that no client takes it during a restart."""
     while True:
-        port = random.SystemRandom().randrange(15000, 32000)
+        port = next(_PORTS)
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind((LOOPBACK, port))
             return port

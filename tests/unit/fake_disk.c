@@ -101,7 +101,7 @@ static bool begin_operation(struct fake_disk *fake, const char *path, struct err
     if (fake->interleave)
         fake->interleave(fake->context);
     if (fake->operations_left == 0)
-        return refuse(EIO, path, error);
+        return refuse(ESHUTDOWN, path, error); /* not EIO, which a read takes for a bad block */
     fake->operations_left--;
     return true;
 }
