@@ -7,6 +7,7 @@ its own settings, log or restarts asks for `start_broker` instead.
 """
 
 import contextlib
+import dataclasses
 import itertools
 import uuid
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, Callable, Iterator, Optional
 
 import pytest
 
+from support.api import Api, User, path
 from support.brokers import Broker, Config, Endpoint, RabbitMQLikeWarren, Warren
 from support.client import Channel, Connection
 from support.node import Node
@@ -173,3 +175,73 @@ def how(request: pytest.FixtureRequest) -> str:
 @pytest.fixture
 def long(pytestconfig: pytest.Config) -> bool:
     return bool(pytestconfig.getoption("long"))
+
+
+@pytest.fixture
+def open_api(request: pytest.FixtureRequest) -> Iterator[Callable[..., Api]]:
+    """Makes clients of the HTTP API: of the shared broker and as its default user, unless told."""
+    with contextlib.ExitStack() as cleanup:
+        def open_client(broker: Optional[Broker] = None, **options: Any) -> Api:
+            if broker is None:
+                if request.config.getoption("url"):
+                    pytest.skip("needs the management URL of a broker that the tests started")
+                request.getfixturevalue("endpoint")
+                broker = request.getfixturevalue("shared_broker")
+            login = {"user": broker.endpoint.user, "password": broker.endpoint.password}
+            return cleanup.enter_context(Api(broker.management_url, **{**login, **options}))
+
+        yield open_client
+
+
+@pytest.fixture
+def api(open_api: Callable[..., Api]) -> Api:
+    """The shared broker's HTTP API, as an administrator."""
+    return open_api()
+
+
+@pytest.fixture
+def make_vhost(api: Api, unique: Callable[[], str]) -> Iterator[Callable[..., str]]:
+    """Makes vhosts, where the default user may do anything. Keywords are the vhost's settings."""
+    with contextlib.ExitStack() as cleanup:
+        def make(name: Optional[str] = None, **settings: Any) -> str:
+            name = name or unique()
+            api.put("vhosts", name, **settings)
+            cleanup.callback(api.request, "DELETE", path("vhosts", name))
+            return name
+
+        yield make
+
+
+@pytest.fixture
+def vhost(make_vhost: Callable[..., str]) -> str:
+    return make_vhost()
+
+
+@pytest.fixture
+def make_user(
+    api: Api, open_api: Callable[..., Api], unique: Callable[[], str]
+) -> Iterator[Callable[..., User]]:
+    """`make_user("management", vhost, write="^a")`: tags, and permissions if given a vhost."""
+    with contextlib.ExitStack() as cleanup:
+        def make(tags: str = "", vhost: Optional[str] = None, **patterns: str) -> User:
+            name, password = unique(), unique()
+            api.put("users", name, password=password, tags=tags)
+            cleanup.callback(api.request, "DELETE", path("users", name))
+            if vhost is not None:
+                api.put("permissions", vhost, name,
+                        body={"configure": ".*", "write": ".*", "read": ".*", **patterns})
+            return User(name, password, open_api(user=name, password=password))
+
+        yield make
+
+
+@pytest.fixture
+def connect_to(endpoint: Endpoint, connect: Callable[..., Connection]) -> Callable[..., Connection]:
+    """Like `connect`, to a vhost of the shared broker, and as a User if given one."""
+    def connect_to_vhost(vhost: str, user: Optional[User] = None, **options: Any) -> Connection:
+        where = dataclasses.replace(endpoint, vhost=vhost)
+        if user is not None:
+            where = dataclasses.replace(where, user=user.name, password=user.password)
+        return connect(where, **options)
+
+    return connect_to_vhost
