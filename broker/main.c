@@ -1,19 +1,18 @@
 /* main.c: builds a node's parts, joins them, and runs them until a signal says stop. */
 #include "broker/node/alarms.h"
+#include "broker/node/command_line.h"
 #include "broker/node/data_dir.h"
 #include "broker/node/machine.h"
 #include "broker/session/server.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #define DISK_RESERVE_BYTES (16 * MIB)
 enum {
-    SPOOL_THREADS = 4,
-    EXIT_USAGE = 2
+    SPOOL_THREADS = 4
 };
 
 /* jemalloc reads this. Freed memory goes back to the system promptly, since alarms watch it, and
@@ -77,8 +76,8 @@ static void on_hang_up(struct ev_loop *ev G_GNUC_UNUSED, ev_signal *watcher,
 
 static bool open_tls(struct node *node, struct error *error)
 {
-    const struct tls_config *config = &node->config.tls;
-    if (g_hash_table_size(config->listeners) == 0) {
+    const struct tls_config *config = &node->config.ssl_options;
+    if (g_hash_table_size(node->config.tls.listeners) == 0) {
         if (config->certfile)
             log_warning("ssl_options have no effect without a setting such as "
                         "listeners.ssl.default = 5671");
@@ -219,36 +218,9 @@ static void prepare_process(void)
     (void)signal(SIGXFSZ, SIG_IGN); /* a limit on file size is an error like a full disk */
 }
 
-/* Returns only if the node should run. */
-static void handle_arguments(int argc, char **argv)
-{
-    gboolean show_version = FALSE;
-    const GOptionEntry entries[] = {
-        {"version", 0, 0, G_OPTION_ARG_NONE, &show_version, "Show the version", NULL}, {0}};
-    g_autoptr(GOptionContext) context =
-        g_option_context_new("- run a warren node in the foreground");
-    g_option_context_add_main_entries(context, entries, NULL);
-    g_option_context_set_description(
-        context, "Environment:\n"
-                 "  WARREN_NODENAME      the node's name; warren@<host> by default\n"
-                 "  WARREN_DATA_DIR      where it keeps its data\n"
-                 "  WARREN_CONFIG_FILE   its settings, in rabbitmq.conf's syntax\n"
-                 "  WARREN_NODE_PORT     its AMQP port; 5672 by default\n");
-    g_autoptr(GError) failure = NULL;
-    if (!g_option_context_parse(context, &argc, &argv, &failure) || argc > 1) {
-        g_printerr("warren-server: %s; see --help\n",
-                   failure ? failure->message : "it takes no arguments");
-        exit(EXIT_USAGE);
-    }
-    if (show_version) {
-        puts("warren-server " WARREN_VERSION);
-        exit(EXIT_SUCCESS);
-    }
-}
-
 int main(int argc, char **argv)
 {
-    handle_arguments(argc, argv);
+    command_line_handle(argc, argv);
     prepare_process();
 
     struct node node = {.data_dir_fd = -1};

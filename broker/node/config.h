@@ -1,17 +1,30 @@
 /* config.h: this node's settings, from its environment and its config file. */
 #pragma once
 
-#include "broker/node/tls_config.h"
+#include "broker/node/http_config.h"
 #include "lib/base/log.h"
-#include "lib/net/address.h"
+#include "lib/net/certificate.h"
 
-#include <stdint.h>
+/* A limit that is not set. */
+#define CONFIG_UNLIMITED UINT64_MAX
 
 /* An amount, or a share of the machine's memory. */
 struct memory_amount {
-    bool is_relative;
+    bool is_set, is_relative;
     double share;
     uint64_t bytes;
+};
+
+/* The AMQP listeners over TLS, and the ways to log in. */
+struct amqps_config {
+    GHashTable *listeners; /* from a name to its union address */
+    uint64_t handshake_timeout_ms, san_index;
+    GStrv mechanism_names;
+    enum certificate_name_kind login_name;
+
+    /* As written. */
+    GTree *mechanisms;
+    unsigned login_from, san_type;
 };
 
 struct config {
@@ -19,9 +32,22 @@ struct config {
     GHashTable *listeners;       /* from a name to its union address */
     GHashTable *trusted_proxies; /* from a name to its struct network */
     GHashTable *loopback_users;  /* the set of names that may log in only from this machine */
+    char *product, *version;     /* as told to clients */
+    struct amqps_config tls;
+    struct tls_config ssl_options;
+    struct http_config http;
+
+    /* What a new node starts with. */
     char *default_user, *default_pass, *default_vhost;
-    char *product, *version; /* as told to clients */
-    struct tls_config tls;
+    GHashTable *default_user_tags; /* a set */
+    struct {
+        char *configure, *write, *read;
+    } default_permissions;
+    char *definitions_path; /* a file, or a folder of them, to import at each start; or NULL */
+
+    const char *default_queue_type;      /* "classic" or "quorum" */
+    const char *password_hashing_module; /* such as "rabbit_password_hashing_sha256" */
+    uint64_t connection_max, channel_max_per_node, consumer_max_per_channel, vhost_max;
 
     uint64_t heartbeat_s, frame_max, channel_max, max_message_bytes;
     uint64_t handshake_timeout_ms, consumer_timeout_ms;
@@ -29,7 +55,7 @@ struct config {
     struct memory_amount memory_watermark, disk_free_limit;
     enum log_level log_level;
 
-    bool has_listener_setting, has_disk_free_limit;
+    bool has_listener_setting;
 };
 
 /* Call config_free() afterwards, also on failure. */

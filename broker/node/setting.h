@@ -1,25 +1,48 @@
-/* setting.h: one row of config.c's table of settings, for the files that supply its setters. */
+/* setting.h: a row in a table of settings, and the setters that the tables share. */
 #pragma once
 
 #include "lib/base/error.h"
 
 #include <stdint.h>
 
-struct config;
 struct setting;
 
 /* `name` is what follows a key that ends in a dot. */
-typedef bool setter(struct config *config, const struct setting *setting, const char *name,
-                    const char *value, struct error *error);
+struct assignment {
+    const struct setting *setting;
+    const char *name, *value;
+};
 
+/* `member` lies at the row's offset in the struct that its table describes. */
+typedef bool setter(void *member, const struct assignment *assignment, struct error *error);
+
+/* A table ends with a row that has no key. */
 struct setting {
     const char *key;
     setter *set;
     size_t offset;
     uint64_t min, max;
+    const char *const *choices;
 };
 
-static inline void *setting_member(struct config *config, const struct setting *setting)
-{
-    return (char *)config + setting->offset;
-}
+#define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+
+enum flag {
+    FLAG_UNSET,
+    FLAG_FALSE,
+    FLAG_TRUE
+};
+
+setter set_bool;   /* a bool */
+setter set_flag;   /* an enum flag */
+setter set_number; /* a uint64_t from min to max */
+setter set_size;   /* likewise, with a unit */
+setter set_choice; /* an unsigned or an enum: the index among the choices */
+setter set_text;   /* a char * of 1 to 255 bytes, or from min to max if max is given */
+setter add_item;   /* to a list; one of the choices, if there are any */
+
+/* A list leads from the N of a key such as ciphers.N to its value. */
+GTree *setting_list_new(void);
+
+/* In the order of N. NULL if there are none. */
+GStrv setting_list_values(GTree *list);

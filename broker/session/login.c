@@ -37,7 +37,7 @@ static const char *read_amqplain(struct slice response, struct credentials *cred
 static const char *read_external(const struct connection *connection,
                                  struct credentials *credentials)
 {
-    const struct tls_config *tls = &connection_config(connection)->tls;
+    const struct amqps_config *tls = &connection_config(connection)->tls;
     const X509 *certificate = stream_peer_certificate(connection->stream);
     if (!certificate)
         return "the client has shown no verified certificate; see ssl_options.verify";

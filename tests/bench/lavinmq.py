@@ -43,4 +43,4 @@ class LavinMQ(Broker):
         program = self.find()
         if program is None:
             raise BrokerError("lavinmq is not on PATH")
-        return self._run([program, "-c", str(self.config_file)], {})
+        return self._run([program, "-c", str(self.config_file)])

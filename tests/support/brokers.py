@@ -17,6 +17,7 @@ import socket
 import subprocess
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Iterator, Mapping, Optional, TypeVar
 from urllib.parse import quote, unquote, urlsplit
@@ -25,6 +26,7 @@ from .waiting import wait_until
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 LOOPBACK = "127.0.0.1"
+WELL_KNOWN_PORTS = (15671, 15672, 15692, 25672)
 START_TIMEOUT_S = 120.0
 STOP_TIMEOUT_S = 60.0
 SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|runtime error:")
@@ -81,6 +83,8 @@ def free_port() -> int:
     """An unused port below the ephemeral range, so that no client takes it during a restart."""
     while True:
         port = next(_PORTS)
+        if port in WELL_KNOWN_PORTS:
+            continue
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind((LOOPBACK, port))
             return port
@@ -107,8 +111,8 @@ class Broker(ABC):
         self.log_file = self.directory / f"{self.name}.log"
         self.log_file.touch()
         self.port = free_port()
-        self.config: dict[str, object] = {"listeners.tcp.default": f"{LOOPBACK}:{self.port}"}
-        self.config.update(config or {})
+        self.management_port = free_port()
+        self.config = {**self._usual_config(), **(config or {})}
         self.env = dict(env or {})
         self.descriptor_limit = descriptor_limit
         self._process: Optional["subprocess.Popen[bytes]"] = None
@@ -134,6 +138,15 @@ class Broker(ABC):
     @property
     def url(self) -> str:
         return self.endpoint.url
+
+    @property
+    def management_url(self) -> str:
+        return f"http://{LOOPBACK}:{self.management_port}"
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that it runs with, and with which its control program reaches it."""
+        return {**self._own_variables(), **self.env}
 
     @property
     def pid(self) -> int:
@@ -221,13 +234,23 @@ class Broker(ABC):
     def _spawn(self) -> "subprocess.Popen[bytes]":
         """Starts the server process, whose config file is already written."""
 
-    def _run(self, command: list[str], env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    def _usual_config(self) -> dict[str, object]:
+        return {
+            "listeners.tcp.default": f"{LOOPBACK}:{self.port}",
+            "management.tcp.ip": LOOPBACK,
+            "management.tcp.port": self.management_port,
+        }
+
+    def _own_variables(self) -> dict[str, str]:
+        return {}
+
+    def _run(self, command: list[str]) -> "subprocess.Popen[bytes]":
         if self.descriptor_limit is not None:
             command = ["prlimit", f"--nofile={self.descriptor_limit}", *command]
         with self.log_file.open("ab") as log:
             return subprocess.Popen(
                 command,
-                env={**os.environ, **env, **self.env},
+                env={**os.environ, **self.environment},
                 cwd=self.directory,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -292,11 +315,14 @@ class Warren(Broker):
         program = self.program()
         if not program.exists():
             raise BrokerError(f"{program} is missing: build it, or set WARREN_BIN_DIR")
-        return self._run([str(program)], {
+        return self._run([str(program)])
+
+    def _own_variables(self) -> dict[str, str]:
+        return {
             "WARREN_NODENAME": f"warren-{self.port}@localhost",
             "WARREN_CONFIG_FILE": str(self.config_file),
             "WARREN_DATA_DIR": str(self.data_dir),
-        })
+        }
 
 
 class RabbitMQ(Broker):
@@ -316,28 +342,40 @@ class RabbitMQ(Broker):
         found = shutil.which("rabbitmq-server", path=f"{home}/bin:{home}/sbin" if home else None)
         return Path(found) if found else None
 
-    def _spawn(self) -> "subprocess.Popen[bytes]":
+    @cached_property
+    def _erlang_ports(self) -> tuple[int, int]:
+        return free_port(), free_port()
+
+    def _server(self) -> Path:
         server = self.find()
         if server is None:
             raise BrokerError("rabbitmq-server is missing: put it on PATH, or set RABBITMQ_HOME")
-        env = self._environment(server)
-        Path(env["RABBITMQ_ENABLED_PLUGINS_FILE"]).write_text(f"[{','.join(self.plugins)}].\n")
-        # Left alone, Erlang would start a port mapper that outlives the broker.
-        self._epmd = self._run(["epmd"], env)
-        return self._run([str(server)], env)
+        return server
 
-    def _environment(self, server: Path) -> dict[str, str]:
+    def _spawn(self) -> "subprocess.Popen[bytes]":
+        (self.directory / "enabled_plugins").write_text(f"[{','.join(self.plugins)}].\n")
+        # Left alone, Erlang would start a port mapper that outlives the broker.
+        self._epmd = self._run(["epmd"])
+        return self._run([str(self._server())])
+
+    def _usual_config(self) -> dict[str, object]:
+        """It refuses the keys of a plugin that is not enabled."""
+        return {key: value for key, value in super()._usual_config().items()
+                if "rabbitmq_management" in self.plugins or not key.startswith("management.")}
+
+    def _own_variables(self) -> dict[str, str]:
+        epmd_port, distribution_port = self._erlang_ports
         return {
-            "PATH": f"{server.parent}:{os.environ['PATH']}",
+            "PATH": f"{self._server().parent}:{os.environ['PATH']}",
             "HOME": str(self.directory),
             # Makes the script exec the VM, so that signals and /proc reach the broker itself.
             "RUNNING_UNDER_SYSTEMD": "true",
             "ERL_EPMD_ADDRESS": LOOPBACK,
-            "ERL_EPMD_PORT": str(free_port()),
+            "ERL_EPMD_PORT": str(epmd_port),
             "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
             "ERL_CRASH_DUMP_SECONDS": "0",
             "RABBITMQ_NODENAME": f"rabbit-{self.port}@localhost",
-            "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_DIST_PORT": str(distribution_port),
             "RABBITMQ_CONFIG_FILE": str(self.config_file),
             "RABBITMQ_CONF_ENV_FILE": str(self.directory / "rabbitmq-env.conf"),
             "RABBITMQ_ADVANCED_CONFIG_FILE": str(self.directory / "advanced.config"),
@@ -356,15 +394,28 @@ class RabbitMQ(Broker):
 
 
 class RabbitMQLikeWarren(RabbitMQ):
-    """With plugins for what warren has built in, and as prompt a timer."""
+    """With plugins for what warren has built in, and as prompt timers."""
 
     plugins = (
         "rabbitmq_auth_mechanism_ssl", "rabbitmq_consistent_hash_exchange", "rabbitmq_sharding",
+        "rabbitmq_event_exchange", "rabbitmq_management", "rabbitmq_prometheus",
     )
 
-    def _environment(self, server: Path) -> dict[str, str]:
+    @cached_property
+    def prometheus_port(self) -> int:
+        return free_port()
+
+    def _usual_config(self) -> dict[str, object]:
         return {
-            **super()._environment(server),
+            **super()._usual_config(),
+            "prometheus.tcp.ip": LOOPBACK,
+            "prometheus.tcp.port": self.prometheus_port,
+            "collect_statistics_interval": 500,
+        }
+
+    def _own_variables(self) -> dict[str, str]:
+        return {
+            **super()._own_variables(),
             # Looks for consumer timeouts each second, not each minute. rabbitmq.conf has no key.
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-rabbit channel_tick_interval 1000",
         }

@@ -20,9 +20,11 @@ def snapshot(directory):
 
 
 def use_config_text(broker, text):
-    """Gives the broker a file of its listener on line 1, followed by the text."""
+    """Gives the broker a file of its listeners on lines 1 to 3, followed by the text."""
     path = broker.directory / "verbatim.conf"
-    path.write_text(f"listeners.tcp.default = {LOOPBACK}:{broker.port}\n{text}")
+    path.write_text(f"listeners.tcp.default = {LOOPBACK}:{broker.port}\n"
+                    f"management.tcp.ip = {LOOPBACK}\n"
+                    f"management.tcp.port = {broker.management_port}\n{text}")
     broker.env["WARREN_CONFIG_FILE"] = str(path)
     return path
 
@@ -44,7 +46,7 @@ def use_config_text(broker, text):
 def test_bad_config_line_is_named_with_its_place(make_broker, line):
     broker = make_broker()
     path = use_config_text(broker, f"# A comment and a blank line count too.\n\n{line}\n")
-    assert_refuses_to_start(broker, f"{path}:4", line.split()[0])
+    assert_refuses_to_start(broker, f"{path}:6", line.split()[0])
 
 
 def test_config_may_have_comments_and_loose_spacing(make_broker, dial):
