@@ -1,167 +1,211 @@
-#include "lib/http/server.h"
-
-#include "lib/base/macros.h"
+#include "lib/base/clock.h"
+#include "lib/http/internal.h"
+#include "lib/net/control_socket.h"
 #include "lib/net/listener.h"
 
-#define CONNECTION_MEMORY_BYTES (16 * KIB) /* a larger request head is refused */
+#include <unistd.h>
+
+#define CONNECTION_MEMORY_BYTES (32 * KIB) /* a larger request head is refused */
+#define DEFAULT_MAX_BUFFERED_BYTES (256 * MIB)
 enum {
-    MAX_CONNECTIONS = 256
+    DEFAULT_TIMEOUT_MS = 30 * 1000,
+    DEFAULT_MAX_IDLE = 256,
+    DEFAULT_MAX_BUSY = 512,
+    RUN_NS_PER_TURN = 1000 * 1000,
 };
-static const ev_tstamp CONNECTION_LIFETIME_S = 5;
+static const ev_tstamp GRACE_SECONDS = 2;
 
-struct connection {
+struct door {
     struct http_server *server;
-    int fd; /* libmicrohttpd closes it */
-    /* libmicrohttpd's own timeout measures silence, which a client sending a byte at a time beats.
-     * While this one is active, the connection is in the server's list. */
-    ev_timer lifetime;
-    GList link;
-};
-
-struct http_server {
-    struct loop *loop;
     struct listener *listener;
-    struct MHD_Daemon *daemon;
-    ev_io events;
-    ev_timer more_work;
-    GQueue connections; /* oldest first */
-    http_handler *handle;
-    void *context;
+    struct tls_reloader *tls;
 };
 
-static void run_daemon(struct http_server *server)
+/* The daemon has no timeouts of its own, so it names one only when it has work left. */
+static bool daemon_has_work(struct http_server *server)
 {
-    MHD_run(server->daemon);
-    ev_timer_stop(server->loop->ev, &server->more_work);
     MHD_UNSIGNED_LONG_LONG wait_ms;
-    if (MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES) {
-        ev_timer_set(&server->more_work, (ev_tstamp)wait_ms / 1000, 0);
-        ev_timer_start(server->loop->ev, &server->more_work);
-    }
+    return MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES;
+}
+
+static void run_daemon(struct task *task)
+{
+    struct http_server *server = CONTAINER_OF(task, struct http_server, run);
+    server->run_end_ns = clock_monotonic_ns() + RUN_NS_PER_TURN;
+    do
+        MHD_run(server->daemon);
+    while (daemon_has_work(server) && clock_monotonic_ns() < server->run_end_ns);
+    if (daemon_has_work(server))
+        loop_yield(server->loop, task);
+}
+
+void http_server_run_soon(struct http_server *server)
+{
+    loop_defer(server->loop, &server->run);
 }
 
 static void on_events(struct ev_loop *ev G_GNUC_UNUSED, ev_io *watcher, int events G_GNUC_UNUSED)
 {
-    run_daemon(CONTAINER_OF(watcher, struct http_server, events));
-}
-
-static void on_more_work(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer,
-                         int events G_GNUC_UNUSED)
-{
-    run_daemon(CONTAINER_OF(timer, struct http_server, more_work));
-}
-
-static void unlist(struct connection *connection)
-{
-    if (!ev_is_active(&connection->lifetime))
-        return;
-    ev_timer_stop(connection->server->loop->ev, &connection->lifetime);
-    g_queue_unlink(&connection->server->connections, &connection->link);
-}
-
-/* libmicrohttpd has no call for this, but closes a connection that it finds shut down. */
-static void drop(struct connection *connection)
-{
-    unlist(connection);
-    shutdown(connection->fd, SHUT_RDWR);
-}
-
-static void on_lifetime_over(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer,
-                             int events G_GNUC_UNUSED)
-{
-    drop(CONTAINER_OF(timer, struct connection, lifetime));
-}
-
-static struct connection *connection_new(struct http_server *server, int fd)
-{
-    struct connection *connection = g_new(struct connection, 1);
-    *connection = (struct connection){.server = server, .fd = fd, .link.data = connection};
-    ev_timer_init(&connection->lifetime, on_lifetime_over, 0, CONNECTION_LIFETIME_S);
-    ev_timer_again(server->loop->ev, &connection->lifetime);
-    g_queue_push_tail_link(&server->connections, &connection->link);
-    return connection;
+    http_server_run_soon(CONTAINER_OF(watcher, struct http_server, events));
 }
 
 static void on_connection_change(void *context, struct MHD_Connection *handle, void **connection,
                                  enum MHD_ConnectionNotificationCode change)
 {
+    struct http_server *server = context;
     if (change == MHD_CONNECTION_NOTIFY_STARTED) {
-        int fd = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-        *connection = connection_new(context, fd);
+        server->joining->handle = handle;
+        *connection = server->joining;
     } else {
-        unlist(*connection);
-        g_free(*connection);
+        http_connection_lose_handle(*connection);
     }
+}
+
+bool http_server_join(struct http_connection *connection, int fd)
+{
+    const struct sockaddr unnamed = {.sa_family = AF_UNIX};
+    connection->server->joining = connection;
+    return MHD_add_connection(connection->server->daemon, fd, &unnamed, sizeof(unnamed)) == MHD_YES;
+}
+
+/* A decoded path would lose the difference between / and %2F, and all that follows a %00. */
+static size_t leave_escaped(void *context G_GNUC_UNUSED,
+                            struct MHD_Connection *handle G_GNUC_UNUSED, char *text)
+{
+    return strlen(text);
+}
+
+static void release(struct task *task)
+{
+    struct http_server *server = CONTAINER_OF(task, struct http_server, release);
+    ev_io_stop(server->loop->ev, &server->events);
+    ev_timer_stop(server->loop->ev, &server->grace);
+    task_cancel(&server->run);
+    MHD_stop_daemon(server->daemon);
+    g_free(server);
+}
+
+void http_server_release_if_done(struct http_server *server)
+{
+    if (server->is_closed && g_queue_is_empty(&server->connections))
+        loop_defer(server->loop, &server->release);
+}
+
+static void on_grace_over(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer,
+                          int events G_GNUC_UNUSED)
+{
+    struct http_server *server = CONTAINER_OF(timer, struct http_server, grace);
+    for (GList *link = server->connections.head; link; link = link->next)
+        http_connection_end(link->data);
+}
+
+static void close_door(void *item)
+{
+    struct door *door = item;
+    listener_close(door->listener);
+    g_free(door);
+}
+
+static struct http_options with_defaults(struct http_options options)
+{
+    if (!options.timeout_ms)
+        options.timeout_ms = DEFAULT_TIMEOUT_MS;
+    if (!options.max_idle)
+        options.max_idle = DEFAULT_MAX_IDLE;
+    if (!options.max_busy)
+        options.max_busy = DEFAULT_MAX_BUSY;
+    if (!options.max_buffered_bytes)
+        options.max_buffered_bytes = DEFAULT_MAX_BUFFERED_BYTES;
+    return options;
+}
+
+struct http_server *http_server_open(struct loop *loop, const struct http_options *options,
+                                     struct error *error)
+{
+    struct http_server *server = g_new(struct http_server, 1);
+    *server = (struct http_server){.loop = loop,
+                                   .options = with_defaults(*options),
+                                   .run.run = run_daemon,
+                                   .release.run = release};
+    /* clang-format off */
+    server->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
+        http_call_on_progress, NULL,
+        MHD_OPTION_NOTIFY_COMPLETED, http_call_on_completed, NULL,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection_change, server,
+        MHD_OPTION_UNESCAPE_CALLBACK, leave_escaped, NULL,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY_BYTES,
+        MHD_OPTION_CONNECTION_LIMIT, UINT_MAX,
+        MHD_OPTION_END);
+    /* clang-format on */
+    if (!server->daemon) {
+        error_from_errno(error, "cannot start the HTTP server");
+        g_free(server);
+        return NULL;
+    }
+
+    server->doors = g_ptr_array_new_with_free_func(close_door);
+    int epoll_fd = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    ev_timer_init(&server->grace, on_grace_over, GRACE_SECONDS, 0);
+    ev_io_init(&server->events, on_events, epoll_fd, EV_READ);
+    ev_io_start(loop->ev, &server->events);
+    return server;
 }
 
 static void on_accept(void *context, int fd, const union address *peer)
 {
-    struct http_server *server = context;
-    if (server->connections.length >= MAX_CONNECTIONS)
-        drop(g_queue_peek_head(&server->connections));
-    MHD_add_connection(server->daemon, fd, &peer->any, address_size(peer)); /* takes fd */
-    run_daemon(server);
-}
-
-static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, const char *path,
-                                  const char *method, const char *version G_GNUC_UNUSED,
-                                  const char *body G_GNUC_UNUSED, size_t *body_len G_GNUC_UNUSED,
-                                  void **state G_GNUC_UNUSED)
-{
-    struct http_server *server = context;
-    server->handle(server->context,
-                   &(struct http_request){.method = method, .path = path, .connection = handle});
-    return MHD_YES;
-}
-
-void http_respond_text(const struct http_request *request, unsigned status, const char *text)
-{
-    g_autofree char *body = g_strconcat(text, "\n", NULL);
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer(strlen(body), body, MHD_RESPMEM_MUST_COPY);
-    WR_ASSERT(response);
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain");
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
-    MHD_queue_response(request->connection, status, response);
-    MHD_destroy_response(response);
-}
-
-struct http_server *http_server_open(struct loop *loop, const union address *address,
-                                     http_handler *handle, void *context, struct error *error)
-{
-    struct http_server *server = g_new(struct http_server, 1);
-    *server = (struct http_server){.loop = loop, .handle = handle, .context = context};
-    server->listener = listener_open(loop, address, on_accept, server, error);
-    if (!server->listener)
-        goto free_server;
-
-    server->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL,
-                                      on_request, server, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
-                                      CONNECTION_MEMORY_BYTES, MHD_OPTION_NOTIFY_CONNECTION,
-                                      on_connection_change, server, MHD_OPTION_END);
-    if (!server->daemon) {
-        error_from_errno(error, "cannot start the HTTP server");
-        goto close_listener;
+    const struct door *door = context;
+    const struct http_options *options = &door->server->options;
+    struct http_connection *connection = http_connection_open(door->server, fd, peer, false);
+    if (options->trusts_proxy && options->trusts_proxy(options->context, peer))
+        stream_expect_proxy_header(connection->bridge.client);
+    if (door->tls) {
+        connection->is_tls = true;
+        stream_accept_tls(connection->bridge.client, tls_reloader_context(door->tls),
+                          options->timeout_ms);
     }
+}
 
-    int epoll_fd = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    ev_init(&server->more_work, on_more_work);
-    ev_io_init(&server->events, on_events, epoll_fd, EV_READ);
-    ev_io_start(loop->ev, &server->events);
-    return server;
+bool http_server_listen(struct http_server *server, const struct http_endpoint *endpoint,
+                        struct error *error)
+{
+    struct door *door = g_new(struct door, 1);
+    *door = (struct door){.server = server, .tls = endpoint->tls};
+    door->listener = listener_open(server->loop, &endpoint->address, on_accept, door, error);
+    if (!door->listener) {
+        g_free(door);
+        return false;
+    }
+    g_ptr_array_add(server->doors, door);
+    return true;
+}
 
-close_listener:
-    listener_close(server->listener);
-free_server:
-    g_free(server);
-    return NULL;
+static void on_accept_control(void *server, int fd, const union address *peer)
+{
+    if (control_socket_admits(fd))
+        http_connection_open(server, fd, peer, true);
+    else
+        close(fd);
+}
+
+void http_server_listen_control(struct http_server *server, int fd)
+{
+    struct door *door = g_new(struct door, 1);
+    *door = (struct door){.server = server,
+                          .listener = listener_borrow(server->loop, fd, on_accept_control, server)};
+    g_ptr_array_add(server->doors, door);
 }
 
 void http_server_close(struct http_server *server)
 {
-    listener_close(server->listener);
-    ev_io_stop(server->loop->ev, &server->events);
-    ev_timer_stop(server->loop->ev, &server->more_work);
-    MHD_stop_daemon(server->daemon);
-    g_free(server);
+    server->is_closed = true;
+    g_ptr_array_unref(g_steal_pointer(&server->doors));
+    for (GList *link = server->connections.head; link; link = link->next) {
+        struct http_connection *connection = link->data;
+        bool is_producing = connection->call && connection->call->answer.producer;
+        if (connection->phase != HTTP_PHASE_SENDING || is_producing)
+            http_connection_end(connection);
+    }
+    ev_timer_start(server->loop->ev, &server->grace);
+    http_server_release_if_done(server);
 }

@@ -18,6 +18,11 @@ static struct in6_addr as_v6(const union address *address)
     return mapped;
 }
 
+union address address_loopback(void)
+{
+    return (union address){.v4 = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
+}
+
 socklen_t address_size(const union address *address)
 {
     return address->any.sa_family == AF_INET6 ? sizeof(address->v6) : sizeof(address->v4);

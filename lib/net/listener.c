@@ -22,7 +22,7 @@ struct listener {
     listener_callback *on_accept;
     void *context;
     rlim_t descriptor_limit;
-    bool refusing;
+    bool refusing, owns_socket;
 };
 
 static void note_refusal(struct listener *listener, const char *cause)
@@ -52,6 +52,8 @@ static bool accept_one(struct listener *listener)
         return true;
     }
     listener->refusing = false;
+    if (peer.any.sa_family == AF_UNIX)
+        peer = address_loopback();
     listener->on_accept(listener->context, fd, &peer);
     return true;
 }
@@ -89,20 +91,9 @@ static int open_socket(union address address)
     return -1;
 }
 
-struct listener *listener_open(struct loop *loop, const union address *address,
-                               listener_callback *on_accept, void *context, struct error *error)
+struct listener *listener_borrow(struct loop *loop, int fd, listener_callback *on_accept,
+                                 void *context)
 {
-    int fd = open_socket(*address);
-    if (fd < 0 && errno == EAFNOSUPPORT && IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr)) {
-        /* On a kernel without IPv6, "every interface" is the IPv4 wildcard. */
-        fd = open_socket(
-            (union address){.v4 = {.sin_family = AF_INET, .sin_port = address->v6.sin6_port}});
-    }
-    if (fd < 0) {
-        error_from_errno(error, "cannot listen on %s", address_format(address).text);
-        return NULL;
-    }
-
     struct rlimit descriptors;
     getrlimit(RLIMIT_NOFILE, &descriptors);
     struct listener *listener = g_new(struct listener, 1);
@@ -116,10 +107,29 @@ struct listener *listener_open(struct loop *loop, const union address *address,
     return listener;
 }
 
+struct listener *listener_open(struct loop *loop, const union address *address,
+                               listener_callback *on_accept, void *context, struct error *error)
+{
+    int fd = open_socket(*address);
+    if (fd < 0 && errno == EAFNOSUPPORT && IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr)) {
+        /* On a kernel without IPv6, "every interface" is the IPv4 wildcard. */
+        fd = open_socket(
+            (union address){.v4 = {.sin_family = AF_INET, .sin_port = address->v6.sin6_port}});
+    }
+    if (fd < 0) {
+        error_from_errno(error, "cannot listen on %s", address_format(address).text);
+        return NULL;
+    }
+    struct listener *listener = listener_borrow(loop, fd, on_accept, context);
+    listener->owns_socket = true;
+    return listener;
+}
+
 void listener_close(struct listener *listener)
 {
     ev_io_stop(listener->loop->ev, &listener->readable);
     ev_timer_stop(listener->loop->ev, &listener->retry);
-    close(listener->readable.fd);
+    if (listener->owns_socket)
+        close(listener->readable.fd);
     g_free(listener);
 }

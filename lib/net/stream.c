@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define READ_BYTES MIB
+#define SMALL_READ_BYTES (4 * TLS_RECORD_BYTES)
 #define MAX_SPARE_OUTPUT_BYTES (3 * MIB)
 enum {
     MAX_WRITE_PARTS = 256,
@@ -29,6 +30,7 @@ struct stream {
     enum stream_state state;
     int fd;
     int connect_errno;
+    uint32_t read_bytes;
     struct tls *tls; /* NULL on a plain stream */
     bool paused, awaits_proxy_header, loopback;
     ev_io readable, writable;
@@ -40,7 +42,17 @@ struct stream {
     union address peer, local;
 };
 
-static _Thread_local uint8_t shared_input[READ_BYTES];
+/* Made on first use, since most threads have no streams. */
+static uint8_t *shared_input(void)
+{
+    static GPrivate of_thread = G_PRIVATE_INIT(g_free);
+    uint8_t *memory = g_private_get(&of_thread);
+    if (G_UNLIKELY(!memory)) {
+        memory = g_malloc(READ_BYTES);
+        g_private_set(&of_thread, memory);
+    }
+    return memory;
+}
 
 /* Emptied output buffers, for the next stream that writes: warm, and already grown. */
 static _Thread_local struct buffer spare_outputs[SPARE_OUTPUTS];
@@ -212,18 +224,19 @@ static void read_input(struct stream *stream)
 
     if (held > READ_BYTES / 4) {
         /* Too much to copy back and forth: let it grow where it is. */
-        uint8_t *room = buffer_reserve(unused, READ_BYTES);
-        buffer_commit(unused, room + receive(stream, room, READ_BYTES));
+        uint8_t *room = buffer_reserve(unused, stream->read_bytes);
+        buffer_commit(unused, room + receive(stream, room, stream->read_bytes));
         offer_unused_input(stream);
         return;
     }
 
-    size_t count = receive(stream, shared_input + held, READ_BYTES - held);
+    uint8_t *shared = shared_input();
+    size_t count = receive(stream, shared + held, MIN(stream->read_bytes, READ_BYTES - held));
     if (count == 0)
         return;
-    slice_put(shared_input, buffer_slice(unused));
+    slice_put(shared, buffer_slice(unused));
     buffer_free(unused);
-    struct slice input = slice_of(shared_input, held + count);
+    struct slice input = slice_of(shared, held + count);
     size_t used = offer(stream, input);
     if (used < input.len)
         buffer_append(unused, slice_from(input, used));
@@ -331,6 +344,7 @@ struct stream *stream_adopt(struct loop *loop, int fd, const union address *peer
                               .handler = handler,
                               .context = context,
                               .fd = fd,
+                              .read_bytes = READ_BYTES,
                               .loopback = address_is_loopback(peer),
                               .flush.run = flush,
                               .reoffer.run = reoffer,
@@ -342,6 +356,8 @@ struct stream *stream_adopt(struct loop *loop, int fd, const union address *peer
     if (fd >= 0) {
         socklen_t size = sizeof(stream->local);
         getsockname(fd, &stream->local.any, &size);
+        if (stream->local.any.sa_family == AF_UNIX)
+            stream->local = *peer;
         ev_io_start(loop->ev, &stream->readable);
     }
     return stream;
@@ -360,6 +376,11 @@ struct stream *stream_connect(struct loop *loop, const union address *peer,
     stream->connect_errno = connect_errno;
     loop_defer_output(loop, &stream->flush);
     return stream;
+}
+
+void stream_read_sparingly(struct stream *stream)
+{
+    stream->read_bytes = SMALL_READ_BYTES;
 }
 
 void stream_expect_proxy_header(struct stream *stream)

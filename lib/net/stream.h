@@ -23,13 +23,17 @@ struct stream_handler {
     void (*on_closed)(void *context, const struct error *error);
 };
 
-/* Takes fd, a connected non-blocking socket. */
+/* Takes fd, a connected non-blocking socket. A unix socket has no address that fits, so `peer`
+ * stands for both of its ends. */
 struct stream *stream_adopt(struct loop *loop, int fd, const union address *peer,
                             const struct stream_handler *handler, void *context);
 
 /* Output may be added at once. A failure to connect is reported through on_closed(). */
 struct stream *stream_connect(struct loop *loop, const union address *peer,
                               const struct stream_handler *handler, void *context);
+
+/* Reads 64 KiB at a time instead of a megabyte, which bounds the input that a pause can strand. */
+void stream_read_sparingly(struct stream *stream);
 
 /* Requires a PROXY protocol header before any input, and takes the addresses from it. */
 void stream_expect_proxy_header(struct stream *stream);
