@@ -1,5 +1,5 @@
 warren_layer(broker/catalog amqp PkgConfig::LMDB OpenSSL::Crypto)
-warren_layer(broker/node amqp net)
+warren_layer(broker/node amqp net PkgConfig::JANSSON PkgConfig::SYSTEMD)
 warren_layer(broker/message amqp)
 warren_layer(broker/route catalog message m)
 warren_layer(broker/store message)

@@ -2,6 +2,7 @@
 #include "broker/node/alarms.h"
 #include "broker/node/command_line.h"
 #include "broker/node/data_dir.h"
+#include "broker/node/logs.h"
 #include "broker/node/machine.h"
 #include "broker/session/server.h"
 
@@ -70,6 +71,7 @@ static void on_hang_up(struct ev_loop *ev G_GNUC_UNUSED, ev_signal *watcher,
                        int events G_GNUC_UNUSED)
 {
     struct node *node = CONTAINER_OF(watcher, struct node, hang_up);
+    logs_reopen();
     if (node->tls)
         tls_reloader_force(node->tls);
 }
@@ -225,16 +227,13 @@ int main(int argc, char **argv)
 
     struct node node = {.data_dir_fd = -1};
     struct error error;
-    bool succeeded = config_load(&node.config, &error);
-    if (succeeded) {
-        log_set_level(node.config.log_level);
-        succeeded = run(&node, &error);
-    }
+    bool succeeded = config_load(&node.config, &error) && logs_open(&node.config.log, &error) &&
+                     run(&node, &error);
     if (succeeded) {
         log_info("stopped");
     } else {
-        log_set_level(LOG_LEVEL_ERROR);
-        log_error("cannot start: %s", error.text);
+        error_wrap(&error, "cannot start");
+        logs_last_words(error.text);
     }
     config_free(&node.config);
     return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;

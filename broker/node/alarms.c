@@ -13,10 +13,23 @@ static uint64_t in_bytes(struct memory_amount amount, uint64_t machine_memory)
 
 void alarms_init(struct alarms *alarms, const struct config *config, uint64_t machine_memory)
 {
-    *alarms = (struct alarms){.watermark = in_bytes(config->memory_watermark, machine_memory),
-                              .disk_free_limit = in_bytes(config->disk_free_limit, machine_memory)};
-    alarms->usual_queue_memory = CLAMP(alarms->watermark / 4, MIB, config->queue_memory_bytes);
+    *alarms = (struct alarms){.machine_memory = machine_memory,
+                              .configured_queue_memory = config->queue_memory_bytes};
+    alarms_set_memory_watermark(alarms, config->memory_watermark);
+    alarms_set_disk_free_limit(alarms, config->disk_free_limit);
     alarms->queue_memory_limit = alarms->usual_queue_memory;
+}
+
+void alarms_set_memory_watermark(struct alarms *alarms, struct memory_amount watermark)
+{
+    alarms->watermark_setting = watermark;
+    alarms->watermark = in_bytes(watermark, alarms->machine_memory);
+    alarms->usual_queue_memory = CLAMP(alarms->watermark / 4, MIB, alarms->configured_queue_memory);
+}
+
+void alarms_set_disk_free_limit(struct alarms *alarms, struct memory_amount limit)
+{
+    alarms->disk_free_limit = in_bytes(limit, alarms->machine_memory);
 }
 
 static bool is_out_of_memory(struct alarms *alarms, const struct alarm_readings *readings)

@@ -16,6 +16,7 @@ static const struct family {
 } families[] = {
     {"", core_settings, 0},
     {"", http_settings, offsetof(struct config, http)},
+    {"log.", log_settings, offsetof(struct config, log)},
     {"ssl_options.", tls_settings, offsetof(struct config, ssl_options)},
     {"management.ssl.", tls_settings, offsetof(struct config, http.tls)},
     {"management.listener.ssl_opts.", tls_settings, offsetof(struct config, http.tls)},
@@ -99,12 +100,12 @@ bool config_load(struct config *config, struct error *error)
         .journal_file_bytes = 16 * MIB,
         .queue_memory_bytes = 256 * MIB,
         .memory_watermark = {.is_relative = true, .share = 0.4},
-        .log_level = LOG_LEVEL_INFO,
     };
     g_hash_table_add(config->loopback_users, g_strdup("guest"));
     g_hash_table_add(config->default_user_tags, g_strdup("administrator"));
     tls_config_init(&config->ssl_options, "ssl_options.");
     http_config_init(&config->http);
+    log_config_init(&config->log);
     config->node_name = identity_node_name(NULL);
     config->cluster_name = g_strdup(config->node_name);
     config->data_dir = identity_data_dir(config->node_name);
@@ -120,6 +121,7 @@ bool config_load(struct config *config, struct error *error)
         config->disk_free_limit.bytes =
             config->queue_memory_bytes + 16 * config->journal_file_bytes + 512 * MIB;
     finish_logins(&config->tls);
+    log_config_finish(&config->log, config->node_name);
     return (config->has_listener_setting ||
             apply_setting(config, "listeners.tcp.default", DEFAULT_PORT, error)) &&
            apply_port_variable(config, error) && tls_config_finish(&config->ssl_options, error) &&
@@ -137,6 +139,7 @@ void config_free(struct config *config)
     g_strfreev(config->tls.mechanism_names);
     tls_config_free(&config->ssl_options);
     http_config_free(&config->http);
+    log_config_free(&config->log);
     char *texts[] = {config->node_name,
                      config->data_dir,
                      config->cluster_name,

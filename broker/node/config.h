@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/node/http_config.h"
-#include "lib/base/log.h"
+#include "broker/node/log_config.h"
 #include "lib/net/certificate.h"
 
 /* A limit that is not set. */
@@ -36,6 +36,7 @@ struct config {
     struct amqps_config tls;
     struct tls_config ssl_options;
     struct http_config http;
+    struct log_config log;
 
     /* What a new node starts with. */
     char *default_user, *default_pass, *default_vhost;
@@ -53,7 +54,6 @@ struct config {
     uint64_t handshake_timeout_ms, consumer_timeout_ms;
     uint64_t journal_file_bytes, queue_memory_bytes;
     struct memory_amount memory_watermark, disk_free_limit;
-    enum log_level log_level;
 
     bool has_listener_setting;
 };

@@ -145,6 +145,5 @@ const struct setting core_settings[] = {
     {"vm_memory_high_watermark.relative", set_relative, AT(memory_watermark), 0, 1},
     {"disk_free_limit.absolute", set_absolute, AT(disk_free_limit)},
     {"disk_free_limit.relative", set_relative, AT(disk_free_limit), 0, 1000000},
-    {"log.console.level", set_choice, AT(log_level), .choices = log_level_names},
     {0},
 };

@@ -1,7 +1,11 @@
 #include "broker/node/machine.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -45,14 +49,16 @@ bool machine_open(struct machine *machine, int data_dir_fd, struct error *error)
     uint64_t ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
     *machine = (struct machine){.memory_bytes = MIN(ram, limit),
                                 .memory_status_fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC),
+                                .descriptors_fd = open("/proc/self/fd", O_RDONLY | O_CLOEXEC),
                                 .data_dir_fd = data_dir_fd};
-    return machine->memory_status_fd >= 0 ||
-           error_from_errno(error, "cannot open /proc/self/statm");
+    return (machine->memory_status_fd >= 0 && machine->descriptors_fd >= 0) ||
+           error_from_errno(error, "cannot read /proc/self");
 }
 
 void machine_close(struct machine *machine)
 {
     close(machine->memory_status_fd);
+    close(machine->descriptors_fd);
 }
 
 uint64_t machine_memory_used(const struct machine *machine)
@@ -70,4 +76,36 @@ uint64_t machine_disk_free(const struct machine *machine)
 {
     struct statvfs status;
     return fstatvfs(machine->data_dir_fd, &status) == 0 ? status.f_bavail * status.f_frsize : 0;
+}
+
+uint64_t machine_descriptors_open(const struct machine *machine)
+{
+    struct stat status;
+    if (fstat(machine->descriptors_fd, &status) == 0 && status.st_size > 0)
+        return (uint64_t)status.st_size;
+
+    uint64_t count = 0;
+    struct dirent64 entries[64];
+    lseek(machine->descriptors_fd, 0, SEEK_SET);
+    for (ssize_t len; (len = getdents64(machine->descriptors_fd, entries, sizeof(entries))) > 0;) {
+        const struct dirent64 *entry;
+        for (ssize_t at = 0; at < len; at += entry->d_reclen) {
+            entry = (const void *)((const char *)entries + at);
+            count += entry->d_name[0] != '.';
+        }
+    }
+    return count;
+}
+
+uint64_t machine_descriptors_max(void)
+{
+    struct rlimit descriptors;
+    return getrlimit(RLIMIT_NOFILE, &descriptors) == 0 ? descriptors.rlim_cur : 0;
+}
+
+unsigned machine_processors(void)
+{
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed)
+                                                                : g_get_num_processors();
 }

@@ -1,4 +1,4 @@
-/* machine.h: how much memory and disk this process has and uses. */
+/* machine.h: how much memory, disk and so on this process has and uses. */
 #pragma once
 
 #include "lib/base/error.h"
@@ -8,7 +8,7 @@
 /* Its descriptors are opened once, so that measuring still works when there are none to spare. */
 struct machine {
     uint64_t memory_bytes; /* RAM, or the cgroup's limit if that is less */
-    int memory_status_fd, data_dir_fd;
+    int memory_status_fd, descriptors_fd, data_dir_fd;
 };
 
 /* Borrows data_dir_fd. */
@@ -24,3 +24,10 @@ uint64_t machine_memory_used(const struct machine *machine);
 
 /* 0 if the file system does not answer. */
 uint64_t machine_disk_free(const struct machine *machine);
+
+/* Before Linux 6.2 it has to list them, which takes a millisecond per few thousand. */
+uint64_t machine_descriptors_open(const struct machine *machine);
+uint64_t machine_descriptors_max(void);
+
+/* Those that this process may run on. */
+unsigned machine_processors(void);

@@ -1,38 +1,59 @@
 #include "lib/base/log.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <time.h>
 
 const char *const log_level_names[] = {"debug", "info", "warning", "error", "none", NULL};
 
-static enum log_level threshold = LOG_LEVEL_INFO;
+static void write_to_standard_error(const struct log_line *line)
+{
+    g_autoptr(GString) out = g_string_sized_new(256);
+    log_line_append(out, line);
+    g_string_append_c(out, '\n');
+    (void)fwrite(out->str, 1, out->len, stderr);
+}
+
+static atomic_uint threshold = LOG_LEVEL_INFO;
+static log_sink *current_sink = write_to_standard_error;
 
 void log_set_level(enum log_level level)
 {
     threshold = level;
 }
 
-static void append_time(GString *line)
+void log_set_sink(log_sink *sink)
 {
-    gint64 now_us = g_get_real_time();
-    time_t seconds = now_us / G_USEC_PER_SEC;
+    current_sink = sink;
+}
+
+void log_append_time(GString *out, gint64 time_us)
+{
+    time_t seconds = time_us / G_USEC_PER_SEC;
     struct tm utc;
     char text[32];
     size_t len = strftime(text, sizeof(text), "%F %T", gmtime_r(&seconds, &utc));
-    g_string_append_printf(line, "%.*s.%06d+00:00", (int)len, text, (int)(now_us % G_USEC_PER_SEC));
+    g_string_append_printf(out, "%.*s.%06d+00:00", (int)len, text, (int)(time_us % G_USEC_PER_SEC));
 }
 
-static void append_escaped(GString *line, const char *text)
+void log_append_escaped(GString *out, const char *text)
 {
     while (*text) {
         gunichar character = g_utf8_get_char_validated(text, -1);
         if (g_unichar_validate(character) && !g_unichar_iscntrl(character)) {
-            g_string_append_unichar(line, character);
+            g_string_append_unichar(out, character);
             text = g_utf8_next_char(text);
         } else {
-            g_string_append_printf(line, "\\x%02x", (unsigned char)*text++);
+            g_string_append_printf(out, "\\x%02x", (unsigned char)*text++);
         }
     }
+}
+
+void log_line_append(GString *out, const struct log_line *line)
+{
+    log_append_time(out, line->time_us);
+    g_string_append_printf(out, " [%s] ", log_level_names[line->level]);
+    log_append_escaped(out, line->text);
 }
 
 void log_write(enum log_level level, const char *format, ...)
@@ -45,12 +66,5 @@ void log_write(enum log_level level, const char *format, ...)
     va_start(arguments, format);
     g_vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
-
-    GString *line = g_string_sized_new(256);
-    append_time(line);
-    g_string_append_printf(line, " [%s] ", log_level_names[level]);
-    append_escaped(line, text);
-    g_string_append_c(line, '\n');
-    (void)fwrite(line->str, 1, line->len, stderr);
-    g_string_free(line, TRUE);
+    current_sink(&(struct log_line){level, g_get_real_time(), text});
 }

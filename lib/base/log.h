@@ -1,4 +1,4 @@
-/* log.h: one line per event on standard error, from any thread.
+/* log.h: one line per event, from any thread: on standard error, or to the program's sink.
  * Control characters and invalid UTF-8 are escaped, so a client's text cannot forge a line. */
 #pragma once
 
@@ -15,8 +15,20 @@ enum log_level {
 /* Indexed by level, and ended by NULL. */
 extern const char *const log_level_names[];
 
-/* Call before other threads start. The default is LOG_LEVEL_INFO. */
+struct log_line {
+    enum log_level level;
+    gint64 time_us;   /* since 1970 */
+    const char *text; /* not yet escaped */
+};
+
+/* Borrows the line, on the thread that logs it. */
+typedef void log_sink(const struct log_line *line);
+
+/* Lines below this level are not even formatted. The default is LOG_LEVEL_INFO. */
 void log_set_level(enum log_level level);
+
+/* Call before other threads log. */
+void log_set_sink(log_sink *sink);
 
 void log_write(enum log_level level, const char *format, ...) G_GNUC_PRINTF(2, 3);
 
@@ -24,3 +36,8 @@ void log_write(enum log_level level, const char *format, ...) G_GNUC_PRINTF(2, 3
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)
 #define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
+
+/* As "TIME [LEVEL] TEXT", without a newline; and two of its parts. */
+void log_line_append(GString *out, const struct log_line *line);
+void log_append_time(GString *out, gint64 time_us);
+void log_append_escaped(GString *out, const char *text);

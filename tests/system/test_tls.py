@@ -309,9 +309,10 @@ def test_failed_handshake_logs_one_line_and_a_probe_none(start_tls, authority):
         connection.write(sent)
         connection.socket.shutdown(socket.SHUT_WR)
         connection.read_until_disconnected()
+        if sent:
+            wait_until(lambda: node.broker.log() != before, "a line in the log")
         return node.broker.log()[len(before):].splitlines()
 
-    lines_logged_for(b"")  # Once this is answered, start-up has finished logging.
     assert lines_logged_for(b"") == []
     for sent, cause in [(wire.PROTOCOL_HEADER, "other than TLS"), (b"\x16\x03", "hung up")]:
         [line] = lines_logged_for(sent)
