@@ -240,8 +240,9 @@ static void start_deadline(struct client *client)
     ev_timer_start(client->loop->ev, &client->deadline);
 }
 
-struct client *client_connect(struct loop *loop, const struct client_options *options,
-                              const struct client_handler *handler, void *context)
+/* Connects, unless it is given a socket. */
+static struct client *start(struct loop *loop, int fd, const struct client_options *options,
+                            const struct client_handler *handler, void *context)
 {
     static const struct stream_handler stream_handler = {
         .on_input = on_input, .on_sent = on_sent, .on_closed = on_stream_closed};
@@ -249,7 +250,8 @@ struct client *client_connect(struct loop *loop, const struct client_options *op
     struct client *client = g_new(struct client, 1);
     *client = (struct client){
         .loop = loop,
-        .stream = stream_connect(loop, &options->address, &stream_handler, client),
+        .stream = fd < 0 ? stream_connect(loop, &options->address, &stream_handler, client)
+                         : stream_adopt(loop, fd, &options->address, &stream_handler, client),
         .handler = handler,
         .context = context,
         .channels = g_ptr_array_new_with_free_func(free_channel),
@@ -269,6 +271,18 @@ struct client *client_connect(struct loop *loop, const struct client_options *op
                            url->tls.server_name[0] ? url->tls.server_name : url->host);
     handshake_begin(&client->handshake, url, options->name, out);
     return client;
+}
+
+struct client *client_connect(struct loop *loop, const struct client_options *options,
+                              const struct client_handler *handler, void *context)
+{
+    return start(loop, -1, options, handler, context);
+}
+
+struct client *client_adopt(struct loop *loop, int fd, const struct client_options *options,
+                            const struct client_handler *handler, void *context)
+{
+    return start(loop, fd, options, handler, context);
 }
 
 void client_close(struct client *client)

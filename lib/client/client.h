@@ -41,6 +41,10 @@ struct client_handler {
 struct client *client_connect(struct loop *loop, const struct client_options *options,
                               const struct client_handler *handler, void *context);
 
+/* The same over fd, a connected non-blocking socket, which it takes. */
+struct client *client_adopt(struct loop *loop, int fd, const struct client_options *options,
+                            const struct client_handler *handler, void *context);
+
 /* Closes an open connection politely. The only callback that follows is on_closed(). */
 void client_close(struct client *client);
 

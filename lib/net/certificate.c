@@ -96,6 +96,8 @@ static bool write_name(BIO *out, const X509 *certificate, enum certificate_name_
 {
     if (kind == CERTIFICATE_SUBJECT)
         return write_subject(out, X509_get_subject_name(certificate));
+    if (kind == CERTIFICATE_ISSUER)
+        return write_subject(out, X509_get_issuer_name(certificate));
     if (kind == CERTIFICATE_COMMON_NAME)
         return write_common_names(out, X509_get_subject_name(certificate));
     return write_alternative_name(out, certificate, kind, index);

@@ -5,6 +5,7 @@
 
 enum certificate_name_kind {
     CERTIFICATE_SUBJECT,     /* as in RFC 4514: "CN=shop,O=Example" */
+    CERTIFICATE_ISSUER,      /* likewise */
     CERTIFICATE_COMMON_NAME, /* several are joined by commas */
     /* The rest are subject alternative names. */
     CERTIFICATE_DNS,

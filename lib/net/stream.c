@@ -38,7 +38,7 @@ struct stream {
     struct task flush, reoffer, release;
     struct buffer unused_input;
     struct output output;
-    uint64_t bytes_received, bytes_sent;
+    uint64_t bytes_received, bytes_sent, reads, writes;
     union address peer, local;
 };
 
@@ -204,6 +204,7 @@ static size_t receive(struct stream *stream, uint8_t *into, size_t capacity)
 {
     ssize_t count =
         stream->tls ? receive_tls(stream, into, capacity) : receive_plain(stream, into, capacity);
+    stream->reads += count > 0;
     if (count > 0)
         return (size_t)count;
     if (stream->tls && tls_failure(stream->tls))
@@ -281,6 +282,7 @@ static void write_output(struct stream *stream)
     }
     if (count > 0) {
         stream->bytes_sent += (size_t)count;
+        stream->writes++;
         output_consume(&stream->output, (size_t)count);
     }
 
@@ -405,6 +407,11 @@ const X509 *stream_peer_certificate(const struct stream *stream)
     return stream->tls ? tls_peer_certificate(stream->tls) : NULL;
 }
 
+const SSL *stream_tls_session(const struct stream *stream)
+{
+    return stream->tls ? tls_session(stream->tls) : NULL;
+}
+
 void stream_finish(struct stream *stream)
 {
     if (stream->state != STREAM_OPEN)
@@ -467,6 +474,16 @@ uint64_t stream_bytes_received(const struct stream *stream)
 uint64_t stream_bytes_sent(const struct stream *stream)
 {
     return stream->bytes_sent;
+}
+
+uint64_t stream_read_count(const struct stream *stream)
+{
+    return stream->reads;
+}
+
+uint64_t stream_write_count(const struct stream *stream)
+{
+    return stream->writes;
 }
 
 const union address *stream_peer(const struct stream *stream)

@@ -47,6 +47,9 @@ void stream_connect_tls(struct stream *stream, SSL_CTX *context, const char *hos
 /* NULL unless the peer has shown a certificate that was verified. Borrowed from the stream. */
 const X509 *stream_peer_certificate(const struct stream *stream);
 
+/* What was negotiated; NULL on a plain stream. Borrowed likewise. */
+const SSL *stream_tls_session(const struct stream *stream);
+
 /* Both end the callbacks and give up the stream. close() drops unsent output. finish() sends it and
  * waits briefly for the peer to hang up, since closing on unread input would reset the connection
  * and could destroy that output. */
@@ -69,6 +72,10 @@ void stream_hurry(struct stream *stream);
  * of a record is a sign of life, and the second counts output, as stream_pending() does. */
 uint64_t stream_bytes_received(const struct stream *stream);
 uint64_t stream_bytes_sent(const struct stream *stream);
+
+/* How many reads and writes those bytes took. */
+uint64_t stream_read_count(const struct stream *stream);
+uint64_t stream_write_count(const struct stream *stream);
 
 /* Behind a balancer, the addresses that it named. */
 const union address *stream_peer(const struct stream *stream);

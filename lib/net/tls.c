@@ -313,6 +313,11 @@ const struct error *tls_failure(const struct tls *tls)
     return tls->failure;
 }
 
+const SSL *tls_session(const struct tls *tls)
+{
+    return tls->ssl;
+}
+
 const X509 *tls_peer_certificate(const struct tls *tls)
 {
     bool verified = tls->established && (SSL_get_verify_mode(tls->ssl) & SSL_VERIFY_PEER) &&

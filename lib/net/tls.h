@@ -40,5 +40,7 @@ bool tls_is_handshaking(const struct tls *tls);
 /* NULL unless TLS itself has failed. Its os_code is EPROTO. */
 const struct error *tls_failure(const struct tls *tls);
 
+const SSL *tls_session(const struct tls *tls);
+
 /* NULL unless the peer has shown a certificate that was verified. */
 const X509 *tls_peer_certificate(const struct tls *tls);
