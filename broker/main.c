@@ -79,12 +79,8 @@ static void on_hang_up(struct ev_loop *ev G_GNUC_UNUSED, ev_signal *watcher,
 static bool open_tls(struct node *node, struct error *error)
 {
     const struct tls_config *config = &node->config.ssl_options;
-    if (g_hash_table_size(node->config.tls.listeners) == 0) {
-        if (config->certfile)
-            log_warning("ssl_options have no effect without a setting such as "
-                        "listeners.ssl.default = 5671");
+    if (g_hash_table_size(node->config.tls.listeners) == 0)
         return true;
-    }
     node->tls = tls_reloader_open(node->loop, node->spool_worker, &config->options, error);
     return node->tls;
 }
@@ -227,8 +223,9 @@ int main(int argc, char **argv)
 
     struct node node = {.data_dir_fd = -1};
     struct error error;
-    bool succeeded = config_load(&node.config, &error) && logs_open(&node.config.log, &error) &&
-                     run(&node, &error);
+    bool succeeded = config_load(&node.config, &error) && logs_open(&node.config.log, &error);
+    config_log_notices(&node.config);
+    succeeded = succeeded && run(&node, &error);
     if (succeeded) {
         log_info("stopped");
     } else {

@@ -13,7 +13,7 @@ static uint64_t in_bytes(struct memory_amount amount, uint64_t machine_memory)
 
 void alarms_init(struct alarms *alarms, const struct config *config, uint64_t machine_memory)
 {
-    *alarms = (struct alarms){.machine_memory = machine_memory,
+    *alarms = (struct alarms){.machine_memory = config->total_memory_bytes ?: machine_memory,
                               .configured_queue_memory = config->queue_memory_bytes};
     alarms_set_memory_watermark(alarms, config->memory_watermark);
     alarms_set_disk_free_limit(alarms, config->disk_free_limit);

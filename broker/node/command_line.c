@@ -1,6 +1,8 @@
 #include "broker/node/command_line.h"
 
-#include <glib.h>
+#include "broker/node/config_check.h"
+#include "broker/node/config_keys.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -8,28 +10,67 @@ enum {
     EXIT_USAGE = 2
 };
 
+static void print_line(const struct log_line *line)
+{
+    g_autoptr(GString) out = g_string_new(NULL);
+    log_append_escaped(out, line->text);
+    (void)fprintf(stderr, "%s: %s\n", log_level_names[line->level], out->str);
+}
+
+static int check_config(const char *path)
+{
+    struct config config;
+    struct error error;
+    log_set_sink(print_line);
+    bool is_valid = config_load_file(&config, path, &error) && config_check(&config, &error);
+    config_log_notices(&config);
+    if (is_valid)
+        puts("The configuration is valid.");
+    else
+        log_error("%s", error.text);
+    config_free(&config);
+    return is_valid ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int list_settings(void)
+{
+    g_autoptr(GPtrArray) keys = config_keys_list();
+    for (size_t i = 0; i < keys->len; i++)
+        puts(keys->pdata[i]);
+    return EXIT_SUCCESS;
+}
+
 void command_line_handle(int argc, char **argv)
 {
-    gboolean show_version = FALSE;
+    gboolean checks = FALSE, lists = FALSE, shows_version = FALSE;
     const GOptionEntry entries[] = {
-        {"version", 0, 0, G_OPTION_ARG_NONE, &show_version, "Show the version", NULL}, {0}};
+        {"check-config", 0, 0, G_OPTION_ARG_NONE, &checks,
+         "Check the settings, or those in FILE, without starting", NULL},
+        {"list-settings", 0, 0, G_OPTION_ARG_NONE, &lists, "List the keys that have an effect",
+         NULL},
+        {"version", 0, 0, G_OPTION_ARG_NONE, &shows_version, "Show the version", NULL},
+        {0}};
     g_autoptr(GOptionContext) context =
-        g_option_context_new("- run a warren node in the foreground");
+        g_option_context_new("[--check-config [FILE]] - run a warren node in the foreground");
     g_option_context_add_main_entries(context, entries, NULL);
     g_option_context_set_description(
         context, "Environment:\n"
                  "  WARREN_NODENAME      the node's name; warren@<host> by default\n"
                  "  WARREN_DATA_DIR      where it keeps its data\n"
                  "  WARREN_CONFIG_FILE   its settings, in rabbitmq.conf's syntax\n"
+                 "  WARREN_CONFIG_FILES  more of them; conf.d beside that file by default\n"
+                 "  WARREN_LOG_BASE      a folder for <node>.log\n"
                  "  WARREN_NODE_PORT     its AMQP port; 5672 by default\n");
     g_autoptr(GError) failure = NULL;
-    if (!g_option_context_parse(context, &argc, &argv, &failure) || argc > 1) {
+    if (!g_option_context_parse(context, &argc, &argv, &failure) || argc > (checks ? 2 : 1)) {
         g_printerr("warren-server: %s; see --help\n",
-                   failure ? failure->message : "it takes no arguments");
+                   failure ? failure->message : "too many arguments");
         exit(EXIT_USAGE);
     }
-    if (show_version) {
+    if (shows_version) {
         puts("warren-server " WARREN_VERSION);
         exit(EXIT_SUCCESS);
     }
+    if (checks || lists)
+        exit(checks ? check_config(argc > 1 ? argv[1] : NULL) : list_settings());
 }

@@ -32,7 +32,8 @@ struct config {
     GHashTable *listeners;       /* from a name to its union address */
     GHashTable *trusted_proxies; /* from a name to its struct network */
     GHashTable *loopback_users;  /* the set of names that may log in only from this machine */
-    char *product, *version;     /* as told to clients */
+    enum flag proxy_protocol;
+    char *product, *version; /* as told to clients */
     struct amqps_config tls;
     struct tls_config ssl_options;
     struct http_config http;
@@ -53,13 +54,24 @@ struct config {
     uint64_t heartbeat_s, frame_max, channel_max, max_message_bytes;
     uint64_t handshake_timeout_ms, consumer_timeout_ms;
     uint64_t journal_file_bytes, queue_memory_bytes;
+    uint64_t total_memory_bytes; /* instead of the machine's, unless it is 0 */
     struct memory_amount memory_watermark, disk_free_limit;
 
-    bool has_listener_setting;
+    GPtrArray *files; /* the paths of those that held settings */
+    GTree *applied;   /* from each key that took effect to its value, with passwords masked */
+    GArray *notices;
 };
 
 /* Call config_free() afterwards, also on failure. */
 bool config_load(struct config *config, struct error *error);
 void config_free(struct config *config);
+
+/* As if WARREN_CONFIG_FILE named this path, unless it is NULL. */
+bool config_load_file(struct config *config, const char *path, struct error *error);
+
+/* Loading keeps what it has to say, since the settings decide where the log goes. */
+void config_notice(struct config *config, enum log_level level, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+void config_log_notices(const struct config *config);
 
 bool config_trusts_proxy(const struct config *config, const union address *peer);

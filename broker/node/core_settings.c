@@ -29,6 +29,13 @@ static bool check_choice(void *member G_GNUC_UNUSED, const struct assignment *as
     return set_choice(&index, assignment, error);
 }
 
+static bool set_pattern(void *member, const struct assignment *assignment, struct error *error)
+{
+    g_autoptr(GRegex) pattern = g_regex_new(assignment->value, 0, 0, NULL);
+    return pattern ? set_text(member, assignment, error)
+                   : error_set(error, "'%s' is not a regular expression", assignment->value);
+}
+
 static bool set_absolute(void *member, const struct assignment *assignment, struct error *error)
 {
     struct memory_amount *amount = member;
@@ -42,9 +49,10 @@ static bool set_relative(void *member, const struct assignment *assignment, stru
     const char *value = assignment->value;
     double max = (double)assignment->setting->max;
     char *end;
-    *amount = (struct memory_amount){
-        .is_set = true, .is_relative = true, .share = g_ascii_strtod(value, &end)};
-    return (end > value && !*end && amount->share >= 0 && amount->share <= max) ||
+    double share = g_ascii_strtod(value, &end);
+    if (!amount->is_set) /* as in RabbitMQ, an absolute amount wins */
+        *amount = (struct memory_amount){.is_set = true, .is_relative = true, .share = share};
+    return (end > value && !*end && share >= 0 && share <= max) ||
            error_set(error, "'%s' is not a number such as 0.4, from 0 to %.0f", value, max);
 }
 
@@ -98,9 +106,11 @@ const struct setting core_settings[] = {
     {"listeners.ssl", set_none, AT(tls.listeners)},
     {"listeners.ssl.", add_listener, AT(tls.listeners)},
     {"ssl_handshake_timeout", set_number, AT(tls.handshake_timeout_ms), 1, UINT32_MAX},
+    {"proxy_protocol", set_flag, AT(proxy_protocol)},
     {"proxy_protocol.trusted.", add_proxy, AT(trusted_proxies)},
 
-    {"auth_mechanisms.", add_item, AT(tls.mechanisms), CHOICES("PLAIN", "AMQPLAIN", "EXTERNAL")},
+    {"auth_mechanisms.", add_item, AT(tls.mechanisms),
+     CHOICES("PLAIN", "AMQPLAIN", "EXTERNAL", "ANONYMOUS")},
     {"ssl_cert_login_from", set_choice, AT(tls.login_from),
      CHOICES("distinguished_name", "common_name", "subject_alternative_name", "subject_alt_name")},
     {"ssl_cert_login_san_type", set_choice, AT(tls.san_type),
@@ -116,14 +126,15 @@ const struct setting core_settings[] = {
     {"default_pass", set_text, AT(default_pass)},
     {"default_vhost", set_text, AT(default_vhost)},
     {"default_user_tags.", set_membership, AT(default_user_tags)},
-    {"default_permissions.configure", set_text, AT(default_permissions.configure), 0, KIB},
-    {"default_permissions.write", set_text, AT(default_permissions.write), 0, KIB},
-    {"default_permissions.read", set_text, AT(default_permissions.read), 0, KIB},
+    {"default_permissions.configure", set_pattern, AT(default_permissions.configure), 0, KIB},
+    {"default_permissions.write", set_pattern, AT(default_permissions.write), 0, KIB},
+    {"default_permissions.read", set_pattern, AT(default_permissions.read), 0, KIB},
     {"default_queue_type", set_word, AT(default_queue_type), CHOICES("classic", "quorum")},
     {"load_definitions", set_text, AT(definitions_path), 1, PATH_MAX},
     {"management.load_definitions", set_text, AT(definitions_path), 1, PATH_MAX},
     {"definitions.local.path", set_text, AT(definitions_path), 1, PATH_MAX},
-    {"definitions.import_backend", check_choice, CHOICES("local_filesystem", "local")},
+    {"definitions.import_backend", check_choice,
+     CHOICES("local_filesystem", "local", "rabbit_definitions_import_local_filesystem")},
 
     {"cluster_name", set_text, AT(cluster_name)},
     {"server_properties.product", set_text, AT(product)},
@@ -141,6 +152,7 @@ const struct setting core_settings[] = {
 
     {"journal.file_size", set_size, AT(journal_file_bytes), 64 * KIB, GIB},
     {"queue_memory_limit", set_size, AT(queue_memory_bytes), MIB, (uint64_t)1 << 50},
+    {"total_memory_available_override_value", set_size, AT(total_memory_bytes), MIB, INT64_MAX},
     {"vm_memory_high_watermark.absolute", set_absolute, AT(memory_watermark)},
     {"vm_memory_high_watermark.relative", set_relative, AT(memory_watermark), 0, 1},
     {"disk_free_limit.absolute", set_absolute, AT(disk_free_limit)},

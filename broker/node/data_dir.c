@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FORMAT_VERSION 1
@@ -39,6 +40,31 @@ static bool lock(int fd, struct error *error)
                                 : error_from_errno(error, "cannot lock it");
 }
 
+static void close_to_others(int fd, const char *name)
+{
+    struct stat status;
+    if (fstatat(fd, name, &status, 0) == 0 && (status.st_mode & (S_IRWXG | S_IRWXO)))
+        (void)fchmodat(fd, name, status.st_mode & S_IRWXU, 0);
+}
+
+/* As after a copy that lost the modes. A directory that others use too, as /tmp or a home is,
+ * keeps its own mode. */
+static void make_private(int fd, const char *path)
+{
+    static const char *const own_folders[] = {"catalog", "journal", "spool", "lost+found", NULL};
+    struct stat status;
+    bool is_shared = fstat(fd, &status) != 0 || (status.st_mode & S_ISVTX);
+    g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
+    for (const char *name; directory && (name = g_dir_read_name(directory));) {
+        if (g_strv_contains(own_folders, name))
+            close_to_others(fd, name);
+        else
+            is_shared |= fstatat(fd, name, &status, 0) == 0 && S_ISDIR(status.st_mode);
+    }
+    if (!is_shared)
+        close_to_others(fd, ".");
+}
+
 int data_dir_open(const char *path, struct error *error)
 {
     bool is_new = !g_file_test(path, G_FILE_TEST_EXISTS);
@@ -50,8 +76,10 @@ int data_dir_open(const char *path, struct error *error)
     }
     /* Syncing a new directory also commits its creation, on the file systems that Linux uses. */
     if (lock(fd, error) && check_format(path, error) &&
-        (!is_new || fsync(fd) == 0 || error_from_errno(error, "cannot sync it")))
+        (!is_new || fsync(fd) == 0 || error_from_errno(error, "cannot sync it"))) {
+        make_private(fd, path);
         return fd;
+    }
     close(fd);
     return -1;
 }

@@ -3,6 +3,7 @@
 
 #include "lib/base/error.h"
 
-/* Creates it if need be, locks it, and checks its format; one in a newer format is left untouched.
- * Returns a descriptor of the directory that holds the lock until it is closed, or -1. */
+/* Creates it if need be, locks it, checks its format and makes it private; one in a newer format is
+ * left untouched. Returns a descriptor of the directory that holds the lock until it is closed, or
+ * -1. */
 int data_dir_open(const char *path, struct error *error);

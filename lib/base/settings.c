@@ -1,8 +1,17 @@
 #include "lib/base/settings.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
+
+struct reader {
+    settings_visitor *visit;
+    void *context;
+    unsigned depth; /* of includes */
+};
+
+static bool load_all(struct reader reader, const char *pattern, struct error *error);
 
 /* Removes quotes, or else a trailing comment. A # inside a word belongs to the value, so that a
  * password is never silently cut short. */
@@ -31,29 +40,83 @@ static char *bare_value(char *value, struct error *error)
     return value;
 }
 
-static bool parse_line(char *line, settings_visitor *visit, void *context, struct error *error)
+/* Replaces each $(VARIABLE), between quotes too, as RabbitMQ does. */
+static bool substitute(GString *value, bool *has_any, struct error *error)
+{
+    for (const char *start = value->str; (start = strstr(start, "$("));) {
+        size_t len = strspn(start + 2, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_");
+        if (len == 0 || start[2 + len] != ')') {
+            start += 2;
+            continue;
+        }
+        g_autofree char *name = g_strndup(start + 2, len);
+        const char *text = g_getenv(name);
+        if (!text)
+            return error_set(error, "the environment variable %s is not set", name);
+        gssize at = start - value->str;
+        g_string_insert(g_string_erase(value, at, (gssize)len + 3), at, text);
+        if (value->len > SETTINGS_MAX_FILE_BYTES)
+            return error_set(error, "the value is longer than %zu bytes", SETTINGS_MAX_FILE_BYTES);
+        start = value->str + at + strlen(text);
+        *has_any = true;
+    }
+    return true;
+}
+
+static bool visit_setting(struct reader reader, struct settings_entry entry, const char *key,
+                          char *text, struct error *error)
+{
+    const char *written = bare_value(text, error);
+    if (!written)
+        return false;
+    g_autoptr(GString) value = g_string_new(written);
+    if (!substitute(value, &entry.uses_environment, error))
+        return false;
+    g_autoptr(GString) plain_key = g_string_new(key);
+    g_string_replace(plain_key, "\\.", ".", 0);
+    entry.key = plain_key->str;
+    entry.value = value->str;
+    return reader.visit(reader.context, &entry, error);
+}
+
+static bool include(struct reader reader, const char *origin, char *text, struct error *error)
+{
+    const char *pattern = bare_value(text, error);
+    if (!pattern)
+        return false;
+    if (++reader.depth > SETTINGS_MAX_INCLUDE_DEPTH)
+        return error_set(error, "includes are more than %d deep", SETTINGS_MAX_INCLUDE_DEPTH);
+    g_autofree char *folder = g_path_get_dirname(origin);
+    g_autofree char *beside = g_build_filename(folder, pattern, NULL);
+    return load_all(reader, g_path_is_absolute(pattern) ? pattern : beside, error);
+}
+
+static bool parse_line(struct reader reader, struct settings_entry place, char *line,
+                       struct error *error)
 {
     g_strstrip(line);
     if (!*line || *line == '#')
         return true;
+    if (strchr("[{%", *line))
+        return error_set(error, "expected 'key = value', not Erlang terms or [sections]");
 
     /* Errors quote the key, so it is the first word only: the rest might be a password. */
     size_t key_len = strcspn(line, " \t:=");
-    char *equals = line + key_len + strspn(line + key_len, " \t");
-    bool has_equals = *equals == '=';
-    const char *key = line;
+    char *rest = line + key_len + strspn(line + key_len, " \t");
+    char next = *rest;
+    bool has_gap = rest > line + key_len;
     line[key_len] = '\0';
-    if (!*key)
+    if (key_len == 0)
         return error_set(error, "expected 'key = value'");
-    if (!has_equals)
-        return error_set(error, "%s: expected 'key = value'", key);
-
-    const char *value = bare_value(g_strchug(equals + 1), error);
-    return (value && visit(context, key, value, error)) || error_wrap(error, "%s", key);
+    if (next != '=' && has_gap && g_str_equal(line, "include"))
+        return include(reader, place.origin, rest, error);
+    if (next != '=')
+        return error_set(error, "%.200s: expected 'key = value'", line);
+    return visit_setting(reader, place, line, g_strchug(rest + 1), error) ||
+           error_wrap(error, "%.200s", line);
 }
 
-bool settings_parse(const char *origin, struct slice text, settings_visitor *visit, void *context,
-                    struct error *error)
+static bool parse(struct reader reader, const char *origin, struct slice text, struct error *error)
 {
     if (slice_starts_with(text, SLICE("\xef\xbb\xbf")))
         text = slice_from(text, 3);
@@ -65,13 +128,14 @@ bool settings_parse(const char *origin, struct slice text, settings_visitor *vis
     g_autofree char *copy = g_strndup((const char *)text.data, text.len);
     g_auto(GStrv) lines = g_regex_split_simple("\\r\\n|\\r|\\n", copy, G_REGEX_RAW, 0);
     for (size_t i = 0; lines[i]; i++) {
-        if (!parse_line(lines[i], visit, context, error))
+        if (!parse_line(reader, (struct settings_entry){.origin = origin, .line = i + 1}, lines[i],
+                        error))
             return error_wrap(error, "%s:%zu", origin, i + 1);
     }
     return true;
 }
 
-bool settings_load(const char *path, settings_visitor *visit, void *context, struct error *error)
+static bool load(struct reader reader, const char *path, struct error *error)
 {
     FILE *file = fopen(path, "re");
     if (!file)
@@ -82,7 +146,54 @@ bool settings_load(const char *path, settings_visitor *visit, void *context, str
     (void)fclose(file);
     if (readable && len > SETTINGS_MAX_FILE_BYTES)
         return error_set(error, "%s is larger than %zu bytes", path, SETTINGS_MAX_FILE_BYTES);
-    return readable && settings_parse(path, slice_of(text, len), visit, context, error);
+    return readable && parse(reader, path, slice_of(text, len), error);
+}
+
+/* The pattern for a folder's *.conf. */
+static char *pattern_in(const char *folder)
+{
+    GString *pattern = g_string_new(NULL);
+    for (const char *at = folder; *at; at++)
+        g_string_append_printf(pattern, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);
+    return g_string_free(g_string_append(pattern, "/*.conf"), FALSE);
+}
+
+static int is_fatal(const char *folder G_GNUC_UNUSED, int code)
+{
+    return code != ENOENT;
+}
+
+static bool load_all(struct reader reader, const char *pattern, struct error *error)
+{
+    bool is_folder = g_file_test(pattern, G_FILE_TEST_IS_DIR);
+    if (!is_folder && (!strpbrk(pattern, "*?[") || g_file_test(pattern, G_FILE_TEST_EXISTS)))
+        return load(reader, pattern, error);
+    g_autofree char *inside = is_folder ? pattern_in(pattern) : NULL;
+    glob_t found;
+    int status = glob(inside ?: pattern, 0, is_fatal, &found);
+    bool loaded =
+        status == 0 || status == GLOB_NOMATCH || error_from_errno(error, "cannot list %s", pattern);
+    for (size_t i = 0; loaded && i < found.gl_pathc; i++)
+        loaded = load(reader, found.gl_pathv[i], error);
+    globfree(&found);
+    return loaded;
+}
+
+bool settings_parse(const char *origin, struct slice text, settings_visitor *visit, void *context,
+                    struct error *error)
+{
+    return parse((struct reader){visit, context, 0}, origin, text, error);
+}
+
+bool settings_load(const char *path, settings_visitor *visit, void *context, struct error *error)
+{
+    return load((struct reader){visit, context, 0}, path, error);
+}
+
+bool settings_load_all(const char *pattern, settings_visitor *visit, void *context,
+                       struct error *error)
+{
+    return load_all((struct reader){visit, context, 0}, pattern, error);
 }
 
 bool settings_parse_choice(const char *value, const char *const *choices, unsigned *index,
@@ -116,28 +227,19 @@ bool settings_parse_number(const char *value, uint64_t min, uint64_t max, uint64
                      max);
 }
 
+/* 0 if it is not a unit. */
 static uint64_t unit_in_bytes(const char *name)
 {
-    static const struct {
-        const char *name;
-        uint64_t bytes;
-    } units[] = {
-        {"", 1},
-        {"B", 1},
-        {"kB", 1000},
-        {"MB", 1000000},
-        {"GB", 1000000000},
-        {"TB", 1000000000000},
-        {"KiB", 1ULL << 10},
-        {"MiB", 1ULL << 20},
-        {"GiB", 1ULL << 30},
-        {"TiB", 1ULL << 40},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(units); i++) {
-        if (g_ascii_strcasecmp(name, units[i].name) == 0)
-            return units[i].bytes;
+    static const char prefixes[] = "kmgtp";
+    const char *prefix = *name ? strchr(prefixes, g_ascii_tolower(*name)) : NULL;
+    uint64_t bytes = 1;
+    if (prefix) {
+        bool is_binary = g_ascii_tolower(name[1]) == 'i';
+        name += 1 + is_binary;
+        for (const char *step = prefixes; step <= prefix; step++)
+            bytes *= is_binary ? 1024 : 1000;
     }
-    return 0;
+    return !*name || g_ascii_strcasecmp(name, "B") == 0 ? bytes : 0;
 }
 
 bool settings_parse_size(const char *value, uint64_t min, uint64_t max, uint64_t *out,

@@ -275,6 +275,7 @@ class Broker(ABC):
         return self.running
 
     def _write_config(self) -> None:
+        self.config_file.touch(0o600)
         with self.config_file.open("w") as file:
             for key, value in self.config.items():
                 if value is not None and key not in self.ignored_settings:

@@ -21,6 +21,21 @@ static bool update(struct alarms *alarms, uint64_t now_ms, uint64_t used_mib, ui
         alarms, &(struct alarm_readings){now_ms, used_mib * MIB, queues_mib * MIB, disk_mib * MIB});
 }
 
+static void test_thresholds_change_while_running(void **state G_GNUC_UNUSED)
+{
+    struct alarms alarms = make_alarms();
+    assert_false(update(&alarms, 0, 200, 0, 100));
+    alarms_set_memory_watermark(&alarms, (struct memory_amount){.bytes = 100 * MIB});
+    alarms_set_disk_free_limit(&alarms, (struct memory_amount){.is_relative = true, .share = 0.25});
+    assert_true(update(&alarms, 50, 200, 0, 100));
+    assert_true(alarms.memory && alarms.disk);
+
+    alarms_set_memory_watermark(&alarms, (struct memory_amount){.is_relative = true, .share = 1});
+    assert_true(update(&alarms, 100, 200, 0, 200));
+    assert_null(alarms_reason(&alarms));
+    assert_int_equal(alarms.queue_memory_limit, 200 * MIB);
+}
+
 static void test_queues_are_squeezed_while_memory_is_tight(void **state G_GNUC_UNUSED)
 {
     struct alarms alarms = make_alarms();
@@ -64,6 +79,7 @@ static void test_each_alarm_clears_by_itself(void **state G_GNUC_UNUSED)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_thresholds_change_while_running),
         cmocka_unit_test(test_queues_are_squeezed_while_memory_is_tight),
         cmocka_unit_test(test_paging_out_has_a_second_before_the_alarm),
         cmocka_unit_test(test_alarm_is_immediate_when_paging_out_cannot_help),

@@ -55,9 +55,23 @@ static void test_lowest_limit_of_a_cgroup_and_its_parents_applies(void **state)
         assert_int_equal(machine_cgroup_limit(cases[i].memberships, *state), cases[i].limit);
 }
 
+static void test_open_descriptors_are_counted(void **state G_GNUC_UNUSED)
+{
+    struct machine machine;
+    struct error error;
+    assert_true(machine_open(&machine, -1, &error));
+    uint64_t before = machine_descriptors_open(&machine);
+    int extra = dup(STDERR_FILENO);
+    assert_int_equal(machine_descriptors_open(&machine), before + 1);
+    assert_true(machine_descriptors_max() > before);
+    close(extra);
+    machine_close(&machine);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_open_descriptors_are_counted),
         cmocka_unit_test(test_lowest_limit_of_a_cgroup_and_its_parents_applies),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

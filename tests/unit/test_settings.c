@@ -5,10 +5,10 @@
 #include <errno.h>
 #include <unistd.h>
 
-static bool record(void *context, const char *key, const char *value, struct error *error)
+static bool record(void *context, const struct settings_entry *entry, struct error *error)
 {
-    g_string_append_printf(context, "%s=<%s>", key, value);
-    return strcmp(value, "bad") != 0 || error_set(error, "not this one");
+    g_string_append_printf(context, "%s=<%s>", entry->key, entry->value);
+    return strcmp(entry->value, "bad") != 0 || error_set(error, "not this one");
 }
 
 static void assert_parses_as(const char *text, const char *expected)
@@ -50,6 +50,18 @@ static void test_quotes_keep_spaces_and_hashes(void **state G_GNUC_UNUSED)
     assert_parses_as("a = ' x # y ' # z\nb = \"it's\"\nc = ''", "a=< x # y >b=<it's>c=<>");
 }
 
+static void test_variables_are_replaced_once(void **state G_GNUC_UNUSED)
+{
+    g_setenv("A_1", "x # $(A_1)", true);
+    assert_parses_as("a = $(A_1)/$(A_1)\nb = '$(A_1)'\nc = $A_1 $( $() $(a b)",
+                     "a=<x # $(A_1)/x # $(A_1)>b=<x # $(A_1)>c=<$A_1 $( $() $(a b)>");
+}
+
+static void test_dot_in_a_name_may_be_escaped(void **state G_GNUC_UNUSED)
+{
+    assert_parses_as("users.j\\.doe = 1", "users.j.doe=<1>");
+}
+
 static void test_error_names_the_file_the_line_and_the_key(void **state G_GNUC_UNUSED)
 {
     const struct {
@@ -62,6 +74,9 @@ static void test_error_names_the_file_the_line_and_the_key(void **state G_GNUC_U
         {SLICE("\nkey = 'open"), "a.conf:2: key: a value that starts with a quote"},
         {SLICE("key = 'a' b"), "a.conf:1: key: a value that starts with a quote"},
         {SLICE("key"), "a.conf:1: key: expected 'key = value'"},
+        {SLICE("k = $(NOT_SET_)"), "a.conf:1: k: the environment variable NOT_SET_ is not set"},
+        {SLICE("[{rabbit, []}]."), "a.conf:1: expected 'key = value', not Erlang terms"},
+        {SLICE("include no-such.conf"), "a.conf:1: cannot read ./no-such.conf"},
         {SLICE("= 1"), "expected 'key = value'"},
         {SLICE("\xff\xfek\0=\0v\0"), "a.conf is not UTF-8 text"},
         {SLICE("k = v\0w"), "a.conf is not UTF-8 text"},
@@ -120,6 +135,8 @@ static void test_sizes_take_decimal_and_binary_units(void **state G_GNUC_UNUSED)
                  {"3mb", 3000000},
                  {"3MiB", 3 << 20},
                  {"5GB", 5000000000},
+                 {"5G", 5000000000},
+                 {"5Gi", 5ULL << 30},
                  {"5GiB", 5ULL << 30},
                  {"1TB", 1000000000000},
                  {"1TiB", 1ULL << 40}};
@@ -133,8 +150,8 @@ static void test_sizes_take_decimal_and_binary_units(void **state G_GNUC_UNUSED)
 
 static void test_malformed_or_overflowing_size_is_refused(void **state G_GNUC_UNUSED)
 {
-    static const char *const cases[] = {"",      "MB",  "-1",          "+1",
-                                        "1.5GB", "1XB", "16777216TiB", "18446744073709551616"};
+    static const char *const cases[] = {
+        "", "MB", "-1", "+1", "1.5GB", "1XB", "1iB", "1kBB", "16777216TiB", "18446744073709551616"};
     uint64_t bytes;
     struct error error;
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -177,6 +194,8 @@ int main(void)
         cmocka_unit_test(test_byte_order_mark_and_any_line_ending_are_accepted),
         cmocka_unit_test(test_comment_starts_only_between_words),
         cmocka_unit_test(test_quotes_keep_spaces_and_hashes),
+        cmocka_unit_test(test_variables_are_replaced_once),
+        cmocka_unit_test(test_dot_in_a_name_may_be_escaped),
         cmocka_unit_test(test_error_names_the_file_the_line_and_the_key),
         cmocka_unit_test(test_malformed_line_does_not_reveal_its_value),
         cmocka_unit_test(test_file_loads_unless_it_is_too_large_or_missing),

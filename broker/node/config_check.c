@@ -1,0 +1,109 @@
+#include "broker/node/config_check.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <unistd.h>
+
+static bool check_tls(const struct tls_config *tls, struct error *error)
+{
+    SSL_CTX *context = tls_context_new(&tls->options, error);
+    bool loads = context;
+    SSL_CTX_free(context);
+    return loads;
+}
+
+static bool check_json(const char *path, struct error *error)
+{
+    if (access(path, R_OK) != 0)
+        return error_from_errno(error, "cannot read the definitions in %s", path);
+    g_autofree char *text = NULL;
+    size_t len = 0;
+    g_file_get_contents(path, &text, &len, NULL);
+    size_t mark = text && g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0;
+    json_error_t failure; /* its text would quote the file, which holds passwords */
+    json_t *definitions = json_loadb(text ? text + mark : "", len - mark, JSON_ALLOW_NUL, &failure);
+    bool is_object = json_is_object(definitions);
+    json_decref(definitions);
+    return is_object || error_set(error, "the definitions in %s are not a JSON object: see line %d",
+                                  path, MAX(failure.line, 1));
+}
+
+static bool check_definitions(const char *path, struct error *error)
+{
+    if (!g_file_test(path, G_FILE_TEST_IS_DIR))
+        return check_json(path, error);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    if (!folder)
+        return error_from_errno(error, "cannot read the definitions in %s", path);
+    for (const char *name; (name = g_dir_read_name(folder));) {
+        g_autofree char *file = g_build_filename(path, name, NULL);
+        if (g_str_has_suffix(name, ".json") && !check_json(file, error))
+            return false;
+    }
+    return true;
+}
+
+/* Whether it can be written to, or else be created. */
+static bool can_write(const char *path)
+{
+    g_autofree char *nearest = g_canonicalize_filename(path, NULL);
+    while (access(nearest, W_OK) != 0) {
+        if (errno != ENOENT)
+            return false;
+        char *slash = strrchr(nearest, '/');
+        slash[slash == nearest] = '\0';
+    }
+    return true;
+}
+
+static bool check_paths(const struct config *config, struct error *error)
+{
+    const char *log_path = config->log.path;
+    g_autofree char *in_data_dir = g_build_filename(config->data_dir, "format", NULL);
+    return (can_write(in_data_dir) ||
+            error_from_errno(error, "cannot write to the data directory %s", config->data_dir)) &&
+           (!log_path || can_write(log_path) ||
+            error_from_errno(error, "cannot write to the log file %s", log_path));
+}
+
+static bool is_wildcard(const union address *address)
+{
+    return address->any.sa_family == AF_INET6 ? IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr)
+                                              : address->v4.sin_addr.s_addr == INADDR_ANY;
+}
+
+static bool covers(const union address *a, const union address *b)
+{
+    if (address_port(a) != address_port(b))
+        return false;
+    return is_wildcard(a) ? a->any.sa_family == AF_INET6 || b->any.sa_family == AF_INET
+                          : g_str_equal(address_format(a).text, address_format(b).text);
+}
+
+static bool check_ports(const struct config *config, struct error *error)
+{
+    g_autoptr(GList) addresses = g_list_concat(g_hash_table_get_values(config->listeners),
+                                               g_hash_table_get_values(config->tls.listeners));
+    const struct http_port *ports[] = {&config->http.tcp, &config->http.ssl,
+                                       &config->http.prometheus};
+    for (size_t i = 0; i < G_N_ELEMENTS(ports); i++) {
+        if (ports[i]->is_on)
+            addresses = g_list_prepend(addresses, (gpointer)&ports[i]->address);
+    }
+    for (const GList *a = addresses; a; a = a->next) {
+        for (const GList *b = a->next; b; b = b->next) {
+            if (covers(a->data, b->data) || covers(b->data, a->data))
+                return error_set(error, "two listeners have port %u", address_port(a->data));
+        }
+    }
+    return true;
+}
+
+bool config_check(const struct config *config, struct error *error)
+{
+    return (g_hash_table_size(config->tls.listeners) == 0 ||
+            check_tls(&config->ssl_options, error)) &&
+           (!config->http.ssl.is_on || check_tls(&config->http.tls, error)) &&
+           (!config->definitions_path || check_definitions(config->definitions_path, error)) &&
+           check_ports(config, error) && check_paths(config, error);
+}
