@@ -88,7 +88,8 @@ char *config_key_suggest(const char *key)
 {
     g_autoptr(GPtrArray) patterns = config_keys_list();
     foreign_settings_list(patterns);
-    /* A key that stops short, as disk_free_limit does, is further off than any slip. */
+    /* A key that stops short (disk_free_limit) or runs on (default_password) is further off than
+     * any slip. */
     g_autofree char *stem = g_strconcat(key, ".", NULL);
     size_t least = SIZE_MAX;
     char *nearest = NULL;
@@ -96,7 +97,10 @@ char *config_key_suggest(const char *key)
         g_autofree char *candidate = fill_in(patterns->pdata[i], key);
         size_t distance = spelling_distance(key, candidate);
         if (distance == SIZE_MAX && g_str_has_prefix(candidate, stem))
-            distance--;
+            distance = SIZE_MAX - strlen(key);
+        else if (distance == SIZE_MAX && g_str_has_prefix(key, candidate) &&
+                 !strchr(key + strlen(candidate), '.'))
+            distance = SIZE_MAX - strlen(candidate);
         if (distance < least && !g_str_equal(candidate, key)) {
             least = distance;
             g_free(nearest);

@@ -17,7 +17,7 @@ class LavinMQ(Broker):
     def find() -> Optional[str]:
         return shutil.which("lavinmq")
 
-    def _write_config(self) -> None:
+    def write_config(self) -> None:
         closed = {"bind": LOOPBACK, "port": -1, "tls_port": -1}
         sections: dict[str, dict[str, object]] = {
             "main": {

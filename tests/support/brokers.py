@@ -260,7 +260,7 @@ class Broker(ABC):
     def _launch(self) -> bool:
         """True once the broker is ready, false if it exits first."""
         assert self._process is None, "the broker is already started"
-        self._write_config()
+        self.write_config()
         self._log_start = self.log_file.stat().st_size
         self._process = self._spawn()
         try:
@@ -274,7 +274,7 @@ class Broker(ABC):
             raise
         return self.running
 
-    def _write_config(self) -> None:
+    def write_config(self) -> None:
         self.config_file.touch(0o600)
         with self.config_file.open("w") as file:
             for key, value in self.config.items():

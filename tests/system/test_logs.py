@@ -124,7 +124,7 @@ def test_stalled_output_holds_nobody_up_and_owns_up_to_its_losses(make_broker, c
     os.mkfifo(log)
     with open(os.open(log, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as pipe:
         fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
-        broker = make_broker({"log.file": log})
+        broker = make_broker({"log.file": log, "channel_max": 0})
         broker.start()
         connection = connect(broker.endpoint)
         for _ in range(3000):
@@ -153,10 +153,10 @@ def test_journald_gets_text_and_priority_instead_of_the_console(make_broker, tmp
         pytest.skip("needs a mount namespace")
     run = tmp_path_factory.mktemp("run")
     (run / "systemd" / "journal").mkdir(parents=True)
-    broker = make_broker()
-    broker.config_file.write_text("log.journald = true\nlog.journald.level = warning\n"
-                                  "hipe_compile = false\nlog.syslog = true\n")
-    broker.data_dir.write_text("a file is in the way, so it stops before it opens a port")
+    broker = make_broker({"log.journald": True, "log.journald.level": "warning",
+                          "hipe_compile": False, "log.syslog": True})
+    broker.data_dir.write_text("a file is in the way")
+    broker.write_config()
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as journald:
         journald.bind(str(run / "systemd" / "journal" / "socket"))
         journald.settimeout(10)
