@@ -11,12 +11,16 @@ void http_call_suspend(struct http_call *call)
     MHD_suspend_connection(call->connection->handle);
 }
 
-/* The daemon wakes its own descriptor, and so runs in the next turn. */
+/* A daemon without a thread of its own is not woken by this. Running it only in the next turn is
+ * what keeps a producer to one slice per turn. */
 void http_call_resume(struct http_call *call)
 {
-    if (call->is_suspended)
-        MHD_resume_connection(call->connection->handle);
+    struct http_server *server = call->connection->server;
+    if (!call->is_suspended)
+        return;
     call->is_suspended = false;
+    MHD_resume_connection(call->connection->handle);
+    loop_yield(server->loop, &server->run);
 }
 
 void http_call_set_stage(struct http_call *call, enum http_stage stage)
