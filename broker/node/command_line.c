@@ -42,7 +42,9 @@ static int list_settings(void)
 
 void command_line_handle(int argc, char **argv)
 {
-    gboolean checks = FALSE, lists = FALSE, shows_version = FALSE;
+    gboolean checks = FALSE;
+    gboolean lists = FALSE;
+    gboolean shows_version = FALSE;
     const GOptionEntry entries[] = {
         {"check-config", 0, 0, G_OPTION_ARG_NONE, &checks,
          "Check the settings, or those in FILE, without starting", NULL},

@@ -61,11 +61,10 @@ gint64 schedule_next(const struct schedule *schedule, gint64 after_s)
     for (int step = 0; start && schedule->period != SCHEDULE_NEVER; step++) {
         g_autoptr(GDateTime) near =
             is_hourly ? g_date_time_add_hours(start, step) : g_date_time_add_days(start, step);
-        int year, month, day;
-        g_date_time_get_ymd(near, &year, &month, &day);
         g_autoptr(GDateTime) moment = g_date_time_new_local(
-            year, month, day, is_hourly ? g_date_time_get_hour(near) : schedule->hour,
-            schedule->minute, 0);
+            g_date_time_get_year(near), g_date_time_get_month(near),
+            g_date_time_get_day_of_month(near),
+            is_hourly ? g_date_time_get_hour(near) : schedule->hour, schedule->minute, 0);
         if (is_its_day(schedule, near) && g_date_time_to_unix(moment) > after_s)
             return g_date_time_to_unix(moment);
     }

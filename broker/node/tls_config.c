@@ -29,7 +29,8 @@ void tls_config_free(struct tls_config *tls)
 static bool check_renegotiation(void *member G_GNUC_UNUSED, const struct assignment *assignment,
                                 struct error *error)
 {
-    bool is_on, must_be_on = assignment->setting->max;
+    bool is_on;
+    bool must_be_on = assignment->setting->max;
     return settings_parse_bool(assignment->value, &is_on, error) &&
            (is_on == must_be_on ||
             error_set(error, "warren never renegotiates, so this can only be %s",

@@ -79,6 +79,16 @@ static bool visit_setting(struct reader reader, struct settings_entry entry, con
     return reader.visit(reader.context, &entry, error);
 }
 
+/* Text that was copied from a web page has these. Between quotes they are kept. */
+static void replace_no_break_spaces(char *line)
+{
+    for (char *at = line; *at && *at != '\'' && *at != '"'; at++) {
+        if (at[0] == '\xc2' && at[1] == '\xa0')
+            at[0] = at[1] = ' ';
+    }
+}
+
+/* NOLINTBEGIN(misc-no-recursion): includes are bounded by SETTINGS_MAX_INCLUDE_DEPTH */
 static bool include(struct reader reader, const char *origin, char *text, struct error *error)
 {
     const char *pattern = bare_value(text, error);
@@ -94,6 +104,7 @@ static bool include(struct reader reader, const char *origin, char *text, struct
 static bool parse_line(struct reader reader, struct settings_entry place, char *line,
                        struct error *error)
 {
+    replace_no_break_spaces(line);
     g_strstrip(line);
     if (!*line || *line == '#')
         return true;
@@ -178,6 +189,7 @@ static bool load_all(struct reader reader, const char *pattern, struct error *er
     globfree(&found);
     return loaded;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 bool settings_parse(const char *origin, struct slice text, settings_visitor *visit, void *context,
                     struct error *error)

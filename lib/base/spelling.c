@@ -17,7 +17,8 @@ static bool same(char a, char b)
 
 size_t spelling_distance(const char *written, const char *meant)
 {
-    size_t rows = strlen(written), columns = strlen(meant);
+    size_t rows = strlen(written);
+    size_t columns = strlen(meant);
     size_t allowed = MIN(1 + columns / LETTERS_PER_SLIP, MAX_SLIPS);
     if (MAX(rows, columns) > MIN(MIN(rows, columns) + allowed, MAX_LEN))
         return SIZE_MAX;
@@ -25,7 +26,8 @@ size_t spelling_distance(const char *written, const char *meant)
     size_t last_rows[3][MAX_LEN + 1] = {0};
     for (size_t i = 0; i <= rows; i++) {
         size_t *row = last_rows[i % 3];
-        const size_t *above = last_rows[(i + 2) % 3], *two_above = last_rows[(i + 1) % 3];
+        const size_t *above = last_rows[(i + 2) % 3];
+        const size_t *two_above = last_rows[(i + 1) % 3];
         for (size_t j = 0; j <= columns; j++) {
             row[j] = i + j;
             if (i > 0 && j > 0)

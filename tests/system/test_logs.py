@@ -1,6 +1,5 @@
 """Where the log goes, in what form, and how its file rotates."""
 
-import fcntl
 import json
 import os
 import re
@@ -30,11 +29,6 @@ def wait_for(path, text):
     wait_until(lambda: path.exists() and text in path.read_text(), f"{text!r} in {path}")
 
 
-def refuse_login(connect, broker, user):
-    with login_refused():
-        connect(replace(broker.endpoint, user=user))
-
-
 def test_log_base_adds_a_private_file_named_after_the_node(start_broker, log):
     broker = start_broker({"log.dir": "/nowhere"}, env={"WARREN_LOG_BASE": str(log.parent)})
     broker.stop()
@@ -49,12 +43,15 @@ def test_log_file_false_keeps_to_the_console(start_broker, log):
     assert not log.parent.exists()
 
 
-def test_outputs_have_their_own_levels_and_forms(start_broker, connect, log):
+def test_outputs_have_their_own_levels_and_forms(start_broker, dial, log):
     broker = start_broker({
         "log.dir": log.parent, "log.file": log.name,
         "log.file.level": "critical", "log.file.formatter": "json",
     })
-    refuse_login(connect, broker, 'é"\n\x1b')
+    stranger = dial(replace(broker.endpoint, user='é"\n\x1b'))
+    with login_refused():
+        stranger.handshake()
+    stranger.drop()
     broker.stop()
     lines = [json.loads(line) for line in log.read_text().splitlines()]
     assert {(*line, line["level"]) for line in lines} == {("time", "level", "msg", "error")}
@@ -123,11 +120,10 @@ def test_stalled_output_holds_nobody_up_and_owns_up_to_its_losses(make_broker, c
     log.parent.mkdir()
     os.mkfifo(log)
     with open(os.open(log, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as pipe:
-        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
         broker = make_broker({"log.file": log, "channel_max": 0})
         broker.start()
         connection = connect(broker.endpoint)
-        for _ in range(3000):
+        for _ in range(4000):
             channel = connection.channel()
             with pytest.raises(Refused):
                 channel.declare_queue("x" * 255, passive=True)

@@ -31,6 +31,7 @@ static struct error error_of(struct slice text)
 static void test_settings_are_visited_in_order_without_their_spaces(void **state G_GNUC_UNUSED)
 {
     assert_parses_as("b=1\n\n \ta.b \t= two words \nb = x=y", "b=<1>a.b=<two words>b=<x=y>");
+    assert_parses_as("k\u00a0=\u00a0v\u00a0\nl = '\u00a0'", "k=<v>l=<\u00a0>");
     assert_parses_as("", "");
 }
 
