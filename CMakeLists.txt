@@ -51,6 +51,7 @@ warren_layer(lib/http net PkgConfig::MICROHTTPD)
 add_subdirectory(lib/client)
 add_subdirectory(broker)
 add_subdirectory(lbagent)
+add_subdirectory(cli/ctl)
 add_subdirectory(cli/perf)
 
 if(WARREN_TESTS)

@@ -51,7 +51,7 @@ static void set_defaults(struct config *config)
         .trusted_proxies = table_new(g_free),
         .loopback_users = table_new(NULL),
         .product = g_strdup("RabbitMQ"),
-        .version = g_strdup("4.2.0"),
+        .version = g_strdup(IDENTITY_RABBITMQ_VERSION),
         .tls = {.listeners = table_new(g_free),
                 .handshake_timeout_ms = 5000,
                 .mechanisms = setting_list_new()},

@@ -1,6 +1,9 @@
 /* identity.h: a node's name and data directory, as the server and its control program find them. */
 #pragma once
 
+/* The release that warren follows, and unless configured otherwise says that it is. */
+#define IDENTITY_RABBITMQ_VERSION "4.2.0"
+
 /* The variable's value, or NULL if it is unset or empty. */
 const char *identity_variable(const char *name);
 

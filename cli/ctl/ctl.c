@@ -1,0 +1,69 @@
+#include "cli/ctl/ctl.h"
+
+#include "cli/ctl/command.h"
+
+#include <inttypes.h>
+
+enum {
+    PAUSE_US = 10000
+};
+
+bool ctl_fail(struct ctl *ctl, int exit_status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    g_free(ctl->failure);
+    ctl->failure = text;
+    ctl->exit_status = exit_status;
+    return false;
+}
+
+bool ctl_recover(struct ctl *ctl)
+{
+    g_clear_pointer(&ctl->failure, g_free);
+    ctl->exit_status = EX_OK;
+    return true;
+}
+
+bool ctl_time_out(struct ctl *ctl)
+{
+    return ctl_fail(ctl, EX_TEMPFAIL,
+                    "operation %s on node %s timed out. Timeout value used: %" PRId64,
+                    ctl->command->name, ctl->node, ctl->timeout_s * 1000);
+}
+
+bool ctl_pause(struct ctl *ctl)
+{
+    if (ctl->deadline_us >= 0 && g_get_monotonic_time() >= ctl->deadline_us)
+        return ctl_time_out(ctl);
+    g_usleep(PAUSE_US);
+    return true;
+}
+
+const char *ctl_argument(const struct ctl *ctl, unsigned number)
+{
+    return number <= ctl->arguments->len ? g_ptr_array_index(ctl->arguments, number - 1) : NULL;
+}
+
+const char *ctl_option(const struct ctl *ctl, enum option option)
+{
+    return ctl->given[option] ? ctl->given[option] : option_rules[option].fallback;
+}
+
+bool ctl_flag(const struct ctl *ctl, enum option option)
+{
+    return g_strcmp0(ctl_option(ctl, option), "true") == 0;
+}
+
+int64_t ctl_number(const struct ctl *ctl, enum option option)
+{
+    return g_ascii_strtoll(ctl_option(ctl, option), NULL, 10);
+}
+
+const char *member_text(const json_t *object, const char *name)
+{
+    const char *text = json_string_value(json_object_get(object, name));
+    return text ? text : "";
+}

@@ -1,0 +1,28 @@
+/* reach.h: finds the node that the options and the environment mean, and learns its state. */
+#pragma once
+
+#include "cli/ctl/ctl.h"
+
+/* Whether the node is asked through its management port, with credentials. */
+bool reach_is_remote(const struct ctl *ctl);
+
+/* Sets ctl->node to what the node should be called, without asking it. */
+void reach_name(struct ctl *ctl);
+
+/* Connects, and sets ctl->node to what the node calls itself. May be called again. */
+bool reach_node(struct ctl *ctl);
+
+/* Whether reach_node() or reach_status() has failed because no node is there. */
+bool reach_found_nobody(const struct ctl *ctl);
+
+/* Asks for ctl->status anew. */
+bool reach_status(struct ctl *ctl);
+
+/* Returns ctl->status, asking for it if there is none yet. */
+json_t *reach_known_status(struct ctl *ctl);
+
+/* The states are booting, running, stopping, stopped and resetting. */
+bool reach_state_is(const struct ctl *ctl, const char *state);
+
+/* The host to connect to for the node's other ports. Free it with g_free(). */
+char *reach_host(const struct ctl *ctl);
