@@ -129,6 +129,10 @@ void http_respond_stream(struct http_request *request, unsigned status, const ch
     set_response(call, status, content_type,
                  MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, READER_BLOCK_BYTES,
                                                    read_produced, call, NULL));
+    /* The daemon would send even HEAD a last chunk. This way it closes the connection instead. */
+    if (strcmp(request->method, MHD_HTTP_METHOD_HEAD) == 0)
+        MHD_set_response_options(call->answer.response, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT,
+                                 MHD_RO_END);
     http_call_set_stage(call, HTTP_STAGE_ANSWERED);
 }
 

@@ -146,15 +146,16 @@ bool http_connection_make_room(const struct http_connection *connection)
 static void release(struct task *task)
 {
     struct http_connection *connection = CONTAINER_OF(task, struct http_connection, release);
+    if (connection->handle) {
+        /* The daemon overlooks a connection that it closes right after resuming it, unless that has
+         * a timeout of its own. Losing the handle brings us back here. */
+        MHD_set_connection_option(connection->handle, MHD_CONNECTION_OPTION_TIMEOUT, 1U);
+        http_server_run_soon(connection->server);
+        return;
+    }
     g_queue_unlink(&connection->server->connections, &connection->link);
     http_server_release_if_done(connection->server);
     g_free(connection);
-}
-
-static void release_if_done(struct http_connection *connection)
-{
-    if (connection->phase == HTTP_PHASE_ENDED && !connection->handle)
-        loop_defer(connection->server->loop, &connection->release);
 }
 
 void http_connection_end(struct http_connection *connection)
@@ -167,13 +168,14 @@ void http_connection_end(struct http_connection *connection)
     http_bridge_close(connection);
     if (connection->call)
         http_call_abandon(connection->call);
-    release_if_done(connection);
+    loop_defer(connection->server->loop, &connection->release);
 }
 
 void http_connection_lose_handle(struct http_connection *connection)
 {
     connection->handle = NULL;
-    release_if_done(connection);
+    if (connection->phase == HTTP_PHASE_ENDED)
+        loop_defer(connection->server->loop, &connection->release);
 }
 
 struct http_connection *http_connection_open(struct http_server *server, int fd,

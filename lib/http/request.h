@@ -77,8 +77,8 @@ enum http_progress {
 };
 
 struct http_producer {
-    /* Appends about a millisecond's work to the empty `out`; that may be nothing. Called once per
-     * loop turn at most, and only when the client has taken nearly all that came before. */
+    /* Appends about a millisecond's work to the empty `out`; that may be nothing. The loop turns
+     * between calls, which pause while the client is more than a socket's buffers behind. */
     enum http_progress (*produce)(void *context, struct buffer *out);
     /* Called exactly once: after the last slice, or when no more is wanted (HEAD wants none). */
     void (*release)(void *context);

@@ -21,7 +21,7 @@ struct door {
     struct tls_reloader *tls;
 };
 
-/* The daemon has no timeouts of its own, so it names one only when it has work left. */
+/* Only ended connections have a timeout, so any that the daemon names means work is left. */
 static bool daemon_has_work(struct http_server *server)
 {
     MHD_UNSIGNED_LONG_LONG wait_ms;

@@ -1,5 +1,5 @@
 /* Each test holds the far end of a stream as a plain socket, and turns the loop itself. */
-#include "unit.h"
+#include "turning.h"
 
 #include "lib/net/listener.h"
 #include "lib/net/stream.h"
@@ -18,18 +18,7 @@ struct fixture {
     size_t record_len; /* input is used in multiples of this */
     int offers, refills, closings, os_code;
     bool closes_on_input;
-    gint64 deadline_us;
 };
-
-#define TURN_UNTIL(fixture, condition)                                                             \
-    while (!(condition))                                                                           \
-    turn(fixture)
-
-static void turn(struct fixture *fixture)
-{
-    assert_true(g_get_monotonic_time() < fixture->deadline_us);
-    ev_run(fixture->loop->ev, EVRUN_NOWAIT);
-}
 
 static void close_stream(struct fixture *fixture)
 {
@@ -71,21 +60,13 @@ static void on_closed(void *context, const struct error *error)
 
 static const struct stream_handler handler = {on_input, on_sent, on_closed};
 
-static union address loopback(void)
-{
-    return (union address){.v4 = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
-}
-
 static int set_up(void **state)
 {
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
     struct fixture *fixture = g_new(struct fixture, 1);
-    *fixture = (struct fixture){.loop = loop_new(),
-                                .far = ends[1],
-                                .record_len = 1,
-                                .deadline_us = g_get_monotonic_time() + 20 * G_USEC_PER_SEC};
-    union address peer = loopback();
+    *fixture = (struct fixture){.loop = loop_new(), .far = ends[1], .record_len = 1};
+    union address peer = address_loopback();
     fixture->stream = stream_adopt(fixture->loop, ends[0], &peer, &handler, fixture);
     *state = fixture;
     return 0;
@@ -112,7 +93,7 @@ static void far_send(struct fixture *fixture, struct slice bytes)
         ssize_t count = send(fixture->far, bytes.data, bytes.len, MSG_NOSIGNAL);
         assert_true(count > 0 || errno == EAGAIN);
         bytes = slice_from(bytes, count > 0 ? (size_t)count : 0);
-        turn(fixture);
+        turn(fixture->loop);
     }
 }
 
@@ -129,10 +110,7 @@ static size_t far_receive(struct fixture *fixture)
 
 static void far_receive_to_end(struct fixture *fixture)
 {
-    while (!fixture->far_saw_end) {
-        turn(fixture);
-        far_receive(fixture);
-    }
+    TURN_UNTIL(fixture->loop, (far_receive(fixture), fixture->far_saw_end));
 }
 
 static void far_close(struct fixture *fixture)
@@ -174,7 +152,7 @@ static void test_unused_input_may_outgrow_the_read_buffer(void **state)
     struct fixture *fixture = *state;
     fixture->record_len = LARGE_BYTES / 3;
     far_send(fixture, large());
-    TURN_UNTIL(fixture, buffer_len(&fixture->received) == LARGE_BYTES);
+    TURN_UNTIL(fixture->loop, buffer_len(&fixture->received) == LARGE_BYTES);
     assert_slice_equal(buffer_slice(&fixture->received), large());
 }
 
@@ -185,10 +163,10 @@ static void test_paused_stream_offers_nothing_until_resumed(void **state)
     stream_resume(fixture->stream);
     stream_pause(fixture->stream);
     far_send(fixture, SLICE("held"));
-    turn(fixture);
+    turn(fixture->loop);
     assert_int_equal(fixture->offers, 0);
     stream_resume(fixture->stream);
-    TURN_UNTIL(fixture, fixture->offers > 0);
+    TURN_UNTIL(fixture->loop, fixture->offers > 0);
     assert_slice_equal(buffer_slice(&fixture->received), SLICE("held"));
 }
 
@@ -201,7 +179,7 @@ static void test_resuming_offers_unused_input_from_the_loop(void **state)
     fixture->record_len = 1;
     stream_resume(fixture->stream);
     assert_int_equal(buffer_len(&fixture->received), 0);
-    turn(fixture);
+    turn(fixture->loop);
     assert_slice_equal(buffer_slice(&fixture->received), SLICE("held"));
 }
 
@@ -226,7 +204,7 @@ static void test_slow_reader_gets_every_loan_in_order(void **state)
         output_borrow(stream_output(fixture->stream), slice_of(large().data + at + 8, KIB - 8),
                       count_release, &releases);
     }
-    TURN_UNTIL(fixture, far_receive(fixture) == LARGE_BYTES);
+    TURN_UNTIL(fixture->loop, far_receive(fixture) == LARGE_BYTES);
     assert_slice_equal(buffer_slice(&fixture->far_received), large());
     assert_int_equal(releases, LARGE_BYTES / KIB);
     assert_int_equal(stream_bytes_sent(fixture->stream), LARGE_BYTES);
@@ -237,11 +215,11 @@ static void test_sender_that_always_refills_cannot_hold_the_loop(void **state)
     struct fixture *fixture = *state;
     fixture->refills = 20;
     say(fixture, SLICE("x"));
-    turn(fixture);
+    turn(fixture->loop);
     assert_int_equal(far_receive(fixture), 1);
-    turn(fixture);
+    turn(fixture->loop);
     assert_int_equal(far_receive(fixture), 2);
-    TURN_UNTIL(fixture, far_receive(fixture) == 21);
+    TURN_UNTIL(fixture->loop, far_receive(fixture) == 21);
 }
 
 static void test_hang_up_is_reported_once_after_the_last_input(void **state)
@@ -300,7 +278,7 @@ static void test_finishing_sends_everything_to_a_peer_that_stopped_sending(void 
     shutdown(fixture->far, SHUT_WR);
     far_receive_to_end(fixture);
     assert_slice_equal(buffer_slice(&fixture->far_received), large());
-    turn(fixture);
+    turn(fixture->loop);
     assert_false(ev_run(fixture->loop->ev, EVRUN_NOWAIT));
 }
 
@@ -312,6 +290,14 @@ static void test_finishing_gives_up_on_a_peer_that_does_not_read(void **state)
     stream_finish(g_steal_pointer(&fixture->stream));
     loop_run(fixture->loop);
     assert_int_equal(releases, 1);
+}
+
+static void test_unix_socket_has_the_given_address_at_both_ends(void **state)
+{
+    const struct fixture *fixture = *state;
+    assert_true(stream_is_loopback(fixture->stream));
+    assert_string_equal(address_format(stream_peer(fixture->stream)).text, "127.0.0.1:0");
+    assert_string_equal(address_format(stream_local(fixture->stream)).text, "127.0.0.1:0");
 }
 
 static void test_proxy_header_replaces_the_addresses_and_is_not_input(void **state)
@@ -358,7 +344,7 @@ static union address hold_port(struct fixture *fixture)
 {
     close_stream(fixture);
     far_close(fixture);
-    union address address = loopback();
+    union address address = address_loopback();
     socklen_t size = address_size(&address);
     const int on = 1;
     fixture->far = socket(AF_INET, SOCK_STREAM, 0);
@@ -385,7 +371,7 @@ static void test_output_added_while_connecting_reaches_the_listener(void **state
     assert_non_null(listener);
     fixture->stream = stream_connect(fixture->loop, &address, &handler, fixture);
     say(fixture, SLICE("early"));
-    TURN_UNTIL(fixture, far_receive(fixture) == 5);
+    TURN_UNTIL(fixture->loop, far_receive(fixture) == 5);
     listener_close(listener);
 }
 
@@ -443,6 +429,7 @@ int main(void)
         WITH_FIXTURE(test_finishing_sends_everything_and_ignores_input),
         WITH_FIXTURE(test_finishing_sends_everything_to_a_peer_that_stopped_sending),
         WITH_FIXTURE(test_finishing_gives_up_on_a_peer_that_does_not_read),
+        WITH_FIXTURE(test_unix_socket_has_the_given_address_at_both_ends),
         WITH_FIXTURE(test_proxy_header_replaces_the_addresses_and_is_not_input),
         WITH_FIXTURE(test_local_client_of_a_local_balancer_is_loopback),
         WITH_FIXTURE(test_balancer_that_names_no_client_is_not_loopback),

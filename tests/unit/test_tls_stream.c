@@ -1,12 +1,12 @@
 /* Each test joins a TLS client and a TLS server by a socket pair, and turns the loop itself. */
-#include "unit.h"
+#include "self_signed.h"
+#include "turning.h"
 
 #include "lib/net/ration.h"
 #include "lib/net/stream.h"
 #include "lib/net/tls_context.h"
 
 #include <errno.h>
-#include <glib/gstdio.h>
 
 struct side {
     struct stream *stream; /* NULL once it is gone or given up */
@@ -18,26 +18,9 @@ struct side {
 struct fixture {
     struct loop *loop;
     struct side client, server;
-    gint64 deadline_us;
 };
 
 static SSL_CTX *client_context, *server_context;
-
-#define TURN_UNTIL(fixture, condition)                                                             \
-    while (!(condition))                                                                           \
-    turn(fixture)
-
-static void turn(struct fixture *fixture)
-{
-    assert_true(g_get_monotonic_time() < fixture->deadline_us);
-    ev_run(fixture->loop->ev, EVRUN_NOWAIT);
-}
-
-static void settle(struct fixture *fixture)
-{
-    for (int i = 0; i < 100; i++)
-        turn(fixture);
-}
 
 static size_t on_input(void *context, struct slice input)
 {
@@ -72,25 +55,13 @@ static void start_tls(struct fixture *fixture, const char *host)
 
 static int make_contexts(void **state G_GNUC_UNUSED)
 {
-    g_autofree char *directory = g_dir_make_tmp("warren-tls-XXXXXX", NULL);
-    g_autofree char *certificate = g_build_filename(directory, "certificate.pem", NULL);
-    g_autofree char *key = g_build_filename(directory, "key.pem", NULL);
-    g_autofree char *command = g_strdup_printf(
-        "openssl req -x509 -newkey ed25519 -noenc -subj /CN=localhost -out '%s' -keyout '%s'",
-        certificate, key);
-    g_autofree char *chatter = NULL;
-    assert_true(g_spawn_command_line_sync(command, NULL, &chatter, NULL, NULL));
-
+    struct self_signed files = self_signed_new();
     struct error error;
-    server_context = tls_context_new(
-        &(struct tls_options){
-            .origin = "", .is_server = true, .certfile = certificate, .keyfile = key},
-        &error);
-    client_context = tls_context_new(
-        &(struct tls_options){.origin = "", .verify_peer = true, .cacertfile = certificate},
-        &error);
+    server_context = tls_context_new(&files.server, &error);
+    client_context = tls_context_new(&files.client, &error);
     assert_true(server_context && client_context);
-    return g_unlink(certificate) || g_unlink(key) || g_rmdir(directory);
+    self_signed_free(&files);
+    return 0;
 }
 
 static int free_contexts(void **state G_GNUC_UNUSED)
@@ -106,8 +77,7 @@ static int set_up(void **state)
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
     struct fixture *fixture = g_new(struct fixture, 1);
-    *fixture = (struct fixture){.loop = loop_new(),
-                                .deadline_us = g_get_monotonic_time() + 20 * G_USEC_PER_SEC};
+    *fixture = (struct fixture){.loop = loop_new()};
     union address peer = {.v4.sin_family = AF_INET};
     fixture->client.stream =
         stream_adopt(fixture->loop, ends[0], &peer, &handler, &fixture->client);
@@ -162,11 +132,11 @@ static void test_copied_and_borrowed_output_arrives_in_order(void **state)
         }
         at += part.len;
         if (unit_rand_below(rand, 8) == 0)
-            turn(fixture);
+            turn(fixture->loop);
         assert_int_equal(stream_bytes_sent(stream) + stream_pending(stream), at);
     }
     stream_finish(g_steal_pointer(&fixture->client.stream));
-    TURN_UNTIL(fixture, !fixture->server.stream);
+    TURN_UNTIL(fixture->loop, !fixture->server.stream);
     assert_slice_equal(buffer_slice(&fixture->server.received), slice_of(bytes, total));
     assert_string_equal(fixture->server.error.text, "");
     assert_int_equal(loans, 0);
@@ -179,11 +149,11 @@ static void test_output_stays_pending_while_the_peer_does_not_read(void **state)
     start_tls(fixture, "localhost");
     fixture->client.pauses_on_input = true;
     memset(buffer_extend(&stream_output(fixture->server.stream)->bytes, total), 0, total);
-    settle(fixture);
+    turn_until_settled(fixture->loop);
     assert_true(stream_pending(fixture->server.stream) > total / 2);
 
     stream_resume(fixture->client.stream);
-    TURN_UNTIL(fixture, buffer_len(&fixture->client.received) == total);
+    TURN_UNTIL(fixture->loop, buffer_len(&fixture->client.received) == total);
     assert_int_equal(stream_pending(fixture->server.stream), 0);
 }
 
@@ -191,15 +161,15 @@ static void test_paused_stream_gets_its_input_before_the_goodbye(void **state)
 {
     struct fixture *fixture = *state;
     start_tls(fixture, "localhost");
-    settle(fixture);
+    turn_until_settled(fixture->loop);
     fixture->server.pauses_on_input = true;
     say(&fixture->client, SLICE("last words"));
     stream_finish(g_steal_pointer(&fixture->client.stream));
-    settle(fixture);
+    turn_until_settled(fixture->loop);
     assert_non_null(fixture->server.stream);
 
     stream_resume(fixture->server.stream);
-    TURN_UNTIL(fixture, !fixture->server.stream);
+    TURN_UNTIL(fixture->loop, !fixture->server.stream);
     assert_slice_equal(buffer_slice(&fixture->server.received), SLICE("last words"));
 }
 
@@ -210,7 +180,7 @@ static void test_proxy_header_goes_before_the_handshake(void **state)
     say(&fixture->client, SLICE("PROXY TCP4 203.0.113.7 127.0.0.1 7 5671\r\n"));
     start_tls(fixture, "localhost");
     say(&fixture->client, SLICE("hello"));
-    TURN_UNTIL(fixture, buffer_len(&fixture->server.received) > 0);
+    TURN_UNTIL(fixture->loop, buffer_len(&fixture->server.received) > 0);
     assert_slice_equal(buffer_slice(&fixture->server.received), SLICE("hello"));
     assert_int_equal(address_port(stream_peer(fixture->server.stream)), 7);
     assert_non_null(stream_peer_certificate(fixture->client.stream));
@@ -222,7 +192,7 @@ static void test_wrong_host_is_sent_nothing_and_both_sides_learn_why(void **stat
     struct fixture *fixture = *state;
     start_tls(fixture, "other.example");
     say(&fixture->client, SLICE("secret"));
-    TURN_UNTIL(fixture, !fixture->client.stream && !fixture->server.stream);
+    TURN_UNTIL(fixture->loop, !fixture->client.stream && !fixture->server.stream);
     assert_int_equal(buffer_len(&fixture->server.received), 0);
     assert_int_equal(fixture->client.error.os_code, EPROTO);
     assert_contains(fixture->client.error.text, "hostname mismatch");
@@ -241,9 +211,9 @@ static void test_costly_tasks_are_spread_over_turns_in_order(void **state)
     struct task second = {.run = take_long};
     ration_defer(fixture->loop, &first);
     ration_defer(fixture->loop, &second);
-    TURN_UNTIL(fixture, !first.list);
+    TURN_UNTIL(fixture->loop, !first.list);
     assert_non_null(second.list);
-    TURN_UNTIL(fixture, !second.list);
+    TURN_UNTIL(fixture->loop, !second.list);
 }
 
 #define TLS_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

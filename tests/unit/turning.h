@@ -1,0 +1,25 @@
+/* turning.h: for tests that turn the loop themselves. */
+#pragma once
+
+#include "unit.h"
+
+#include "lib/base/loop.h"
+
+/* Handles what is ready, without waiting. */
+static inline void turn(struct loop *loop)
+{
+    ev_run(loop->ev, EVRUN_NOWAIT);
+}
+
+/* For showing that something does not happen. */
+static inline void turn_until_settled(struct loop *loop)
+{
+    for (int i = 0; i < 100; i++)
+        turn(loop);
+}
+
+/* Fails the test after 20 s. */
+#define TURN_UNTIL(loop, condition)                                                                \
+    for (gint64 until_us = g_get_monotonic_time() + 20 * G_TIME_SPAN_SECOND; !(condition);         \
+         turn(loop))                                                                               \
+    assert_true(g_get_monotonic_time() < until_us)
