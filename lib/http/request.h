@@ -39,8 +39,9 @@ bool http_basic_credentials(const struct http_request *request, struct slice *us
                             struct slice *password);
 
 /* Whoever keeps a request beyond the handler's call must set this. It is called if the request ends
- * without an answer: the client has gone or was too slow, its body was refused, or the server is
- * closing. A later call replaces it. An answer given from inside the callback is discarded. */
+ * without an answer: the client has hung up (if only its sending half) or was too slow, its body
+ * was refused, or the server is closing. A later call replaces it. An answer given from inside the
+ * callback is discarded. */
 void http_on_abandon(struct http_request *request, void (*abandon)(void *context), void *context);
 
 /* Borrows body, which is never NULL, for as long as the request; g_bytes_ref() keeps it longer. */

@@ -127,6 +127,20 @@ static void test_control_socket_is_private_and_replaces_only_a_stale_one(void **
     assert_false(g_rmdir(directory) || g_rmdir(parent));
 }
 
+static void test_control_socket_admits_only_root_and_its_own_user(void **state G_GNUC_UNUSED)
+{
+    const uid_t nobody = 65534;
+    int ends[2];
+    if (geteuid() != 0 || seteuid(nobody) != 0)
+        skip();
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    bool admitted_by_nobody = control_socket_admits(ends[0]);
+    assert_int_equal(seteuid(0), 0);
+    assert_true(admitted_by_nobody);
+    assert_false(control_socket_admits(ends[0]));
+    assert_false(close(ends[0]) || close(ends[1]));
+}
+
 static void test_silent_and_trickling_clients_are_dropped(void **state)
 {
     struct http_rig *rig = *state;
@@ -236,9 +250,10 @@ static void test_burst_of_requests_is_spread_over_turns(void **state)
     http_rig_listen(rig, NULL);
     for (int i = 0; i < 50; i++)
         http_client_ask(rig, GET);
-    for (int before = 0; before < 50; before = count) {
-        TURN_UNTIL(rig->loop, count > before);
-        assert_in_range(count - before, 1, 3);
+    for (int turns = 0; turns < 200; turns++) {
+        count = 0;
+        turn(rig->loop);
+        assert_in_range(count, 0, 3);
     }
     for (unsigned i = 0; i < rig->clients->len; i++)
         assert_int_equal(http_client_take_answer(rig->clients->pdata[i]), 204);
@@ -251,6 +266,7 @@ int main(void)
         HTTP_TEST(test_tls_carries_large_bodies_both_ways),
         HTTP_TEST(test_control_socket_outlives_a_server_and_ignores_its_limits),
         cmocka_unit_test(test_control_socket_is_private_and_replaces_only_a_stale_one),
+        cmocka_unit_test(test_control_socket_admits_only_root_and_its_own_user),
         HTTP_TEST(test_silent_and_trickling_clients_are_dropped, .timeout_ms = TIMEOUT_MS),
         HTTP_TEST(test_steady_transfers_and_slow_answers_outlast_the_timeout,
                   .timeout_ms = TIMEOUT_MS),
