@@ -1,4 +1,4 @@
-warren_layer(broker/catalog amqp PkgConfig::LMDB OpenSSL::Crypto)
+warren_layer(broker/catalog amqp PkgConfig::LMDB PkgConfig::JANSSON PkgConfig::PCRE2 OpenSSL::Crypto)
 warren_layer(broker/node amqp net PkgConfig::JANSSON PkgConfig::SYSTEMD)
 warren_layer(broker/message amqp)
 warren_layer(broker/route catalog message m)

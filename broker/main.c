@@ -85,6 +85,30 @@ static bool open_tls(struct node *node, struct error *error)
     return node->tls;
 }
 
+static struct catalog *open_catalog(const struct node *node, struct error *error)
+{
+    const struct config *config = &node->config;
+    g_autofree char *directory = g_build_filename(config->data_dir, "catalog", NULL);
+    g_autofree gpointer *tag_list = g_hash_table_get_keys_as_array(config->default_user_tags, NULL);
+    g_autofree char *tags = g_strjoinv(",", (char **)tag_list);
+    struct catalog_options options = {
+        .loop = node->loop,
+        .worker = node->catalog_worker,
+        .default_vhost = config->default_vhost,
+        .default_queue_type =
+            g_str_equal(config->default_queue_type, "quorum") ? QUEUE_QUORUM : QUEUE_CLASSIC,
+        .most_vhosts = config->vhost_max,
+        .seed = {.user = config->definitions_path ? NULL : config->default_user,
+                 .password = config->default_pass,
+                 .tags = tags,
+                 .permitted = {config->default_permissions.configure,
+                               config->default_permissions.write,
+                               config->default_permissions.read}}};
+    slice_find_among(slice_of_string(config->password_hashing_module), password_algorithm_names,
+                     &options.password_algorithm);
+    return catalog_open(directory, &options, error);
+}
+
 static bool open_data(struct node *node, struct error *error)
 {
     const struct config *config = &node->config;
@@ -93,10 +117,7 @@ static bool open_data(struct node *node, struct error *error)
         return false;
     alarms_init(&node->alarms, config, node->machine.memory_bytes);
 
-    g_autofree char *catalog_dir = g_build_filename(config->data_dir, "catalog", NULL);
-    const struct catalog_seed seed = {config->default_vhost, config->default_user,
-                                      config->default_pass};
-    node->catalog = catalog_open(catalog_dir, &seed, node->catalog_worker, error);
+    node->catalog = open_catalog(node, error);
     if (!node->catalog)
         return false;
 

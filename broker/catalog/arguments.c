@@ -97,12 +97,8 @@ bool arguments_get_choice(const struct arguments *arguments, const char *name,
         return true;
     if (!check_type(arguments, name, value, AMQP_STRING))
         return false;
-    for (unsigned i = 0; choices[i]; i++) {
-        if (slice_equal(value.bytes, slice_of_string(choices[i]))) {
-            *index = i;
-            return true;
-        }
-    }
+    if (slice_find_among(value.bytes, choices, index))
+        return true;
     if (strchr(complaint, ' '))
         return arguments_refuse(arguments, name, "\"%s '%.*s'\"", complaint,
                                 SLICE_ARG(value.bytes));

@@ -1,42 +1,27 @@
-/* catalog.c: opening the catalog, lookups, and ids. */
+/* catalog.c: the catalog's life, lookups, and ids. */
 #include "broker/catalog/internal.h"
 
-#include "broker/catalog/password.h"
 #include "lib/base/random.h"
 
-static bool seed_database(struct catalog *catalog, const struct catalog_seed *seed,
-                          struct error *error)
-{
-    struct password_hash hash = password_hash_new(slice_of_string(seed->password));
-    struct vhost *vhost =
-        registry_add_vhost(catalog, catalog_new_id(catalog), slice_of_string(seed->vhost));
-    struct user *user =
-        registry_add_user(catalog, catalog_new_id(catalog), slice_of_string(seed->user),
-                          slice_of(hash.bytes, sizeof(hash.bytes)));
-    vhost->definition.state = user->definition.state = DEFINITION_ACTIVE;
-
-    struct buffer writes = {0};
-    stored_form_put(catalog, &writes, &vhost->definition);
-    stored_form_put(catalog, &writes, &user->definition);
-    bool stored = database_commit(catalog->database, buffer_slice(&writes), error);
-    buffer_free(&writes);
-    return stored;
-}
-
-struct catalog *catalog_open(const char *directory, const struct catalog_seed *seed,
-                             struct worker *worker, struct error *error)
+struct catalog *catalog_new_scratch(const struct catalog_options *options)
 {
     struct catalog *catalog = g_new0(struct catalog, 1);
-    catalog->worker = worker;
+    catalog->options = *options;
+    TAILQ_INIT(&catalog->observers);
     TAILQ_INIT(&catalog->fresh);
     TAILQ_INIT(&catalog->blocked);
     TAILQ_INIT(&catalog->next.submissions);
     TAILQ_INIT(&catalog->committing.submissions);
     registry_init(catalog);
+    return catalog;
+}
 
+struct catalog *catalog_open(const char *directory, const struct catalog_options *options,
+                             struct error *error)
+{
+    struct catalog *catalog = catalog_new_scratch(options);
     catalog->database = database_open(directory, error);
-    if (catalog->database && stored_form_load(catalog, error) &&
-        (g_hash_table_size(catalog->runs) > 0 || seed_database(catalog, seed, error)))
+    if (catalog->database && catalog_load(catalog, error))
         return catalog;
     catalog_free(catalog);
     return NULL;
@@ -64,38 +49,93 @@ static void visit_values(GHashTable *table, definition_visitor *visit,
 void catalog_each(struct catalog *catalog, definition_visitor *visit,
                   struct catalog_observer *context)
 {
-    GHashTableIter vhosts;
-    gpointer vhost;
-    g_hash_table_iter_init(&vhosts, catalog->vhosts);
-    while (g_hash_table_iter_next(&vhosts, NULL, &vhost)) {
-        visit_values(((struct vhost *)vhost)->exchanges, visit, context);
-        visit_values(((struct vhost *)vhost)->queues, visit, context);
+    CATALOG_EACH_ENTRY (vhost, catalog, DEFINITION_VHOST, SLICE("")) {
+        visit_values(AS_VHOST(vhost)->exchanges, visit, context);
+        visit_values(AS_VHOST(vhost)->queues, visit, context);
     }
     visit_values(catalog->bindings, visit, context);
 }
 
 void catalog_observe(struct catalog *catalog, struct catalog_observer *observer)
 {
-    catalog->observer = observer;
-    catalog_each(catalog, observer->added, observer);
+    TAILQ_INSERT_TAIL(&catalog->observers, observer, link);
+}
+
+void catalog_stop_observing(struct catalog *catalog, struct catalog_observer *observer)
+{
+    TAILQ_REMOVE(&catalog->observers, observer, link);
+}
+
+struct slice catalog_acting_user(const struct catalog *catalog)
+{
+    return catalog->acting_user;
+}
+
+/* One that is being deleted still counts: a rule must hold until its deletion is on disk. */
+static bool is_in_force(const struct entry *entry)
+{
+    return entry && entry->definition.state != DEFINITION_CREATING;
+}
+
+struct entry *catalog_find_entry(const struct catalog *catalog, const struct entry_key *key)
+{
+    struct entry *entry = registry_find_entry(catalog, key);
+    return is_in_force(entry) ? entry : NULL;
 }
 
 struct vhost *catalog_find_vhost(const struct catalog *catalog, struct slice name)
 {
-    return slice_table_get(catalog->vhosts, name);
+    struct entry *entry =
+        catalog_find_entry(catalog, &(struct entry_key){DEFINITION_VHOST, .name = name});
+    return entry ? AS_VHOST(entry) : NULL;
 }
 
-const struct user *catalog_authenticate(const struct catalog *catalog, struct slice name,
-                                        struct slice password)
+struct user *catalog_find_user(const struct catalog *catalog, struct slice name)
 {
-    const struct user *user = slice_table_get(catalog->users, name);
+    struct entry *entry =
+        catalog_find_entry(catalog, &(struct entry_key){DEFINITION_USER, .name = name});
+    return entry ? AS_USER(entry) : NULL;
+}
+
+static struct entry *first_in_force(GTreeNode *node, enum definition_kind kind)
+{
+    while (node && !is_in_force(g_tree_node_value(node)))
+        node = g_tree_node_next(node);
+    struct entry *entry = node ? g_tree_node_value(node) : NULL;
+    return entry && entry->key.kind == kind ? entry : NULL;
+}
+
+struct entry *catalog_first_entry(const struct catalog *catalog, enum definition_kind kind,
+                                  struct slice vhost)
+{
+    const struct entry_key start = {kind, .vhost = vhost};
+    return first_in_force(g_tree_lower_bound(catalog->entries, &start), kind);
+}
+
+struct entry *catalog_next_entry(const struct catalog *catalog, const struct entry_key *after)
+{
+    return first_in_force(g_tree_upper_bound(catalog->entries, after), after->kind);
+}
+
+struct user *catalog_authenticate(const struct catalog *catalog, struct slice name,
+                                  struct slice password)
+{
+    static const struct password_hash none;
+    struct user *user = catalog_find_user(catalog, name);
     /* Hashed either way, so that the time taken does not tell which users exist. */
-    return password_matches(user ? user->password_hash : (struct slice){0}, password) ? user : NULL;
+    return password_matches(user ? &user->entry.value->password : &none, password) ? user : NULL;
 }
 
-const struct user *catalog_find_user(const struct catalog *catalog, struct slice name)
+enum queue_type catalog_default_queue_type(const struct catalog *catalog, const struct vhost *vhost)
 {
-    return slice_table_get(catalog->users, name);
+    const struct entry_value *value = vhost->entry.value;
+    return value->has_default_queue_type ? value->default_queue_type
+                                         : catalog->options.default_queue_type;
+}
+
+const struct catalog_counts *catalog_get_counts(const struct catalog *catalog)
+{
+    return &catalog->counts;
 }
 
 uint64_t catalog_new_id(struct catalog *catalog)

@@ -12,37 +12,61 @@
 
 struct catalog;
 
-/* Hears of each exchange, queue and binding when it takes effect and just before it is freed. */
-struct catalog_observer {
-    void (*added)(struct catalog_observer *observer, struct definition *definition);
-    void (*removed)(struct catalog_observer *observer, struct definition *definition);
-};
+/* It borrows all of these; the seed only while it opens. */
+struct catalog_options {
+    struct loop *loop;
+    struct worker *worker;
+    const char *default_vhost;
+    enum queue_type default_queue_type;
+    enum password_algorithm password_algorithm;
+    uint64_t most_vhosts;
 
-/* What a new catalog starts with. */
-struct catalog_seed {
-    const char *vhost, *user, *password;
+    /* Unless `user` is NULL, a new catalog starts with it, and with the default vhost. */
+    struct {
+        const char *user, *password;
+        const char *tags; /* with commas between */
+        const char *permitted[PERMISSION_KINDS];
+    } seed;
 };
 
 /* Blocks. The caller makes sure that no other process uses the directory. */
-struct catalog *catalog_open(const char *directory, const struct catalog_seed *seed,
-                             struct worker *worker, struct error *error);
+struct catalog *catalog_open(const char *directory, const struct catalog_options *options,
+                             struct error *error);
 
-/* No transaction may be in flight. The observer is not told. */
+/* No transaction may be in flight. Observers are not told. */
 void catalog_free(struct catalog *catalog);
+
+/* Any of the callbacks may be NULL. What they submit is planned after they have returned. */
+struct catalog_observer {
+    void (*added)(struct catalog_observer *observer, struct definition *definition);
+    /* An entry has a new value, or a queue or exchange new policies. */
+    void (*changed)(struct catalog_observer *observer, struct definition *definition);
+    /* It is about to be freed. Whatever belonged to it has been removed before. */
+    void (*removed)(struct catalog_observer *observer, struct definition *definition);
+    /* Every queue and exchange of the vhost now obeys its latest policies. */
+    void (*policies_applied)(struct catalog_observer *observer, struct vhost *vhost);
+    TAILQ_ENTRY(catalog_observer) link;
+};
+
+/* Observers hear of each change from now on, in the order in which they began. */
+void catalog_observe(struct catalog *catalog, struct catalog_observer *observer);
+void catalog_stop_observing(struct catalog *catalog, struct catalog_observer *observer);
+
+/* For an observer: the user who asked for the change. Empty if it was the broker or its operator.
+ */
+struct slice catalog_acting_user(const struct catalog *catalog);
 
 /* Visits every exchange and queue, and then every binding. */
 typedef void definition_visitor(struct catalog_observer *context, struct definition *definition);
 void catalog_each(struct catalog *catalog, definition_visitor *visit,
                   struct catalog_observer *context);
 
-/* Tells the observer of all that exists now, and of each change from now on. */
-void catalog_observe(struct catalog *catalog, struct catalog_observer *observer);
-
 /* Embedded in whoever waits for a change. */
 struct change_waiter {
     /* refusal is NULL on success, and `declared` then borrows what a declaration named. */
     void (*done)(struct change_waiter *waiter, const struct amqp_refusal *refusal,
                  struct destination *declared);
+    bool existed; /* set for done(): what the change names was there before it */
     struct submission *submission;
 };
 
@@ -59,13 +83,36 @@ void catalog_submit_deletion(struct catalog *catalog, const struct destination *
 /* Deletes the exclusive queues of a connection that has ended. */
 void catalog_release_connection(struct catalog *catalog, uint64_t connection);
 
+/* An entry is found from when its creation is on disk until its deletion is. */
+struct entry *catalog_find_entry(const struct catalog *catalog, const struct entry_key *key);
 struct vhost *catalog_find_vhost(const struct catalog *catalog, struct slice name);
+struct user *catalog_find_user(const struct catalog *catalog, struct slice name);
 
-const struct user *catalog_find_user(const struct catalog *catalog, struct slice name);
+/* Entries of one kind are in order of vhost, scope and name. The first is that of the given vhost,
+ * or of any if the name is empty. A walk that keeps only the last key can be resumed, whatever has
+ * been deleted meanwhile. Both return NULL at the end of the kind. */
+struct entry *catalog_first_entry(const struct catalog *catalog, enum definition_kind kind,
+                                  struct slice vhost);
+struct entry *catalog_next_entry(const struct catalog *catalog, const struct entry_key *after);
+
+/* Declares `each`, and runs it over one kind in one vhost, or in all if the name is empty. */
+#define CATALOG_EACH_ENTRY(each, catalog, kind, vhost_name)                                        \
+    for (struct entry * (each) = catalog_first_entry(catalog, kind, vhost_name);                   \
+         (each) && ((vhost_name).len == 0 || slice_equal((each)->key.vhost, vhost_name));          \
+         (each) = catalog_next_entry(catalog, &(each)->key))
 
 /* NULL unless the user exists and the password is right. */
-const struct user *catalog_authenticate(const struct catalog *catalog, struct slice name,
-                                        struct slice password);
+struct user *catalog_authenticate(const struct catalog *catalog, struct slice name,
+                                  struct slice password);
+
+/* The type of a queue that is declared there without one. */
+enum queue_type catalog_default_queue_type(const struct catalog *catalog,
+                                           const struct vhost *vhost);
+
+struct catalog_counts {
+    uint64_t queues_declared, queues_created, queues_deleted; /* since it was opened */
+};
+const struct catalog_counts *catalog_get_counts(const struct catalog *catalog);
 
 /* An id that no definition has had or will have. */
 uint64_t catalog_new_id(struct catalog *catalog);

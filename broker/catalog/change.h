@@ -2,6 +2,7 @@
  * catalog alone decides whether it is valid. */
 #pragma once
 
+#include "broker/catalog/definition.h"
 #include "lib/base/slice.h"
 
 enum change_kind {
@@ -11,18 +12,24 @@ enum change_kind {
     CHANGE_DELETE_QUEUE,
     CHANGE_BIND,
     CHANGE_UNBIND,
+    CHANGE_PUT_ENTRY,
+    CHANGE_DELETE_ENTRY,
 };
 
 struct change {
     enum change_kind kind;
-    uint64_t connection; /* who asks, for the rules on exclusive queues */
+    /* Who asks. The user's permissions apply to exchanges, queues and bindings, unless it is empty;
+     * who may change an entry is for the caller to decide. */
+    struct slice user;
+    uint64_t connection; /* for the rules on exclusive queues */
     struct slice vhost;
-    struct slice name; /* of the exchange or queue, or of a binding's destination */
+    struct slice name; /* of the exchange, queue or entry, or of a binding's destination */
     struct slice arguments;
 
     /* Declaring. An empty queue name asks for a generated one. */
     struct slice exchange_type;
     bool passive, durable, exclusive, auto_delete, internal;
+    bool keeps_existing; /* however it differs, as an import does */
 
     /* Deleting. */
     bool if_unused;   /* exchanges only: a queue's consumers are not the catalog's to know */
@@ -31,4 +38,10 @@ struct change {
     /* Binding. */
     struct slice source, routing_key;
     bool to_exchange;
+
+    /* Entries: see entry.h. With `passive`, the entry must exist already. */
+    enum definition_kind entry_kind;
+    struct slice scope;
+    struct slice document; /* JSON text */
+    bool merges;           /* members that it lacks keep their values, and null removes one */
 };

@@ -1,5 +1,15 @@
 #include "broker/catalog/definitions.h"
 
+struct destination *vhost_next_destination(const struct vhost *vhost, enum definition_kind kind,
+                                           const struct slice *after)
+{
+    GTree *tree = kind == DEFINITION_QUEUE ? vhost->ordered_queues : vhost->ordered_exchanges;
+    GTreeNode *node = after ? g_tree_upper_bound(tree, after) : g_tree_node_first(tree);
+    while (node && !destination_is_active(g_tree_node_value(node)))
+        node = g_tree_node_next(node);
+    return node ? g_tree_node_value(node) : NULL;
+}
+
 struct resource_text resource_describe(enum definition_kind kind, const struct vhost *vhost,
                                        struct slice name)
 {

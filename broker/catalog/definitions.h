@@ -3,46 +3,37 @@
  * that are marked as another layer's. */
 #pragma once
 
+#include "broker/catalog/entry.h"
 #include "broker/catalog/exchange_settings.h"
-#include "broker/catalog/queue_settings.h"
+#include "broker/catalog/traffic.h"
 #include "lib/base/hash.h"
 #include "lib/base/macros.h"
 
 #include <sys/queue.h>
 
-/* The values are stored, and definitions are loaded in this order. */
-enum definition_kind {
-    DEFINITION_VHOST = 1,
-    DEFINITION_USER = 2,
-    DEFINITION_EXCHANGE = 3,
-    DEFINITION_QUEUE = 4,
-    DEFINITION_BINDING = 5,
-};
-
-/* While a change is being stored, lookups miss the definition, and other changes to it wait. */
-enum definition_state {
-    DEFINITION_CREATING,
-    DEFINITION_ACTIVE,
-    DEFINITION_DELETING
-};
-
-struct definition {
-    uint64_t id; /* never reused */
-    enum definition_kind kind;
-    enum definition_state state;
-    bool stored; /* survives a restart */
-};
+/* The broker's own topic exchanges. The first is in every vhost, the others in the default one. */
+#define TRACE_EXCHANGE "amq.rabbitmq.trace"
+#define LOG_EXCHANGE "amq.rabbitmq.log"
+#define EVENT_EXCHANGE "amq.rabbitmq.event"
 
 struct vhost {
-    struct definition definition;
+    struct entry entry;
     struct slice name;
     GHashTable *exchanges, *queues;
+    GTree *ordered_exchanges, *ordered_queues;
     struct exchange *default_exchange;
+    struct sweep *sweep; /* while a change of policy is being applied */
+
+    /* The sessions'. */
+    size_t connection_count;
+    struct traffic traffic;
+    uint64_t bytes_received, bytes_sent; /* by connections that have closed */
 };
 
 struct user {
-    struct definition definition;
-    struct slice name, password_hash;
+    struct entry entry;
+    struct slice name;
+    size_t connection_count, channel_count; /* the sessions' */
 };
 
 TAILQ_HEAD(binding_list, binding);
@@ -54,6 +45,7 @@ struct destination {
     struct slice name, arguments;
     bool durable, auto_delete;
     struct binding_list inbound;
+    struct entry_value *policy, *operator_policy; /* references, or NULL; its settings obey them */
 
     uint64_t route_stamp;        /* the router's */
     struct queue_handle *handle; /* dispatch's: where messages for it go */
@@ -65,7 +57,8 @@ struct exchange {
     bool internal;
     struct binding_list outbound;
 
-    void *route_index; /* the router's */
+    void *route_index;                /* the router's */
+    uint64_t publish_in, publish_out; /* the sessions': all publishes, and those that were routed */
 };
 
 struct queue_definition {
@@ -86,10 +79,17 @@ struct binding {
     LIST_ENTRY(binding) among_routes;
 };
 
+#define AS_VHOST(pointer) CONTAINER_OF(pointer, struct vhost, entry)
+#define AS_USER(pointer) CONTAINER_OF(pointer, struct user, entry)
 #define AS_DESTINATION(pointer) CONTAINER_OF(pointer, struct destination, definition)
 #define AS_BINDING(pointer) CONTAINER_OF(pointer, struct binding, definition)
 #define AS_EXCHANGE(destination) CONTAINER_OF(destination, struct exchange, base)
 #define AS_QUEUE(destination) CONTAINER_OF(destination, struct queue_definition, base)
+
+static inline bool user_has_role(const struct user *user, enum role role)
+{
+    return user->entry.value->roles & role;
+}
 
 static inline bool destination_is_queue(const struct destination *destination)
 {
@@ -116,6 +116,11 @@ static inline struct queue_definition *vhost_find_queue(const struct vhost *vhos
     struct destination *found = slice_table_get(vhost->queues, name);
     return destination_is_active(found) ? AS_QUEUE(found) : NULL;
 }
+
+/* The active queue or exchange whose name comes next, or first if `after` is NULL. A walk that
+ * keeps only the last name can be resumed, whatever has been deleted meanwhile. */
+struct destination *vhost_next_destination(const struct vhost *vhost, enum definition_kind kind,
+                                           const struct slice *after);
 
 /* How error texts name things: "queue 'orders' in vhost '/'". */
 struct resource_text {

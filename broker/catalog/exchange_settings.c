@@ -5,22 +5,10 @@
 #include <inttypes.h>
 
 #define DELAYED_TYPE "x-delayed-message"
-enum {
-    MOST_SHARDS = 1024
-};
 
 static const char *const type_names[] = {
     "direct", "fanout", "topic", "headers", "x-consistent-hash", "x-modulus-hash", NULL,
 };
-
-static bool find_name(const char *const *names, struct slice name, unsigned *index)
-{
-    for (*index = 0; names[*index]; ++*index) {
-        if (slice_equal(name, slice_of_string(names[*index])))
-            return true;
-    }
-    return false;
-}
 
 static bool parse_type(struct slice type, const struct arguments *arguments,
                        struct exchange_settings *settings)
@@ -28,11 +16,11 @@ static bool parse_type(struct slice type, const struct arguments *arguments,
     settings->delays = slice_equal(type, SLICE(DELAYED_TYPE));
     if (settings->delays) {
         type = amqp_table_get(arguments->table, SLICE("x-delayed-type"), AMQP_STRING);
-        return find_name(type_names, type, &settings->type) ||
+        return slice_find_among(type, type_names, &settings->type) ||
                amqp_refuse(arguments->refusal, AMQP_PRECONDITION_FAILED,
                            "Invalid argument, 'x-delayed-type' must be an existing exchange type");
     }
-    return find_name(type_names, type, &settings->type) ||
+    return slice_find_among(type, type_names, &settings->type) ||
            amqp_refuse(arguments->refusal, AMQP_PRECONDITION_FAILED, "%s exchange type '%.*s'",
                        type.len ? "unknown" : "invalid", SLICE_ARG(type));
 }
@@ -55,7 +43,7 @@ static bool parse_hash_source(const struct arguments *arguments, struct exchange
     if (settings->hash_source == HASH_HEADER)
         return amqp_refuse(arguments->refusal, AMQP_PRECONDITION_FAILED,
                            "hash-header and hash-property are mutually exclusive");
-    if (!find_name(names, name, &index))
+    if (!slice_find_among(name, names, &index))
         return amqp_refuse(arguments->refusal, AMQP_PRECONDITION_FAILED,
                            "Unsupported property: %.*s", SLICE_ARG(name));
     settings->hash_source = HASH_PROPERTY;
@@ -74,7 +62,7 @@ bool exchange_settings_parse(struct slice type, struct slice arguments, const ch
     settings->has_alternate = arguments_have(&given, "alternate-exchange");
 
     if (settings->type == EXCHANGE_MODULUS_HASH)
-        return arguments_get_count(&given, "x-shards-per-node", 1, MOST_SHARDS,
+        return arguments_get_count(&given, "x-shards-per-node", 1, EXCHANGE_MOST_SHARDS,
                                    &settings->shard_count);
     if (arguments_have(&given, "x-shards-per-node"))
         return arguments_refuse(&given, "x-shards-per-node", "the type must be x-modulus-hash");
@@ -128,7 +116,7 @@ static bool check_match_mode(struct slice arguments, struct amqp_refusal *refusa
     if (!amqp_table_find(arguments, SLICE("x-match"), &mode))
         return true;
     if (mode.type == AMQP_STRING)
-        return find_name(modes, mode.bytes, &index) ||
+        return slice_find_among(mode.bytes, modes, &index) ||
                amqp_refuse(refusal, AMQP_PRECONDITION_FAILED,
                            "Invalid x-match field value <<\"%.*s\">>; expected all, any, "
                            "all-with-x, or any-with-x",

@@ -5,6 +5,11 @@
 #include "lib/amqp/content.h"
 #include "lib/amqp/reply.h"
 
+enum {
+    EXCHANGE_MOST_SHARDS = 1024,
+    EXCHANGE_LONGEST_SHARDED_NAME = 200 /* a shard is named after it, in a short string too */
+};
+
 enum exchange_type {
     EXCHANGE_DIRECT,
     EXCHANGE_FANOUT,
@@ -20,7 +25,7 @@ enum hash_source {
     HASH_PROPERTY
 };
 
-/* Slices borrow from the arguments. */
+/* Slices borrow from the arguments or the policy. */
 struct exchange_settings {
     enum exchange_type type; /* how it routes */
     bool delays;             /* it was declared as x-delayed-message */

@@ -4,10 +4,15 @@
 #include "broker/catalog/catalog.h"
 #include "broker/catalog/database.h"
 
+/* How long a sweep or an import may hold the loop. */
+enum {
+    CATALOG_SLICE_NS = 1000 * 1000
+};
+
 struct submission {
     struct change change; /* its slices point into `bytes` */
     struct change_waiter *waiter;
-    bool abandoned;
+    bool abandoned, existed;
     struct definition *subject; /* what it creates or deletes, or the existing one it declares */
     TAILQ_ENTRY(submission) link;
     uint8_t bytes[];
@@ -20,11 +25,15 @@ struct write_group {
 };
 
 struct catalog {
-    struct database *database;
-    struct worker *worker;
-    struct catalog_observer *observer;
+    struct catalog_options options;
+    struct database *database; /* NULL in a scratch catalog, where nothing waits */
+    TAILQ_HEAD(, catalog_observer) observers;
+    struct slice acting_user;
+    struct catalog_counts counts;
 
-    GHashTable *vhosts, *users, *bindings;
+    GTree *entries; /* by key */
+    size_t vhost_count;
+    GHashTable *bindings;
     GHashTable *by_id;  /* stored queues and exchanges */
     GHashTable *owners; /* from a connection to its struct owned_queues */
 
@@ -47,12 +56,31 @@ static inline gpointer id_run(uint64_t id)
     return GUINT_TO_POINTER((guint)(id >> 32));
 }
 
+static inline struct entry_key change_key(const struct change *change)
+{
+    return (struct entry_key){change->entry_kind, change->vhost, change->scope, change->name};
+}
+
+#define CATALOG_TELL(catalog, callback, subject)                                                   \
+    for (struct catalog_observer *told = TAILQ_FIRST(&(catalog)->observers); told;                 \
+         told = TAILQ_NEXT(told, link))                                                            \
+        if (told->callback)                                                                        \
+    told->callback(told, subject)
+
+/* catalog.c */
+struct catalog *catalog_new_scratch(const struct catalog_options *options);
+
 /* registry.c: adds definitions to the tables, in the state CREATING, and takes them out again */
 void registry_init(struct catalog *catalog);
 void registry_free(struct catalog *catalog);
-struct vhost *registry_add_vhost(struct catalog *catalog, uint64_t id, struct slice name);
-struct user *registry_add_user(struct catalog *catalog, uint64_t id, struct slice name,
-                               struct slice password_hash);
+/* Takes the reference to the value. */
+struct entry *registry_add_entry(struct catalog *catalog, uint64_t id, const struct entry_key *key,
+                                 struct entry_value *value);
+struct entry *registry_find_entry(const struct catalog *catalog, const struct entry_key *key);
+/* Returns the entries, in any state, that go with a vhost or a user. */
+GPtrArray *registry_dependants(const struct catalog *catalog, const struct entry *owner);
+/* Does nothing unless the name is that of a built-in exchange which the vhost lacks. */
+void registry_add_built_in(struct catalog *catalog, struct vhost *vhost, struct slice name);
 /* Both fail if the arguments are not valid. */
 struct destination *registry_add_exchange(struct catalog *catalog, uint64_t id, struct vhost *vhost,
                                           const struct change *change,
@@ -62,23 +90,61 @@ struct destination *registry_add_queue(struct catalog *catalog, uint64_t id, str
 struct binding *registry_add_binding(struct catalog *catalog, uint64_t id,
                                      const struct binding *model);
 struct binding *registry_find_binding(const struct catalog *catalog, const struct binding *model);
-void registry_remove_binding(struct catalog *catalog, struct binding *binding);
-/* It must have no bindings left. */
-void registry_remove_destination(struct catalog *catalog, struct destination *destination);
+/* Nothing may be left that belongs to it, apart from a vhost's built-in exchanges. */
+void registry_remove(struct catalog *catalog, struct definition *definition);
 
-/* plan.c: the rules */
+/* Frees one definition, so that a large scratch catalog can go in slices. False if it is empty. */
+bool registry_shrink(struct catalog *catalog);
+
+/* plan.c and plan_entries.c: the rules */
 enum plan {
     PLAN_REFUSE,
     PLAN_WAIT,    /* for a change that is being stored */
     PLAN_NOTHING, /* it is so already */
     PLAN_CREATE,  /* the subject has been added */
+    PLAN_UPDATE,  /* the subject is an entry, and has its next value */
     PLAN_DELETE,
 };
 enum plan plan_change(struct catalog *catalog, const struct change *change,
                       struct definition **subject, struct amqp_refusal *refusal);
+enum plan plan_entry(struct catalog *catalog, const struct change *change,
+                     struct definition **subject, struct amqp_refusal *refusal);
+/* Refuses a new queue if the vhost, with `pending` more than it has, is at its limit. */
+bool plan_check_queue_limit(const struct catalog *catalog, const struct vhost *vhost,
+                            size_t pending, struct slice name, struct amqp_refusal *refusal);
+/* Finds a vhost or a user that a change needs: PLAN_NOTHING if it is ready for that. */
+enum plan plan_owner(const struct catalog *catalog, enum definition_kind kind, struct slice name,
+                     struct entry **owner, struct amqp_refusal *refusal);
+
+/* effects.c: what a planned change does to the database and to the tables */
+void effects_write(struct catalog *catalog, struct buffer *writes, struct definition *subject);
+void effects_apply(struct catalog *catalog, struct definition *subject);
+void effects_undo(struct catalog *catalog, struct definition *subject);
+
+/* submit.c */
+struct submission *submission_new(const struct change *change);
+void submission_enqueue(struct catalog *catalog, struct submission *submission,
+                        struct change_waiter *waiter);
+void submission_answer(struct submission *submission, const struct amqp_refusal *refusal);
+/* From outside a round of planning. */
+void catalog_tell_changed(struct catalog *catalog, struct definition *definition);
+/* It waits for the next round of planning, or for its turn in this one. */
+void submission_add_deletion(struct catalog *catalog, const struct destination *destination);
+
+/* sweep.c: gives queues and exchanges their policies */
+bool sweep_one(const struct catalog *catalog, struct destination *destination); /* true if new */
+void sweep_start(struct catalog *catalog, struct vhost *vhost, struct submission *answer_after);
+void sweep_finish(struct vhost *vhost);
 
 /* stored_form.c: definitions as the database holds them */
 void stored_form_put(struct catalog *catalog, struct buffer *writes,
                      const struct definition *definition);
 void stored_form_delete(struct buffer *writes, const struct definition *definition);
-bool stored_form_load(struct catalog *catalog, struct error *error);
+void stored_form_put_version(struct buffer *writes);
+/* Gives the format that it found, or 0 if the catalog is new. */
+bool stored_form_load(struct catalog *catalog, uint64_t *format, struct error *error);
+/* The change that would declare this exchange or queue; it borrows from it. */
+struct change stored_form_declaration(const struct destination *destination);
+
+/* opening.c */
+bool catalog_load(struct catalog *catalog, struct error *error);

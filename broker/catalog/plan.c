@@ -1,19 +1,37 @@
-/* plan.c: the rules for each kind of change, checked in the order that RabbitMQ checks them. */
+/* plan.c: the rules for exchanges, queues and bindings, checked in the order that RabbitMQ checks
+ * them. */
 #include "broker/catalog/internal.h"
 
+#include "broker/catalog/access.h"
 #include "broker/catalog/arguments.h"
 
-enum {
-    LONGEST_SHARDED_NAME = 200
-};
+#include <inttypes.h>
 
 struct planning {
     struct catalog *catalog;
     const struct change *change;
     struct vhost *vhost;
+    struct access access;
     struct definition *subject;
     struct amqp_refusal *refusal;
 };
+
+static bool check_may(struct planning *planning, enum permission permission,
+                      enum definition_kind kind, struct slice name)
+{
+    return access_check(&planning->access, permission, kind, name, planning->refusal);
+}
+
+/* An argument that passes messages on to an exchange needs what a binding would. */
+static bool check_may_pass_on(struct planning *planning, enum definition_kind kind,
+                              struct slice name, const char *argument)
+{
+    struct amqp_value exchange;
+    return !amqp_table_find(planning->change->arguments, slice_of_string(argument), &exchange) ||
+           exchange.type != AMQP_STRING ||
+           (check_may(planning, PERMISSION_READ, kind, name) &&
+            check_may(planning, PERMISSION_WRITE, DEFINITION_EXCHANGE, exchange.bytes));
+}
 
 static bool is_changing(const struct destination *destination)
 {
@@ -91,32 +109,35 @@ static bool check_same_exchange(struct planning *planning, const struct exchange
                                          planning->refusal);
 }
 
-/* A shard is named after its exchange, and must fit in a short string too. */
 static bool check_room_for_shard_names(struct planning *planning)
 {
     const struct change *change = planning->change;
     const struct arguments arguments = {change->arguments, "the exchange", planning->refusal};
-    return change->name.len <= LONGEST_SHARDED_NAME ||
+    return change->name.len <= EXCHANGE_LONGEST_SHARDED_NAME ||
            !arguments_have(&arguments, "x-shards-per-node") ||
            arguments_refuse(&arguments, "x-shards-per-node", "its name is longer than %d bytes",
-                            LONGEST_SHARDED_NAME);
+                            EXCHANGE_LONGEST_SHARDED_NAME);
 }
 
 static enum plan plan_declare_exchange(struct planning *planning)
 {
     const struct change *change = planning->change;
     struct destination *found = slice_table_get(planning->vhost->exchanges, change->name);
-    if (!check_not_default(planning, change->name))
+    if (!check_not_default(planning, change->name) ||
+        (!change->passive &&
+         !check_may(planning, PERMISSION_CONFIGURE, DEFINITION_EXCHANGE, change->name)))
         return PLAN_REFUSE;
     if (is_changing(found))
         return PLAN_WAIT;
     if (change->passive && !check_exists(planning, found, DEFINITION_EXCHANGE, change->name))
         return PLAN_REFUSE;
     if (found) {
-        bool same = change->passive || check_same_exchange(planning, AS_EXCHANGE(found));
+        bool same = change->passive || change->keeps_existing ||
+                    check_same_exchange(planning, AS_EXCHANGE(found));
         return with_subject(planning, same ? found : NULL, PLAN_NOTHING);
     }
-    if (!check_not_reserved(planning, "exchange") || !check_room_for_shard_names(planning))
+    if (!check_not_reserved(planning, "exchange") || !check_room_for_shard_names(planning) ||
+        !check_may_pass_on(planning, DEFINITION_EXCHANGE, change->name, "alternate-exchange"))
         return PLAN_REFUSE;
     struct destination *added =
         registry_add_exchange(planning->catalog, catalog_new_id(planning->catalog), planning->vhost,
@@ -140,6 +161,8 @@ static enum plan plan_delete_exchange(struct planning *planning)
                     resource_describe(DEFINITION_EXCHANGE, planning->vhost, change->name).text);
         return PLAN_REFUSE;
     }
+    if (!check_may(planning, PERMISSION_CONFIGURE, DEFINITION_EXCHANGE, change->name))
+        return PLAN_REFUSE;
     if (is_changing(found))
         return PLAN_WAIT;
     if (is_spared(change, found))
@@ -152,32 +175,69 @@ static enum plan plan_delete_exchange(struct planning *planning)
     return with_subject(planning, found, PLAN_DELETE);
 }
 
+/* Returns the change's arguments, with the type added if the change leaves it to a default that is
+ * not classic. They borrow from `storage`. */
+static struct slice arguments_with_type(const struct change *change, enum queue_type type,
+                                        struct buffer *storage)
+{
+    struct slice given = amqp_table_get_string(change->arguments, "x-queue-type");
+    bool leaves_it = given.len == 0 || slice_equal(given, SLICE("undefined"));
+    bool could_be_quorum = change->durable && !change->exclusive && !change->auto_delete;
+    if (type == QUEUE_CLASSIC || !leaves_it || !could_be_quorum || change->name.len == 0)
+        return change->arguments;
+    amqp_table_copy_except(storage, change->arguments, (const char *const[]){"x-queue-type", NULL});
+    amqp_table_put_string(storage, "x-queue-type", slice_of_string(queue_type_name(type)));
+    return buffer_slice(storage);
+}
+
 static bool check_same_queue(struct planning *planning, const struct queue_definition *queue)
 {
     const struct change *change = planning->change;
-    struct resource_text resource = destination_describe(&queue->base);
     if (change->exclusive != (queue->owner != 0))
         return refuse_locked(planning->refusal, queue);
-    return check_same_lifetime(planning, &queue->base) &&
-           queue_arguments_check_same(change->arguments, queue->base.arguments, resource.text,
-                                      planning->refusal);
+
+    /* A queue from before the default became quorum can still be declared as it always was. */
+    enum queue_type type =
+        MIN(queue->settings.type, catalog_default_queue_type(planning->catalog, planning->vhost));
+    struct buffer storage = {0};
+    bool is_same = check_same_lifetime(planning, &queue->base) &&
+                   queue_arguments_check_same(
+                       arguments_with_type(change, type, &storage), queue->base.arguments,
+                       destination_describe(&queue->base).text, planning->refusal);
+    buffer_free(&storage);
+    return is_same;
 }
 
-static enum plan plan_create_queue(struct planning *planning)
+bool plan_check_queue_limit(const struct catalog *catalog, const struct vhost *vhost,
+                            size_t pending, struct slice name, struct amqp_refusal *refusal)
 {
+    uint64_t limit = access_vhost_limit(catalog, vhost, LIMIT_QUEUES);
+    return g_hash_table_size(vhost->queues) + pending < limit ||
+           amqp_refuse(refusal, AMQP_PRECONDITION_FAILED,
+                       "cannot declare queue '%.*s': queue limit in vhost '%.*s' (%" PRIu64
+                       ") is reached",
+                       SLICE_ARG(name), SLICE_ARG(vhost->name), limit);
+}
+
+static enum plan plan_create_queue(struct planning *planning, struct slice name)
+{
+    struct catalog *catalog = planning->catalog;
     struct change change = *planning->change;
-    struct generated_name generated = {0};
-    if (change.name.len == 0) {
-        generated = generate_name("amq.gen-");
-        change.name = slice_of_string(generated.text);
-    }
-    struct resource_text resource =
-        resource_describe(DEFINITION_QUEUE, planning->vhost, change.name);
-    if (!queue_type_check_flags(planning->change, resource.text, planning->refusal))
+    struct resource_text resource = resource_describe(DEFINITION_QUEUE, planning->vhost, name);
+    /* An import has checked the limit already. */
+    if ((!change.keeps_existing &&
+         !plan_check_queue_limit(catalog, planning->vhost, 0, name, planning->refusal)) ||
+        !check_may_pass_on(planning, DEFINITION_QUEUE, name, "x-dead-letter-exchange") ||
+        !queue_type_check_flags(&change, resource.text, planning->refusal))
         return PLAN_REFUSE;
-    struct destination *added =
-        registry_add_queue(planning->catalog, catalog_new_id(planning->catalog), planning->vhost,
-                           &change, planning->refusal);
+
+    struct buffer storage = {0};
+    change.arguments = arguments_with_type(
+        &change, catalog_default_queue_type(catalog, planning->vhost), &storage);
+    change.name = name;
+    struct destination *added = registry_add_queue(catalog, catalog_new_id(catalog),
+                                                   planning->vhost, &change, planning->refusal);
+    buffer_free(&storage);
     return with_subject(planning, added, PLAN_CREATE);
 }
 
@@ -185,16 +245,24 @@ static enum plan plan_declare_queue(struct planning *planning)
 {
     const struct change *change = planning->change;
     struct destination *found = slice_table_get(planning->vhost->queues, change->name);
-    if (!change->passive && !check_not_reserved(planning, "queue"))
+    struct generated_name generated = {0};
+    if (change->name.len == 0)
+        generated = generate_name("amq.gen-");
+    struct slice name = change->name.len > 0 ? change->name : slice_of_string(generated.text);
+    /* An export lists the durable queues whose names were generated. */
+    if (!change->passive && ((!change->keeps_existing && !check_not_reserved(planning, "queue")) ||
+                             !check_may(planning, PERMISSION_CONFIGURE, DEFINITION_QUEUE, name)))
         return PLAN_REFUSE;
     if (is_changing(found))
         return PLAN_WAIT;
     if (change->passive && !check_exists(planning, found, DEFINITION_QUEUE, change->name))
         return PLAN_REFUSE;
+    planning->catalog->counts.queues_declared += !change->passive;
     if (!found)
-        return plan_create_queue(planning);
-    bool allowed = queue_check_owner(AS_QUEUE(found), change->connection, planning->refusal) &&
-                   (change->passive || check_same_queue(planning, AS_QUEUE(found)));
+        return plan_create_queue(planning, name);
+    bool allowed = change->keeps_existing ||
+                   (queue_check_owner(AS_QUEUE(found), change->connection, planning->refusal) &&
+                    (change->passive || check_same_queue(planning, AS_QUEUE(found))));
     return with_subject(planning, allowed ? found : NULL, PLAN_NOTHING);
 }
 
@@ -202,6 +270,8 @@ static enum plan plan_delete_queue(struct planning *planning)
 {
     const struct change *change = planning->change;
     struct destination *found = slice_table_get(planning->vhost->queues, change->name);
+    if (!check_may(planning, PERMISSION_CONFIGURE, DEFINITION_QUEUE, change->name))
+        return PLAN_REFUSE;
     if (is_changing(found))
         return PLAN_WAIT;
     if (is_spared(change, found))
@@ -227,12 +297,10 @@ static enum plan plan_between(struct planning *planning, const struct binding *m
         return PLAN_NOTHING;
     if (!check_may_bind(planning, model->destination))
         return PLAN_REFUSE;
-    if (is_unbind) {
+    if (found) {
         planning->subject = &found->definition;
-        return PLAN_DELETE;
+        return is_unbind ? PLAN_DELETE : PLAN_NOTHING;
     }
-    if (found)
-        return PLAN_NOTHING;
     if (!exchange_check_binding(&model->source->settings, model->routing_key, model->arguments,
                                 planning->refusal))
         return PLAN_REFUSE;
@@ -241,21 +309,48 @@ static enum plan plan_between(struct planning *planning, const struct binding *m
     return PLAN_CREATE;
 }
 
+/* Logs and events tell of every vhost, so permissions in one are not enough. */
+static bool check_may_overhear(struct planning *planning)
+{
+    const struct change *change = planning->change;
+    bool tells_of_all = slice_equal(change->source, SLICE(LOG_EXCHANGE)) ||
+                        slice_equal(change->source, SLICE(EVENT_EXCHANGE));
+    return !tells_of_all || change->kind == CHANGE_UNBIND ||
+           access_has_role(&planning->access, ROLE_MONITORING) ||
+           amqp_refuse(planning->refusal, AMQP_ACCESS_REFUSED,
+                       "binding to exchange '%.*s' refused for user '%.*s': it needs the "
+                       "monitoring or administrator tag",
+                       SLICE_ARG(change->source), SLICE_ARG(change->user));
+}
+
+static bool check_may_join(struct planning *planning, enum definition_kind kind,
+                           const struct destination *source)
+{
+    const struct change *change = planning->change;
+    return check_may(planning, PERMISSION_WRITE, kind, change->name) &&
+           check_not_default(planning, change->source) &&
+           (!change->to_exchange || check_not_default(planning, change->name)) &&
+           check_may(planning, PERMISSION_READ, DEFINITION_EXCHANGE, change->source) &&
+           (!source ||
+            (access_check_topic(access_topic_rule(&planning->access, AS_EXCHANGE(source)),
+                                PERMISSION_READ, change->routing_key, planning->refusal) &&
+             check_may_overhear(planning)));
+}
+
 static enum plan plan_binding(struct planning *planning)
 {
     const struct change *change = planning->change;
     const struct vhost *vhost = planning->vhost;
-    if (!check_not_default(planning, change->source) ||
-        (change->to_exchange && !check_not_default(planning, change->name)))
+    enum definition_kind kind = change->to_exchange ? DEFINITION_EXCHANGE : DEFINITION_QUEUE;
+    struct destination *source = slice_table_get(vhost->exchanges, change->source);
+    if (!check_may_join(planning, kind, source))
         return PLAN_REFUSE;
 
-    struct destination *source = slice_table_get(vhost->exchanges, change->source);
     struct destination *destination =
         slice_table_get(change->to_exchange ? vhost->exchanges : vhost->queues, change->name);
     if (is_changing(source) || is_changing(destination))
         return PLAN_WAIT;
     if (!source || !destination) {
-        enum definition_kind kind = change->to_exchange ? DEFINITION_EXCHANGE : DEFINITION_QUEUE;
         if (check_exists(planning, source, DEFINITION_EXCHANGE, change->source))
             check_exists(planning, destination, kind, change->name);
         return change->kind == CHANGE_UNBIND ? PLAN_NOTHING : PLAN_REFUSE;
@@ -271,6 +366,14 @@ static enum plan plan_binding(struct planning *planning)
     return plan;
 }
 
+/* AMQP's own encoding sees to this, but other interfaces can say more. */
+static bool check_lengths(const struct change *change, struct amqp_refusal *refusal)
+{
+    return MAX(change->name.len, MAX(change->source.len, change->routing_key.len)) <= UINT8_MAX ||
+           amqp_refuse(refusal, AMQP_PRECONDITION_FAILED,
+                       "a name or routing key is longer than 255 bytes");
+}
+
 enum plan plan_change(struct catalog *catalog, const struct change *change,
                       struct definition **subject, struct amqp_refusal *refusal)
 {
@@ -282,15 +385,22 @@ enum plan plan_change(struct catalog *catalog, const struct change *change,
         [CHANGE_BIND] = plan_binding,
         [CHANGE_UNBIND] = plan_binding,
     };
+    *subject = NULL;
+    if (change->kind == CHANGE_PUT_ENTRY || change->kind == CHANGE_DELETE_ENTRY)
+        return plan_entry(catalog, change, subject, refusal);
+    if (!check_lengths(change, refusal))
+        return PLAN_REFUSE;
+    struct entry *vhost;
+    enum plan plan = plan_owner(catalog, DEFINITION_VHOST, change->vhost, &vhost, refusal);
+    if (plan != PLAN_NOTHING)
+        return plan;
+
     struct planning planning = {.catalog = catalog,
                                 .change = change,
-                                .vhost = catalog_find_vhost(catalog, change->vhost),
+                                .vhost = AS_VHOST(vhost),
+                                .access = {catalog, change->user, AS_VHOST(vhost)},
                                 .refusal = refusal};
-    if (!planning.vhost) {
-        amqp_refuse(refusal, AMQP_NOT_FOUND, "vhost %.*s not found", SLICE_ARG(change->vhost));
-        return PLAN_REFUSE;
-    }
-    enum plan plan = planners[change->kind](&planning);
+    plan = planners[change->kind](&planning);
     *subject = planning.subject;
     return plan;
 }

@@ -38,17 +38,26 @@ static const struct {
 
 static const char *const type_names[] = {"classic", "quorum", "undefined", NULL};
 
+const char *const queue_overflow_names[] = {"drop-head", "reject-publish", "reject-publish-dlx",
+                                            NULL};
+const char *const queue_locator_names[] = {"client-local",  "balanced",    "random",
+                                           "least-leaders", "min-masters", NULL};
+
+const char *queue_type_name(enum queue_type type)
+{
+    return type_names[type];
+}
+
 static enum queue_type declared_type(struct slice arguments)
 {
-    struct slice name = amqp_table_get(arguments, SLICE("x-queue-type"), AMQP_STRING);
+    struct slice name = amqp_table_get_string(arguments, "x-queue-type");
     return slice_equal(name, SLICE("quorum")) ? QUEUE_QUORUM : QUEUE_CLASSIC;
 }
 
 static bool check_type_name(const struct arguments *arguments)
 {
     unsigned unused;
-    if (slice_equal(amqp_table_get(arguments->table, SLICE("x-queue-type"), AMQP_STRING),
-                    SLICE("stream")))
+    if (slice_equal(amqp_table_get_string(arguments->table, "x-queue-type"), SLICE("stream")))
         return arguments_refuse(arguments, "x-queue-type",
                                 "streams are not supported; use classic or quorum");
     return arguments_get_choice(arguments, "x-queue-type", type_names, "unsupported queue type",
@@ -75,15 +84,13 @@ static bool check_all_suit_type(const struct arguments *arguments, enum queue_ty
 
 static bool parse_limits(const struct arguments *arguments, struct queue_settings *settings)
 {
-    static const char *const overflows[] = {"drop-head", "reject-publish", "reject-publish-dlx",
-                                            NULL};
     return arguments_get_count(arguments, "x-expires", 1, LONGEST_TTL_MS, &settings->expires_ms) &&
            arguments_get_count(arguments, "x-message-ttl", 0, LONGEST_TTL_MS,
                                &settings->message_ttl_ms) &&
            arguments_get_count(arguments, "x-max-length", 0, INT64_MAX, &settings->max_length) &&
            arguments_get_count(arguments, "x-max-length-bytes", 0, INT64_MAX,
                                &settings->max_length_bytes) &&
-           arguments_get_choice(arguments, "x-overflow", overflows, "invalid_overflow",
+           arguments_get_choice(arguments, "x-overflow", queue_overflow_names, "invalid_overflow",
                                 &settings->overflow);
 }
 
@@ -130,12 +137,10 @@ static bool parse_delivery(const struct arguments *arguments, struct queue_setti
  * refuses the values that RabbitMQ would. */
 static bool check_hints(const struct arguments *arguments)
 {
-    static const char *const locators[] = {"client-local",  "balanced",    "random",
-                                           "least-leaders", "min-masters", NULL};
     unsigned locator;
     uint64_t count;
     int64_t version = 1;
-    return arguments_get_choice(arguments, "x-queue-leader-locator", locators,
+    return arguments_get_choice(arguments, "x-queue-leader-locator", queue_locator_names,
                                 "invalid_queue_locator_arg", &locator) &&
            arguments_get_count(arguments, "x-max-in-memory-length", 0, INT64_MAX, &count) &&
            arguments_get_count(arguments, "x-max-in-memory-bytes", 0, INT64_MAX, &count) &&
@@ -152,7 +157,9 @@ bool queue_settings_parse(struct slice arguments, const char *resource,
     const struct arguments given = {arguments, resource, refusal};
     *settings = (struct queue_settings){.type = declared_type(arguments),
                                         .message_ttl_ms = QUEUE_UNLIMITED,
+                                        .policy_ttl_ms = QUEUE_UNLIMITED,
                                         .expires_ms = QUEUE_UNLIMITED,
+                                        .consumer_timeout_ms = QUEUE_UNLIMITED,
                                         .max_length = QUEUE_UNLIMITED,
                                         .max_length_bytes = QUEUE_UNLIMITED};
     return check_type_name(&given) && check_all_suit_type(&given, settings->type) &&

@@ -17,11 +17,16 @@ enum queue_overflow {
     OVERFLOW_REJECT_PUBLISH_DLX
 };
 
-/* Slices borrow from the arguments. A number that is not set is QUEUE_UNLIMITED, or else 0. */
+/* Both end with NULL. */
+extern const char *const queue_overflow_names[];
+extern const char *const queue_locator_names[];
+
+/* Slices borrow from the arguments or the policy. A limit that is not set is QUEUE_UNLIMITED. */
 struct queue_settings {
     enum queue_type type;
     enum queue_overflow overflow;
     uint64_t message_ttl_ms, expires_ms;
+    uint64_t policy_ttl_ms; /* stays with the messages that arrive while it is in force */
     uint64_t max_length, max_length_bytes;
     uint64_t delivery_limit;
     uint64_t consumer_timeout_ms;
@@ -35,6 +40,9 @@ struct queue_settings {
 /* `resource` names the queue in error texts. Arguments that it does not know are ignored. */
 bool queue_settings_parse(struct slice arguments, const char *resource,
                           struct queue_settings *settings, struct amqp_refusal *refusal);
+
+/* "classic" or "quorum". */
+const char *queue_type_name(enum queue_type type);
 
 /* Refuses flags that the declared queue type cannot have. */
 bool queue_type_check_flags(const struct change *change, const char *resource,

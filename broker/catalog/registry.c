@@ -1,12 +1,39 @@
 /* registry.c: the tables of definitions, and the links between them. */
 #include "broker/catalog/internal.h"
 
+#include "lib/base/order.h"
+
 static const struct {
     const char *name, *type;
-} built_in_exchanges[] = {
-    {"", "direct"},         {"amq.direct", "direct"},   {"amq.fanout", "fanout"},
-    {"amq.topic", "topic"}, {"amq.headers", "headers"}, {"amq.match", "headers"},
+    bool is_internal, is_in_default_vhost_only;
+} built_ins[] = {
+    {"", "direct", false, false},
+    {"amq.direct", "direct", false, false},
+    {"amq.fanout", "fanout", false, false},
+    {"amq.topic", "topic", false, false},
+    {"amq.headers", "headers", false, false},
+    {"amq.match", "headers", false, false},
+    {TRACE_EXCHANGE, "topic", true, false},
+    {LOG_EXCHANGE, "topic", true, true},
+    {EVENT_EXCHANGE, "topic", true, true},
 };
+
+static int order_names(gconstpointer a, gconstpointer b)
+{
+    return slice_compare(*(const struct slice *)a, *(const struct slice *)b);
+}
+
+static int order_keys(gconstpointer left, gconstpointer right, gpointer unused G_GNUC_UNUSED)
+{
+    const struct entry_key *a = left;
+    const struct entry_key *b = right;
+    int order = order_u64(a->kind, b->kind);
+    if (order == 0)
+        order = slice_compare(a->vhost, b->vhost);
+    if (order == 0)
+        order = slice_compare(a->scope, b->scope);
+    return order ? order : slice_compare(a->name, b->name);
+}
 
 static guint hash_binding(gconstpointer key)
 {
@@ -38,30 +65,32 @@ static void free_destination(gpointer pointer)
     struct destination *destination = pointer;
     slice_free(&destination->name);
     slice_free(&destination->arguments);
+    entry_value_unref(destination->policy);
+    entry_value_unref(destination->operator_policy);
     g_free(destination);
 }
 
-static void free_vhost(gpointer pointer)
+/* Likewise, an entry is the first member of its vhost or user. */
+static void free_entry(gpointer pointer)
 {
-    struct vhost *vhost = pointer;
-    g_hash_table_destroy(vhost->exchanges);
-    g_hash_table_destroy(vhost->queues);
-    slice_free(&vhost->name);
-    g_free(vhost);
-}
-
-static void free_user(gpointer pointer)
-{
-    struct user *user = pointer;
-    slice_free(&user->name);
-    slice_free(&user->password_hash);
-    g_free(user);
+    struct entry *entry = pointer;
+    if (entry->key.kind == DEFINITION_VHOST) {
+        struct vhost *vhost = AS_VHOST(entry);
+        g_tree_destroy(vhost->ordered_exchanges);
+        g_tree_destroy(vhost->ordered_queues);
+        g_hash_table_destroy(vhost->exchanges);
+        g_hash_table_destroy(vhost->queues);
+    }
+    slice_free(&entry->key.vhost);
+    slice_free(&entry->key.scope);
+    slice_free(&entry->key.name);
+    entry_value_unref(entry->value);
+    g_free(entry);
 }
 
 void registry_init(struct catalog *catalog)
 {
-    catalog->vhosts = slice_table_new(free_vhost);
-    catalog->users = slice_table_new(free_user);
+    catalog->entries = g_tree_new_full(order_keys, NULL, NULL, free_entry);
     catalog->bindings = g_hash_table_new_full(hash_binding, bindings_equal, free_binding, NULL);
     catalog->by_id = g_hash_table_new(g_int64_hash, g_int64_equal);
     catalog->owners = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -74,48 +103,105 @@ void registry_free(struct catalog *catalog)
     g_hash_table_destroy(catalog->by_id);
     g_hash_table_destroy(catalog->owners);
     g_hash_table_destroy(catalog->runs);
-    g_hash_table_destroy(catalog->vhosts);
-    g_hash_table_destroy(catalog->users);
+    g_tree_destroy(catalog->entries);
 }
 
-struct vhost *registry_add_vhost(struct catalog *catalog, uint64_t id, struct slice name)
+/* They come with the vhost, so they have no record and need no id. */
+void registry_add_built_in(struct catalog *catalog, struct vhost *vhost, struct slice name)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(built_ins); i++) {
+        if (!slice_equal(name, slice_of_string(built_ins[i].name)) ||
+            slice_table_get(vhost->exchanges, name))
+            continue;
+        const struct change change = {.name = name,
+                                      .exchange_type = slice_of_string(built_ins[i].type),
+                                      .durable = true,
+                                      .internal = built_ins[i].is_internal};
+        struct amqp_refusal unused;
+        registry_add_exchange(catalog, 0, vhost, &change, &unused)->definition.state =
+            DEFINITION_ACTIVE;
+    }
+}
+
+static struct entry *new_vhost(struct catalog *catalog, struct slice name)
 {
     struct vhost *vhost = g_new(struct vhost, 1);
-    *vhost = (struct vhost){.definition = {.id = id, .kind = DEFINITION_VHOST, .stored = true},
-                            .name = slice_copy(name),
+    *vhost = (struct vhost){.name = name,
                             .exchanges = slice_table_new(free_destination),
-                            .queues = slice_table_new(free_destination)};
-    g_hash_table_replace(catalog->vhosts, &vhost->name, vhost);
-
-    /* They come with the vhost, so they have no record and need no id. */
-    for (size_t i = 0; i < G_N_ELEMENTS(built_in_exchanges); i++) {
-        const struct change change = {.name = slice_of_string(built_in_exchanges[i].name),
-                                      .exchange_type = slice_of_string(built_in_exchanges[i].type),
-                                      .durable = true};
-        struct amqp_refusal refusal;
-        struct destination *exchange = registry_add_exchange(catalog, 0, vhost, &change, &refusal);
-        exchange->definition.state = DEFINITION_ACTIVE;
-        if (change.name.len == 0)
-            vhost->default_exchange = AS_EXCHANGE(exchange);
+                            .queues = slice_table_new(free_destination),
+                            .ordered_exchanges = g_tree_new(order_names),
+                            .ordered_queues = g_tree_new(order_names)};
+    bool is_default = slice_equal(name, slice_of_string(catalog->options.default_vhost));
+    for (size_t i = 0; i < G_N_ELEMENTS(built_ins); i++) {
+        if (is_default || !built_ins[i].is_in_default_vhost_only)
+            registry_add_built_in(catalog, vhost, slice_of_string(built_ins[i].name));
     }
-    return vhost;
+    vhost->default_exchange = slice_table_get(vhost->exchanges, SLICE(""));
+    catalog->vhost_count++;
+    return &vhost->entry;
 }
 
-struct user *registry_add_user(struct catalog *catalog, uint64_t id, struct slice name,
-                               struct slice password_hash)
+static struct entry *new_user(struct slice name)
 {
     struct user *user = g_new(struct user, 1);
-    *user = (struct user){.definition = {.id = id, .kind = DEFINITION_USER, .stored = true},
-                          .name = slice_copy(name),
-                          .password_hash = slice_copy(password_hash)};
-    g_hash_table_replace(catalog->users, &user->name, user);
-    return user;
+    *user = (struct user){.name = name};
+    return &user->entry;
+}
+
+struct entry *registry_add_entry(struct catalog *catalog, uint64_t id, const struct entry_key *key,
+                                 struct entry_value *value)
+{
+    struct slice name = slice_copy(key->name);
+    struct entry *entry;
+    if (key->kind == DEFINITION_VHOST)
+        entry = new_vhost(catalog, name);
+    else
+        entry = key->kind == DEFINITION_USER ? new_user(name) : g_new(struct entry, 1);
+    *entry =
+        (struct entry){.definition = {.id = id, .kind = key->kind, .stored = true},
+                       .key = {key->kind, slice_copy(key->vhost), slice_copy(key->scope), name},
+                       .value = value};
+    g_tree_insert(catalog->entries, &entry->key, entry);
+    return entry;
+}
+
+struct entry *registry_find_entry(const struct catalog *catalog, const struct entry_key *key)
+{
+    return g_tree_lookup(catalog->entries, key);
+}
+
+static bool depends_on(const struct entry_key *key, const struct entry_key *owner)
+{
+    if (owner->kind == DEFINITION_VHOST)
+        return slice_equal(key->vhost, owner->name);
+    return (key->kind == DEFINITION_PERMISSION || key->kind == DEFINITION_TOPIC_PERMISSION) &&
+           slice_equal(key->scope, owner->name);
+}
+
+GPtrArray *registry_dependants(const struct catalog *catalog, const struct entry *owner)
+{
+    GPtrArray *dependants = g_ptr_array_new();
+    if (owner->key.kind != DEFINITION_VHOST && owner->key.kind != DEFINITION_USER)
+        return dependants;
+    GTreeNode *node =
+        g_tree_lower_bound(catalog->entries, &(struct entry_key){.kind = DEFINITION_PERMISSION});
+    for (; node; node = g_tree_node_next(node)) {
+        if (depends_on(g_tree_node_key(node), &owner->key))
+            g_ptr_array_add(dependants, g_tree_node_value(node));
+    }
+    return dependants;
 }
 
 static GHashTable *table_of(const struct destination *destination)
 {
     const struct vhost *vhost = destination->vhost;
     return destination_is_queue(destination) ? vhost->queues : vhost->exchanges;
+}
+
+static GTree *tree_of(const struct destination *destination)
+{
+    const struct vhost *vhost = destination->vhost;
+    return destination_is_queue(destination) ? vhost->ordered_queues : vhost->ordered_exchanges;
 }
 
 static void init_destination(struct destination *destination, enum definition_kind kind,
@@ -141,6 +227,7 @@ static struct destination *register_if_valid(struct catalog *catalog,
         return NULL;
     }
     g_hash_table_replace(table_of(destination), &destination->name, destination);
+    g_tree_insert(tree_of(destination), &destination->name, destination);
     if (destination->definition.stored && destination->definition.id)
         g_hash_table_insert(catalog->by_id, &destination->definition.id, destination);
     return destination;
@@ -179,7 +266,7 @@ struct destination *registry_add_queue(struct catalog *catalog, uint64_t id, str
     return register_if_valid(catalog, &queue->base, valid);
 }
 
-void registry_remove_destination(struct catalog *catalog, struct destination *destination)
+static void remove_destination(struct catalog *catalog, struct destination *destination)
 {
     if (destination_is_queue(destination) && AS_QUEUE(destination)->owner) {
         struct queue_definition *queue = AS_QUEUE(destination);
@@ -189,6 +276,7 @@ void registry_remove_destination(struct catalog *catalog, struct destination *de
             g_hash_table_remove(catalog->owners, owner);
     }
     g_hash_table_remove(catalog->by_id, &destination->definition.id);
+    g_tree_remove(tree_of(destination), &destination->name);
     g_hash_table_remove(table_of(destination), &destination->name);
 }
 
@@ -215,9 +303,46 @@ struct binding *registry_find_binding(const struct catalog *catalog, const struc
     return g_hash_table_lookup(catalog->bindings, model);
 }
 
-void registry_remove_binding(struct catalog *catalog, struct binding *binding)
+static void remove_binding(struct catalog *catalog, struct binding *binding)
 {
     TAILQ_REMOVE(&binding->source->outbound, binding, among_outbound);
     TAILQ_REMOVE(&binding->destination->inbound, binding, among_inbound);
     g_hash_table_remove(catalog->bindings, binding);
+}
+
+void registry_remove(struct catalog *catalog, struct definition *definition)
+{
+    catalog->vhost_count -= definition->kind == DEFINITION_VHOST;
+    if (definition_is_entry(definition))
+        g_tree_remove(catalog->entries, &AS_ENTRY(definition)->key);
+    else if (definition->kind == DEFINITION_BINDING)
+        remove_binding(catalog, AS_BINDING(definition));
+    else
+        remove_destination(catalog, AS_DESTINATION(definition));
+}
+
+static bool shrink_tree(struct catalog *catalog, GTree *tree)
+{
+    GTreeNode *node = g_tree_node_first(tree);
+    if (!node)
+        return false;
+    struct destination *destination = g_tree_node_value(node);
+    struct binding *binding = TAILQ_FIRST(&destination->inbound);
+    if (!binding && !destination_is_queue(destination))
+        binding = TAILQ_FIRST(&AS_EXCHANGE(destination)->outbound);
+    registry_remove(catalog, binding ? &binding->definition : &destination->definition);
+    return true;
+}
+
+bool registry_shrink(struct catalog *catalog)
+{
+    GTreeNode *node = g_tree_node_last(catalog->entries);
+    if (!node)
+        return false;
+    struct entry *entry = g_tree_node_value(node);
+    if (entry->key.kind != DEFINITION_VHOST ||
+        (!shrink_tree(catalog, AS_VHOST(entry)->ordered_queues) &&
+         !shrink_tree(catalog, AS_VHOST(entry)->ordered_exchanges)))
+        registry_remove(catalog, &entry->definition);
+    return true;
 }

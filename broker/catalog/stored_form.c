@@ -5,17 +5,18 @@
  */
 #include "broker/catalog/internal.h"
 
+#include "broker/catalog/documents.h"
 #include "lib/amqp/table.h"
 
 #include <inttypes.h>
 
 enum {
-    CATALOG_FORMAT_VERSION = 1,
+    CATALOG_FORMAT_VERSION = 2,
     KIND_CATALOG = 0
 };
 
 /* Empties the table. */
-static void write_entry(struct buffer *writes, unsigned kind, uint64_t id, struct buffer *table)
+static void write_record(struct buffer *writes, unsigned kind, uint64_t id, struct buffer *table)
 {
     uint8_t key[1 + sizeof(id)];
     store_u64(store_u8(key, (uint8_t)kind), id);
@@ -23,18 +24,37 @@ static void write_entry(struct buffer *writes, unsigned kind, uint64_t id, struc
     buffer_free(table);
 }
 
+struct change stored_form_declaration(const struct destination *destination)
+{
+    struct change change = {.vhost = destination->vhost->name,
+                            .name = destination->name,
+                            .arguments = destination->arguments,
+                            .durable = destination->durable,
+                            .auto_delete = destination->auto_delete};
+    if (destination_is_queue(destination)) {
+        change.kind = CHANGE_DECLARE_QUEUE;
+        change.connection = AS_QUEUE(destination)->owner;
+        change.exclusive = change.connection != 0;
+    } else {
+        const struct exchange *exchange = AS_EXCHANGE(destination);
+        change.kind = CHANGE_DECLARE_EXCHANGE;
+        change.exchange_type = slice_of_string(exchange_settings_type_name(&exchange->settings));
+        change.internal = exchange->internal;
+    }
+    return change;
+}
+
 static void describe_destination(struct buffer *table, const struct destination *destination)
 {
-    amqp_table_put_string(table, "vhost", destination->vhost->name);
-    amqp_table_put_string(table, "name", destination->name);
-    amqp_table_put_bool(table, "auto_delete", destination->auto_delete);
-    amqp_table_put_table(table, "arguments", destination->arguments);
+    const struct change change = stored_form_declaration(destination);
+    amqp_table_put_string(table, "vhost", change.vhost);
+    amqp_table_put_string(table, "name", change.name);
+    amqp_table_put_bool(table, "auto_delete", change.auto_delete);
+    amqp_table_put_table(table, "arguments", change.arguments);
     if (destination_is_queue(destination))
         return;
-    const struct exchange *exchange = AS_EXCHANGE(destination);
-    amqp_table_put_string(table, "type",
-                          slice_of_string(exchange_settings_type_name(&exchange->settings)));
-    amqp_table_put_bool(table, "internal", exchange->internal);
+    amqp_table_put_string(table, "type", change.exchange_type);
+    amqp_table_put_bool(table, "internal", change.internal);
 }
 
 static void describe_binding(struct buffer *table, const struct binding *binding)
@@ -47,52 +67,59 @@ static void describe_binding(struct buffer *table, const struct binding *binding
     amqp_table_put_table(table, "arguments", binding->arguments);
 }
 
-static void describe(struct buffer *table, const struct definition *definition)
+static void describe_entry(struct buffer *table, const struct entry *entry)
 {
-    if (definition->kind == DEFINITION_VHOST) {
-        amqp_table_put_string(table, "name",
-                              CONTAINER_OF(definition, struct vhost, definition)->name);
-    } else if (definition->kind == DEFINITION_USER) {
-        const struct user *user = CONTAINER_OF(definition, struct user, definition);
-        amqp_table_put_string(table, "name", user->name);
-        amqp_table_put_string(table, "password_hash", user->password_hash);
-    } else if (definition->kind == DEFINITION_BINDING) {
-        describe_binding(table, AS_BINDING(definition));
-    } else {
-        describe_destination(table, AS_DESTINATION(definition));
-    }
+    const struct entry_value *value = entry->next_value ? entry->next_value : entry->value;
+    char *document = json_dumps(value->document, JSON_COMPACT);
+    amqp_table_put_string(table, "vhost", entry->key.vhost);
+    amqp_table_put_string(table, "scope", entry->key.scope);
+    amqp_table_put_string(table, "name", entry->key.name);
+    amqp_table_put_string(table, "document", slice_of_string(document));
+    free(document);
 }
 
-static void note_highest_id(struct catalog *catalog, uint64_t id)
+static void describe(struct buffer *table, const struct definition *definition)
 {
+    if (definition_is_entry(definition))
+        describe_entry(table, AS_ENTRY(definition));
+    else if (definition->kind == DEFINITION_BINDING)
+        describe_binding(table, AS_BINDING(definition));
+    else
+        describe_destination(table, AS_DESTINATION(definition));
+}
+
+/* False if a higher one is known: an entry keeps its id when it changes. */
+static bool note_highest_id(struct catalog *catalog, uint64_t id)
+{
+    if ((guint)id <= GPOINTER_TO_UINT(g_hash_table_lookup(catalog->runs, id_run(id))))
+        return false;
     g_hash_table_insert(catalog->runs, id_run(id), GUINT_TO_POINTER((guint)id));
+    return true;
+}
+
+void stored_form_put_version(struct buffer *writes)
+{
+    struct buffer table = {0};
+    amqp_table_put_integer(&table, "format", CATALOG_FORMAT_VERSION);
+    write_record(writes, KIND_CATALOG, 0, &table);
 }
 
 void stored_form_put(struct catalog *catalog, struct buffer *writes,
                      const struct definition *definition)
 {
     struct buffer table = {0};
-    if (g_hash_table_size(catalog->runs) == 0) {
-        amqp_table_put_integer(&table, "format", CATALOG_FORMAT_VERSION);
-        write_entry(writes, KIND_CATALOG, 0, &table);
+    if (note_highest_id(catalog, definition->id)) {
+        amqp_table_put_integer(&table, "highest_id", (int64_t)definition->id);
+        write_record(writes, KIND_CATALOG, definition->id >> 32, &table);
     }
-    note_highest_id(catalog, definition->id);
-    amqp_table_put_integer(&table, "highest_id", (int64_t)definition->id);
-    write_entry(writes, KIND_CATALOG, definition->id >> 32, &table);
-
     describe(&table, definition);
-    write_entry(writes, definition->kind, definition->id, &table);
+    write_record(writes, definition->kind, definition->id, &table);
 }
 
 void stored_form_delete(struct buffer *writes, const struct definition *definition)
 {
-    if (definition->stored)
-        write_entry(writes, definition->kind, definition->id, &(struct buffer){0});
-}
-
-static struct slice get_string(struct slice table, const char *name)
-{
-    return amqp_table_get(table, slice_of_string(name), AMQP_STRING);
+    if (definition->stored && definition->id)
+        write_record(writes, definition->kind, definition->id, &(struct buffer){0});
 }
 
 static uint64_t get_number(struct slice table, const char *name)
@@ -101,9 +128,13 @@ static uint64_t get_number(struct slice table, const char *name)
     return read_u64(&reader);
 }
 
-static struct definition *load_binding(struct catalog *catalog, uint64_t id,
-                                       const struct vhost *vhost, const struct change *change)
+static struct definition *load_binding(struct catalog *catalog, uint64_t id, struct vhost *vhost,
+                                       const struct change *change)
 {
+    /* The default vhost, which has more of them, may have been another when this was bound. */
+    registry_add_built_in(catalog, vhost, change->source);
+    if (change->to_exchange)
+        registry_add_built_in(catalog, vhost, change->name);
     struct binding model = {
         .source = vhost_find_exchange(vhost, change->source),
         .destination =
@@ -115,26 +146,54 @@ static struct definition *load_binding(struct catalog *catalog, uint64_t id,
     return &registry_add_binding(catalog, id, &model)->definition;
 }
 
+/* Format 1 knew a vhost only by its name, and had one user, who could do anything. */
+static json_t *document_of_format_1(enum definition_kind kind, struct slice table)
+{
+    struct slice hash = amqp_table_get_string(table, "password_hash");
+    g_autofree char *encoded = g_base64_encode(hash.data, hash.len);
+    if (kind == DEFINITION_VHOST)
+        return json_object();
+    return json_pack("{ssssss}", "password_hash", encoded, "hashing_algorithm",
+                     password_algorithm_names[PASSWORD_SHA256], "tags", "administrator");
+}
+
+static struct definition *load_entry(struct catalog *catalog, enum definition_kind kind,
+                                     uint64_t id, struct slice table)
+{
+    const struct entry_key key = {kind, amqp_table_get_string(table, "vhost"),
+                                  amqp_table_get_string(table, "scope"),
+                                  amqp_table_get_string(table, "name")};
+    struct slice text = amqp_table_get_string(table, "document");
+    json_auto_t *document =
+        text.len > 0 ? json_loadb((const char *)text.data, text.len, JSON_ALLOW_NUL, NULL)
+                     : document_of_format_1(kind, table);
+    if (kind == DEFINITION_VHOST)
+        json_object_del(document, "tracing"); /* as in RabbitMQ, a restart ends it */
+    struct error unused;
+    struct entry_value *value =
+        document ? document_read(&(struct document_source){&key, .document = document}, &unused)
+                 : NULL;
+    return value ? &registry_add_entry(catalog, id, &key, value)->definition : NULL;
+}
+
 static struct definition *load_definition(struct catalog *catalog, unsigned kind, uint64_t id,
                                           struct slice table)
 {
-    const struct change change = {.name = get_string(table, "name"),
+    const struct change change = {.name = amqp_table_get_string(table, "name"),
                                   .arguments =
                                       amqp_table_get(table, SLICE("arguments"), AMQP_TABLE),
-                                  .exchange_type = get_string(table, "type"),
+                                  .exchange_type = amqp_table_get_string(table, "type"),
                                   .durable = true,
                                   .auto_delete = amqp_table_get_bool(table, SLICE("auto_delete")),
                                   .internal = amqp_table_get_bool(table, SLICE("internal")),
-                                  .source = get_string(table, "source"),
-                                  .routing_key = get_string(table, "routing_key"),
+                                  .source = amqp_table_get_string(table, "source"),
+                                  .routing_key = amqp_table_get_string(table, "routing_key"),
                                   .to_exchange = amqp_table_get_bool(table, SLICE("to_exchange"))};
-    if (kind == DEFINITION_VHOST)
-        return &registry_add_vhost(catalog, id, change.name)->definition;
-    if (kind == DEFINITION_USER)
-        return &registry_add_user(catalog, id, change.name, get_string(table, "password_hash"))
-                    ->definition;
+    if (kind <= DEFINITION_GLOBAL_PARAMETER &&
+        definition_is_entry(&(struct definition){.kind = kind}))
+        return load_entry(catalog, kind, id, table);
 
-    struct vhost *vhost = catalog_find_vhost(catalog, get_string(table, "vhost"));
+    struct vhost *vhost = catalog_find_vhost(catalog, amqp_table_get_string(table, "vhost"));
     struct amqp_refusal refusal;
     struct destination *destination = NULL;
     if (vhost && kind == DEFINITION_BINDING)
@@ -146,15 +205,21 @@ static struct definition *load_definition(struct catalog *catalog, unsigned kind
     return destination ? &destination->definition : NULL;
 }
 
-static bool load_entry(void *context, struct slice key, struct slice table, struct error *error)
+struct loading {
+    struct catalog *catalog;
+    uint64_t format;
+};
+
+static bool load_record(void *context, struct slice key, struct slice table, struct error *error)
 {
-    struct catalog *catalog = context;
+    struct loading *loading = context;
+    struct catalog *catalog = loading->catalog;
     struct reader reader = reader_of(key);
     unsigned kind = read_u8(&reader);
     uint64_t id = read_u64(&reader);
 
     if (kind == KIND_CATALOG && id == 0) {
-        uint64_t format = get_number(table, "format");
+        uint64_t format = loading->format = get_number(table, "format");
         return format <= CATALOG_FORMAT_VERSION ||
                error_set(error,
                          "the catalog is in format %" PRIu64 ", newer than this release's %d",
@@ -172,7 +237,10 @@ static bool load_entry(void *context, struct slice key, struct slice table, stru
     return true;
 }
 
-bool stored_form_load(struct catalog *catalog, struct error *error)
+bool stored_form_load(struct catalog *catalog, uint64_t *format, struct error *error)
 {
-    return database_each(catalog->database, load_entry, catalog, error);
+    struct loading loading = {.catalog = catalog};
+    bool loaded = database_each(catalog->database, load_record, &loading, error);
+    *format = loading.format;
+    return loaded;
 }

@@ -3,11 +3,12 @@
 
 #include "lib/base/log.h"
 
-static struct submission *submission_new(const struct change *change)
+struct submission *submission_new(const struct change *change)
 {
     struct change copy = *change;
-    struct slice *slices[] = {&copy.vhost,         &copy.name,   &copy.arguments,
-                              &copy.exchange_type, &copy.source, &copy.routing_key};
+    struct slice *slices[] = {&copy.user,        &copy.vhost,         &copy.name,
+                              &copy.arguments,   &copy.exchange_type, &copy.source,
+                              &copy.routing_key, &copy.scope,         &copy.document};
     size_t size = sizeof(struct submission);
     for (size_t i = 0; i < G_N_ELEMENTS(slices); i++)
         size += slices[i]->len;
@@ -23,20 +24,20 @@ static struct submission *submission_new(const struct change *change)
     return submission;
 }
 
-static void answer(struct submission *submission, const struct amqp_refusal *refusal)
+void submission_answer(struct submission *submission, const struct amqp_refusal *refusal)
 {
     enum change_kind kind = submission->change.kind;
     bool declares = !refusal && (kind == CHANGE_DECLARE_QUEUE || kind == CHANGE_DECLARE_EXCHANGE);
     struct change_waiter *waiter = submission->waiter;
     if (waiter) {
         waiter->submission = NULL;
+        waiter->existed = submission->existed;
         waiter->done(waiter, refusal, declares ? AS_DESTINATION(submission->subject) : NULL);
     }
     g_free(submission);
 }
 
-/* It waits for the next round of planning, or for its turn in this one. */
-static void add_deletion(struct catalog *catalog, const struct destination *destination)
+void submission_add_deletion(struct catalog *catalog, const struct destination *destination)
 {
     bool is_queue = destination_is_queue(destination);
     const struct change change = {.kind = is_queue ? CHANGE_DELETE_QUEUE : CHANGE_DELETE_EXCHANGE,
@@ -49,68 +50,22 @@ static void add_deletion(struct catalog *catalog, const struct destination *dest
     TAILQ_INSERT_TAIL(&catalog->fresh, submission, link);
 }
 
-static void delete_if_abandoned(struct catalog *catalog, const struct exchange *exchange)
+static bool changes_policy(const struct change *change)
 {
-    if (exchange->base.auto_delete && TAILQ_EMPTY(&exchange->outbound))
-        add_deletion(catalog, &exchange->base);
+    return change->entry_kind == DEFINITION_POLICY ||
+           change->entry_kind == DEFINITION_OPERATOR_POLICY;
 }
 
-static void remove_binding(struct catalog *catalog, struct binding *binding)
+static void take_effect(struct catalog *catalog, struct submission *submission)
 {
-    const struct exchange *source = binding->source;
-    catalog->observer->removed(catalog->observer, &binding->definition);
-    registry_remove_binding(catalog, binding);
-    delete_if_abandoned(catalog, source);
-}
-
-static void remove_destination(struct catalog *catalog, struct destination *destination)
-{
-    while (!TAILQ_EMPTY(&destination->inbound))
-        remove_binding(catalog, TAILQ_FIRST(&destination->inbound));
-    if (!destination_is_queue(destination)) {
-        struct binding_list *outbound = &AS_EXCHANGE(destination)->outbound;
-        while (!TAILQ_EMPTY(outbound))
-            remove_binding(catalog, TAILQ_FIRST(outbound));
-    }
-    catalog->observer->removed(catalog->observer, &destination->definition);
-    registry_remove_destination(catalog, destination);
-}
-
-static void take_effect(struct catalog *catalog, struct definition *subject)
-{
-    if (subject->state == DEFINITION_CREATING) {
-        subject->state = DEFINITION_ACTIVE;
-        catalog->observer->added(catalog->observer, subject);
-    } else if (subject->kind == DEFINITION_BINDING) {
-        remove_binding(catalog, AS_BINDING(subject));
-    } else {
-        remove_destination(catalog, AS_DESTINATION(subject));
-    }
-}
-
-static void undo(struct catalog *catalog, struct definition *subject)
-{
-    if (subject->state == DEFINITION_DELETING)
-        subject->state = DEFINITION_ACTIVE;
-    else if (subject->kind == DEFINITION_BINDING)
-        registry_remove_binding(catalog, AS_BINDING(subject));
+    const struct change *change = &submission->change;
+    catalog->acting_user = change->user;
+    effects_apply(catalog, submission->subject);
+    catalog->acting_user = (struct slice){0};
+    if (changes_policy(change) && catalog->database)
+        sweep_start(catalog, catalog_find_vhost(catalog, change->vhost), submission);
     else
-        registry_remove_destination(catalog, AS_DESTINATION(subject));
-}
-
-static void write_deletion(struct buffer *writes, struct definition *subject)
-{
-    stored_form_delete(writes, subject);
-    if (subject->kind == DEFINITION_BINDING)
-        return;
-    struct destination *destination = AS_DESTINATION(subject);
-    const struct binding *binding;
-    TAILQ_FOREACH (binding, &destination->inbound, among_inbound)
-        stored_form_delete(writes, &binding->definition);
-    if (destination_is_queue(destination))
-        return;
-    TAILQ_FOREACH (binding, &AS_EXCHANGE(destination)->outbound, among_outbound)
-        stored_form_delete(writes, &binding->definition);
+        submission_answer(submission, NULL);
 }
 
 static void carry_out(struct catalog *catalog, struct submission *submission, enum plan plan)
@@ -118,15 +73,11 @@ static void carry_out(struct catalog *catalog, struct submission *submission, en
     struct definition *subject = submission->subject;
     if (plan == PLAN_DELETE)
         subject->state = DEFINITION_DELETING;
-    if (!subject->stored) {
-        take_effect(catalog, subject);
-        answer(submission, NULL);
+    if (!subject->stored || !catalog->database) {
+        take_effect(catalog, submission);
         return;
     }
-    if (plan == PLAN_DELETE)
-        write_deletion(&catalog->next.writes, subject);
-    else
-        stored_form_put(catalog, &catalog->next.writes, subject);
+    effects_write(catalog, &catalog->next.writes, subject);
     TAILQ_INSERT_TAIL(&catalog->next.submissions, submission, link);
 }
 
@@ -139,10 +90,11 @@ static void plan_one(struct catalog *catalog, struct submission *submission)
     }
     struct amqp_refusal refusal;
     enum plan plan = plan_change(catalog, &submission->change, &submission->subject, &refusal);
+    submission->existed = submission->subject && plan != PLAN_CREATE;
     if (plan == PLAN_WAIT)
         TAILQ_INSERT_TAIL(&catalog->blocked, submission, link);
     else if (plan == PLAN_REFUSE || plan == PLAN_NOTHING)
-        answer(submission, plan == PLAN_REFUSE ? &refusal : NULL);
+        submission_answer(submission, plan == PLAN_REFUSE ? &refusal : NULL);
     else
         carry_out(catalog, submission, plan);
 }
@@ -173,7 +125,7 @@ static void plan_all(struct catalog *catalog)
     catalog->next.writes = (struct buffer){0};
     TAILQ_CONCAT(&catalog->committing.submissions, &catalog->next.submissions, link);
     catalog->commit = (struct job){run_commit, finish_commit};
-    worker_submit(catalog->worker, &catalog->commit);
+    worker_submit(catalog->options.worker, &catalog->commit);
 }
 
 static void finish_commit(struct job *job)
@@ -190,21 +142,34 @@ static void finish_commit(struct job *job)
     struct submission *submission;
     while ((submission = TAILQ_FIRST(&catalog->committing.submissions))) {
         TAILQ_REMOVE(&catalog->committing.submissions, submission, link);
-        if (catalog->committed)
-            take_effect(catalog, submission->subject);
-        else
-            undo(catalog, submission->subject);
-        answer(submission, catalog->committed ? NULL : &refusal);
+        if (catalog->committed) {
+            take_effect(catalog, submission);
+        } else {
+            effects_undo(catalog, submission->subject);
+            submission_answer(submission, &refusal);
+        }
     }
     buffer_free(&catalog->committing.writes);
     catalog->is_committing = false;
     plan_all(catalog);
 }
 
+void catalog_tell_changed(struct catalog *catalog, struct definition *definition)
+{
+    catalog->planning = true;
+    CATALOG_TELL(catalog, changed, definition);
+    plan_all(catalog);
+}
+
 void catalog_submit(struct catalog *catalog, const struct change *change,
                     struct change_waiter *waiter)
 {
-    struct submission *submission = submission_new(change);
+    submission_enqueue(catalog, submission_new(change), waiter);
+}
+
+void submission_enqueue(struct catalog *catalog, struct submission *submission,
+                        struct change_waiter *waiter)
+{
     submission->waiter = waiter;
     if (waiter)
         waiter->submission = submission;
@@ -224,7 +189,7 @@ void catalog_abandon(struct change_waiter *waiter)
 
 void catalog_submit_deletion(struct catalog *catalog, const struct destination *destination)
 {
-    add_deletion(catalog, destination);
+    submission_add_deletion(catalog, destination);
     if (!catalog->planning)
         plan_all(catalog);
 }
@@ -236,7 +201,7 @@ void catalog_release_connection(struct catalog *catalog, uint64_t connection)
         return;
     const struct queue_definition *queue;
     LIST_FOREACH (queue, owned, among_owned)
-        add_deletion(catalog, &queue->base);
+        submission_add_deletion(catalog, &queue->base);
     if (!catalog->planning)
         plan_all(catalog);
 }

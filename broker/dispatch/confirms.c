@@ -14,7 +14,7 @@ struct confirms {
     uint64_t pending;
 };
 
-static size_t slot_count(const struct confirms *confirms)
+size_t confirms_outstanding(const struct confirms *confirms)
 {
     return BUFFER_COUNT(&confirms->slots, struct slot);
 }
@@ -63,7 +63,7 @@ void confirms_release(struct confirms *confirms)
 void confirms_begin(struct confirms *confirms)
 {
     *BUFFER_PUSH(&confirms->slots, struct slot) = (struct slot){0};
-    if (slot_count(confirms) == 1)
+    if (confirms_outstanding(confirms) == 1)
         loop_defer(confirms->loop, confirms->on_result);
 }
 
@@ -74,12 +74,12 @@ struct confirmer *confirms_confirmer(struct confirms *confirms)
 
 uint64_t confirms_newest_tag(const struct confirms *confirms)
 {
-    return confirms->taken_tags + slot_count(confirms);
+    return confirms->taken_tags + confirms_outstanding(confirms);
 }
 
 void confirms_count(struct confirms *confirms, enum publish_outcome outcome)
 {
-    struct slot *slot = slot_at(confirms, slot_count(confirms) - 1);
+    struct slot *slot = slot_at(confirms, confirms_outstanding(confirms) - 1);
     slot->refused |= outcome == PUBLISH_REFUSED;
     slot->pending += outcome == PUBLISH_PENDING;
     confirms->pending += outcome == PUBLISH_PENDING;
@@ -88,7 +88,7 @@ void confirms_count(struct confirms *confirms, enum publish_outcome outcome)
 bool confirms_take(struct confirms *confirms, struct confirm_run *run)
 {
     size_t count = 0;
-    while (count < slot_count(confirms) && slot_at(confirms, count)->pending == 0 &&
+    while (count < confirms_outstanding(confirms) && slot_at(confirms, count)->pending == 0 &&
            slot_at(confirms, count)->refused == slot_at(confirms, 0)->refused)
         count++;
     if (count == 0)
@@ -96,7 +96,7 @@ bool confirms_take(struct confirms *confirms, struct confirm_run *run)
     confirms->taken_tags += count;
     *run = (struct confirm_run){confirms->taken_tags, count, !slot_at(confirms, 0)->refused};
     buffer_consume(&confirms->slots, count * sizeof(struct slot));
-    if (slot_count(confirms) == 0)
+    if (confirms_outstanding(confirms) == 0)
         buffer_free(&confirms->slots);
     return true;
 }

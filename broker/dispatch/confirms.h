@@ -20,6 +20,9 @@ struct confirmer *confirms_confirmer(struct confirms *confirms);
 uint64_t confirms_newest_tag(const struct confirms *confirms);
 void confirms_count(struct confirms *confirms, enum publish_outcome outcome);
 
+/* How many tags confirms_take() has yet to give. */
+size_t confirms_outstanding(const struct confirms *confirms);
+
 struct confirm_run {
     uint64_t last_tag, count;
     bool accepted;

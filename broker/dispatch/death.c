@@ -32,11 +32,6 @@ struct death {
     uint64_t now_ms;
 };
 
-static struct slice get_string(struct slice table, const char *name)
-{
-    return amqp_table_get(table, slice_of_string(name), AMQP_STRING);
-}
-
 /* A publisher's own x-death header is no evidence of anything. */
 static struct slice history_of(const struct message *message, struct slice headers)
 {
@@ -91,8 +86,8 @@ static void put_history(struct buffer *headers, struct slice history, const stru
     struct buffer others = {0};
     struct amqp_value earlier;
     for (struct reader reader = reader_of(history); amqp_array_next(&reader, &earlier);) {
-        if (slice_equal(get_string(earlier.bytes, "queue"), death->queue) &&
-            slice_equal(get_string(earlier.bytes, "reason"), death->reason))
+        if (slice_equal(amqp_table_get_string(earlier.bytes, "queue"), death->queue) &&
+            slice_equal(amqp_table_get_string(earlier.bytes, "reason"), death->reason))
             put_repeated_entry(&entry, earlier.bytes);
         else
             amqp_array_put(&others, earlier);
@@ -165,9 +160,9 @@ bool death_is_cycle(const struct message *dead_letter, struct slice queue)
         reader_of(history_of(dead_letter, message_property(dead_letter, AMQP_HEADERS)));
     struct amqp_value entry;
     while (amqp_array_next(&history, &entry)) {
-        if (slice_equal(get_string(entry.bytes, "reason"), SLICE("rejected")))
+        if (slice_equal(amqp_table_get_string(entry.bytes, "reason"), SLICE("rejected")))
             return false;
-        if (slice_equal(get_string(entry.bytes, "queue"), queue))
+        if (slice_equal(amqp_table_get_string(entry.bytes, "queue"), queue))
             return true;
     }
     return false;

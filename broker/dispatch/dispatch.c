@@ -3,6 +3,7 @@
 #include "broker/dispatch/delay_wheel.h"
 #include "broker/dispatch/inbox.h"
 #include "broker/dispatch/outbox.h"
+#include "broker/dispatch/sharding.h"
 #include "lib/base/log.h"
 
 #include <inttypes.h>
@@ -122,7 +123,7 @@ static void remove_exchange(struct dispatch *dispatch, struct exchange *exchange
 }
 
 /* A change that was being stored when the node stopped takes effect at the next start. */
-static void on_added(struct catalog_observer *observer, struct definition *definition)
+static void give_working_part(struct catalog_observer *observer, struct definition *definition)
 {
     struct dispatch *dispatch = CONTAINER_OF(observer, struct dispatch, observer);
     if (definition->kind == DEFINITION_BINDING)
@@ -131,8 +132,38 @@ static void on_added(struct catalog_observer *observer, struct definition *defin
         return;
     else if (definition->kind == DEFINITION_QUEUE)
         add_queue(dispatch, AS_QUEUE(AS_DESTINATION(definition)));
-    else
+    else if (definition->kind == DEFINITION_EXCHANGE)
         add_exchange(dispatch, AS_EXCHANGE(AS_DESTINATION(definition)));
+}
+
+static void declare_shards(struct dispatch *dispatch, const struct definition *definition)
+{
+    if (definition->kind == DEFINITION_EXCHANGE && !dispatch->stopped)
+        shard_setup_start(NULL, dispatch->catalog, AS_EXCHANGE(AS_DESTINATION(definition)), NULL,
+                          NULL);
+}
+
+static void on_added(struct catalog_observer *observer, struct definition *definition)
+{
+    give_working_part(observer, definition);
+    declare_shards(CONTAINER_OF(observer, struct dispatch, observer), definition);
+}
+
+static void on_changed(struct catalog_observer *observer, struct definition *definition)
+{
+    struct dispatch *dispatch = CONTAINER_OF(observer, struct dispatch, observer);
+    const struct local_queue *local = g_hash_table_lookup(dispatch->queues, &definition->id);
+    if (local)
+        queue_reconfigure(local->queue, &local->definition->settings);
+    declare_shards(dispatch, definition);
+}
+
+static gboolean delete_outbox_of(gpointer outbox, gpointer value G_GNUC_UNUSED, gpointer vhost)
+{
+    if (outbox_vhost(outbox) != vhost)
+        return FALSE;
+    outbox_delete(outbox);
+    return TRUE;
 }
 
 static void on_removed(struct catalog_observer *observer, struct definition *definition)
@@ -142,7 +173,10 @@ static void on_removed(struct catalog_observer *observer, struct definition *def
         router_remove_binding(AS_BINDING(definition));
     else if (definition->kind == DEFINITION_EXCHANGE)
         remove_exchange(dispatch, AS_EXCHANGE(AS_DESTINATION(definition)));
-    else if (!dispatch->stopped)
+    else if (definition->kind == DEFINITION_VHOST)
+        g_hash_table_foreach_remove(dispatch->outboxes, delete_outbox_of,
+                                    AS_VHOST(AS_ENTRY(definition)));
+    else if (definition->kind == DEFINITION_QUEUE && !dispatch->stopped)
         remove_queue(dispatch, definition);
 }
 
@@ -182,13 +216,14 @@ struct dispatch *dispatch_new(struct catalog *catalog, const struct queue_host *
     struct dispatch *dispatch = g_new(struct dispatch, 1);
     *dispatch = (struct dispatch){
         .catalog = catalog,
-        .observer = {on_added, on_removed},
+        .observer = {.added = on_added, .changed = on_changed, .removed = on_removed},
         .host = *host,
         .queues = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free),
         .delays = g_hash_table_new(g_int64_hash, g_int64_equal),
         .replies = slice_table_new(NULL),
         .outboxes = g_hash_table_new(NULL, NULL),
     };
+    catalog_each(catalog, give_working_part, &dispatch->observer);
     catalog_observe(catalog, &dispatch->observer);
     store_each_recovered(host->store, claim_spool, dispatch);
     return dispatch;
@@ -203,6 +238,11 @@ static gboolean is_recovering(gpointer id G_GNUC_UNUSED, gpointer local,
 bool dispatch_is_recovering(const struct dispatch *dispatch)
 {
     return g_hash_table_find(dispatch->queues, is_recovering, NULL);
+}
+
+const struct dispatch_counts *dispatch_get_counts(const struct dispatch *dispatch)
+{
+    return &dispatch->counts;
 }
 
 void dispatch_begin_shutdown(struct dispatch *dispatch)
@@ -252,6 +292,7 @@ static void forget_index(struct catalog_observer *observer G_GNUC_UNUSED,
 
 void dispatch_free(struct dispatch *dispatch)
 {
+    catalog_stop_observing(dispatch->catalog, &dispatch->observer);
     catalog_each(dispatch->catalog, forget_index, NULL);
     g_hash_table_destroy(dispatch->queues);
     g_hash_table_destroy(dispatch->delays);

@@ -31,10 +31,20 @@ void dispatch_free(struct dispatch *dispatch);
 struct queue_list dispatch_route(struct dispatch *dispatch, struct exchange *exchange,
                                  const struct message *message);
 
+/* The struct destination * that the last route reached, without reply queues. */
+const struct buffer *dispatch_last_targets(const struct dispatch *dispatch);
+
 /* Gives a message that nobody shares yet to each queue. If `confirms` is not NULL, their answers
  * count towards its newest tag. on_room is parked if the publisher should pause. */
 void dispatch_publish(struct dispatch *dispatch, struct queue_list queues, struct message *message,
                       struct confirms *confirms, struct task *on_room);
+
+/* Since the node started. */
+struct dispatch_counts {
+    uint64_t dead_letters[DEATH_REASONS];
+    uint64_t unroutable_dead_letters, cyclic_dead_letters; /* which were dropped */
+};
+const struct dispatch_counts *dispatch_get_counts(const struct dispatch *dispatch);
 
 /* A private queue for direct reply-to, which the default exchange reaches by its name. */
 struct reply_queue;

@@ -11,6 +11,7 @@ struct dispatch {
     struct router router;
     struct buffer handles; /* the last route's */
     uint64_t last_serial;
+    struct dispatch_counts counts;
 
     GHashTable *queues;   /* from an id to its struct local_queue */
     GHashTable *delays;   /* from an exchange's id to its struct delay_wheel */

@@ -26,8 +26,11 @@ struct outbox {
 };
 
 /* Logs the first, the tenth, the hundredth and so on. */
-static void count_dropped(const struct outbox *outbox, uint64_t *count, const char *why)
+static void count_dropped(struct outbox *outbox, bool is_cyclic, const char *why)
 {
+    struct dispatch_counts *totals = &outbox->dispatch->counts;
+    uint64_t *count = is_cyclic ? &outbox->cyclic : &outbox->unroutable;
+    ++*(is_cyclic ? &totals->cyclic_dead_letters : &totals->unroutable_dead_letters);
     uint64_t leading = ++*count;
     while (leading % 10 == 0)
         leading /= 10;
@@ -42,16 +45,16 @@ static void find_targets(struct outbox *outbox, const struct message *message)
     buffer_truncate(&outbox->targets, 0);
     struct exchange *exchange = vhost_find_exchange(outbox->vhost, message_exchange(message));
     if (!exchange) {
-        count_dropped(outbox, &outbox->unroutable, "its dead-letter exchange does not exist");
+        count_dropped(outbox, false, "its dead-letter exchange does not exist");
         return;
     }
     const struct buffer *routed = router_route(&outbox->dispatch->router, exchange, message);
     if (buffer_len(routed) == 0)
-        count_dropped(outbox, &outbox->unroutable, "its dead-letter exchange routes them nowhere");
+        count_dropped(outbox, false, "its dead-letter exchange routes them nowhere");
     for (size_t i = 0; i < BUFFER_COUNT(routed, struct destination *); i++) {
         const struct destination *target = *BUFFER_ITEM(routed, struct destination *, i);
         if (destination_is_queue(target) && death_is_cycle(message, target->name))
-            count_dropped(outbox, &outbox->cyclic, "they go round in a cycle with no rejection");
+            count_dropped(outbox, true, "they go round in a cycle with no rejection");
         else
             *BUFFER_PUSH(&outbox->targets, struct queue_handle *) = target->handle;
     }
@@ -84,8 +87,7 @@ static void pump(struct task *task)
     } else if (outbox->released &&
                (lane_live_count(&outbox->lane) == 0 || forwarder_is_stuck(outbox->forwarder))) {
         g_hash_table_remove(outbox->dispatch->outboxes, outbox);
-        lane_delete(&outbox->lane);
-        outbox_close(outbox);
+        outbox_delete(outbox);
     }
 }
 
@@ -124,6 +126,7 @@ void outbox_add(struct outbox *outbox, const struct queue_definition *queue,
     spool_append(spool, dead_letter);
     message_unref(dead_letter);
     outbox->arrivals++;
+    dispatch->counts.dead_letters[reason]++;
     if (on_room)
         spool_await_room(spool, on_room);
     loop_defer(dispatch->host.loop, &outbox->pump);
@@ -143,6 +146,17 @@ void outbox_release(struct outbox *outbox)
 {
     outbox->released = true;
     loop_defer(outbox->dispatch->host.loop, &outbox->pump);
+}
+
+const struct vhost *outbox_vhost(const struct outbox *outbox)
+{
+    return outbox->vhost;
+}
+
+void outbox_delete(struct outbox *outbox)
+{
+    lane_delete(&outbox->lane);
+    outbox_close(outbox);
 }
 
 void outbox_close(struct outbox *outbox)

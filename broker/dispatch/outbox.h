@@ -22,5 +22,8 @@ bool outbox_is_backed_up(const struct outbox *outbox);
 /* Its queue has been deleted. It sends what it can, and then frees itself. */
 void outbox_release(struct outbox *outbox);
 
-/* Frees it, and keeps its messages for the next start. */
+const struct vhost *outbox_vhost(const struct outbox *outbox);
+
+/* Both free it. Closing keeps its messages for the next start. */
+void outbox_delete(struct outbox *outbox);
 void outbox_close(struct outbox *outbox);

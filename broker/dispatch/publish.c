@@ -35,6 +35,11 @@ struct queue_list dispatch_route(struct dispatch *dispatch, struct exchange *exc
     return queue_list_of(&dispatch->handles);
 }
 
+const struct buffer *dispatch_last_targets(const struct dispatch *dispatch)
+{
+    return &dispatch->router.targets;
+}
+
 void dispatch_stamp(struct dispatch *dispatch, struct message *message)
 {
     message->serial = ++dispatch->last_serial;
@@ -44,7 +49,8 @@ void dispatch_stamp(struct dispatch *dispatch, struct message *message)
 void dispatch_publish(struct dispatch *dispatch, struct queue_list queues, struct message *message,
                       struct confirms *confirms, struct task *on_room)
 {
-    struct publication publication = {.message = message, .on_room = on_room};
+    struct message *stamped = NULL;
+    struct publication publication = {.message = message, .on_room = on_room, .stamped = &stamped};
     if (confirms) {
         publication.confirmer = confirms_confirmer(confirms);
         publication.tag = confirms_newest_tag(confirms);
@@ -57,4 +63,5 @@ void dispatch_publish(struct dispatch *dispatch, struct queue_list queues, struc
         if (confirms)
             confirms_count(confirms, outcome);
     }
+    g_clear_pointer(&stamped, message_unref);
 }

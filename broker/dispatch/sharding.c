@@ -8,7 +8,7 @@ struct shard {
 };
 
 struct shard_setup {
-    struct shard_setup **holder; /* NULL once abandoned */
+    struct shard_setup **holder; /* NULL if nobody waits */
     shard_setup_done *done;
     void *context;
     struct catalog *catalog;
@@ -94,7 +94,8 @@ void shard_setup_start(struct shard_setup **setup, struct catalog *catalog,
                                     .catalog = catalog,
                                     .exchange = slice_copy(exchange->base.name),
                                     .unfinished = count + 1};
-    *setup = started;
+    if (setup)
+        *setup = started;
     for (uint64_t i = 0; i < count; i++)
         declare_shard(started, i, exchange->base.vhost, exchange->base.durable);
     finish_one(started, NULL);

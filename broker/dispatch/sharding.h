@@ -15,7 +15,7 @@ void sharding_list(const struct exchange *exchange, struct buffer *shards);
 struct shard_setup;
 typedef void shard_setup_done(void *context, const struct amqp_refusal *refusal);
 
-/* *setup is NULL again by the time that `done` is called. */
+/* *setup is NULL again by the time that `done` is called. If nobody waits, pass NULL for both. */
 void shard_setup_start(struct shard_setup **setup, struct catalog *catalog,
                        const struct exchange *exchange, shard_setup_done *done, void *context);
 

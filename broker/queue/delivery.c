@@ -58,18 +58,23 @@ static struct receipt take(struct queue *queue, const struct head *head)
 }
 
 static void deliver(struct queue *queue, const struct head *head, struct queue_consumer *consumer,
-                    uint64_t remaining)
+                    bool is_get)
 {
     uint64_t seq = spool_head(head->spool);
     uint32_t returns = spool_returns(head->spool, seq);
     struct delivery delivery = {.message = head->message,
                                 .redelivered = spool_was_delivered(head->spool, seq),
-                                .remaining = remaining};
+                                .remaining = is_get ? queue_sum(queue, lane_ready_count) - 1 : 0};
     delivery.receipt = take(queue, head);
     if (returns > 0)
         delivery.message = message_with_header(head->message, "x-delivery-count", returns);
 
     bool no_ack = consumer->no_ack;
+    queue->traffic.counts[traffic_of_delivery(is_get, no_ack)]++;
+    if (G_UNLIKELY(delivery.redelivered))
+        queue->traffic.counts[TRAFFIC_REDELIVER]++;
+    if (!no_ack)
+        queue->unacknowledged_bytes += delivery.receipt.body_size;
     consumer->deliver(consumer, &delivery);
     if (returns > 0)
         message_unref(delivery.message);
@@ -152,7 +157,7 @@ static enum step review_head(struct queue *queue, const struct head *head, uint6
     struct queue_request *request = TAILQ_FIRST(&queue->requests);
     if (request && request->kind == REQUEST_GET) {
         TAILQ_REMOVE(&queue->requests, request, link);
-        deliver(queue, head, request->consumer, queue_sum(queue, lane_ready_count) - 1);
+        deliver(queue, head, request->consumer, true);
         queue_answer(queue, request, REQUEST_OK);
         return STEP_DELIVERED;
     }
@@ -187,7 +192,7 @@ static enum step step(struct queue *queue, uint64_t now_ms)
         return review_head(queue, &head, ttl_ms);
 
     consumers_end_turn(&queue->consumers, consumer);
-    deliver(queue, &head, consumer, 0);
+    deliver(queue, &head, consumer, false);
     return STEP_DELIVERED;
 }
 

@@ -5,6 +5,7 @@
  * referenced; the queue then seems empty, and swallows what is published to it. */
 #pragma once
 
+#include "broker/catalog/traffic.h"
 #include "broker/message/message.h"
 #include "lib/base/loop.h"
 
@@ -18,7 +19,9 @@ struct publication {
     struct confirmer *confirmer; /* NULL if nobody waits for the message to be safe */
     uint64_t tag;
     struct task *on_room; /* parked if the publisher should pause, and deferred to resume it */
-    bool is_forwarded;    /* by the broker, which tries again if it is refused */
+    /* If not NULL, holds a queue's copy with its policy's TTL, for the next queue to share. */
+    struct message **stamped;
+    bool is_forwarded; /* by the broker, which tries again if it is refused */
 };
 
 enum publish_outcome {
@@ -90,6 +93,16 @@ struct queue_request {
     TAILQ_ENTRY(queue_request) link; /* the queue's */
 };
 
+struct queue_readings {
+    uint64_t ready, unacknowledged, persistent;
+    uint64_t ready_bytes, unacknowledged_bytes; /* of bodies */
+    uint64_t consumers;
+    /* The exclusive or single active consumer, or NULL. Borrowed, as is the traffic. */
+    const struct queue_consumer *sole_consumer;
+    bool has_consumer_with_credit;
+    const struct traffic *traffic;
+};
+
 struct queue_handle {
     const struct queue_operations *operations;
     size_t references;
@@ -109,6 +122,7 @@ struct queue_operations {
     /* No callback reaches the consumer afterwards. Its receipts stay valid. */
     void (*cancel)(struct queue_handle *queue, struct queue_consumer *consumer);
     void (*settle)(struct queue_handle *queue, struct receipt receipt, enum settlement settlement);
+    void (*read)(struct queue_handle *queue, struct queue_readings *readings);
     void (*free)(struct queue_handle *queue);
 };
 

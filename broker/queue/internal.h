@@ -36,6 +36,8 @@ struct queue {
     unsigned high_priority_streak;
     size_t arrivals; /* publishes and rejections since it last ran */
     uint64_t last_used_ms;
+    uint64_t unacknowledged_bytes;
+    struct traffic traffic;
 
     size_t lane_count;
     struct lane lanes[]; /* by priority */
@@ -71,4 +73,5 @@ void queue_acknowledge(struct queue *queue, struct receipt receipt);
 void queue_take_request(struct queue_handle *handle, struct queue_request *request);
 void queue_withdraw_request(struct queue_handle *handle, struct queue_request *request);
 void queue_answer(struct queue *queue, struct queue_request *request, enum request_status status);
+void queue_read(struct queue_handle *handle, struct queue_readings *readings);
 void queue_note_use(struct queue *queue);

@@ -29,6 +29,14 @@ void lane_adopt(struct lane *lane, const struct lane_owner *owner, struct spool 
     attach(lane, owner, recovered, true);
 }
 
+void lane_follow_owner(struct lane *lane, const struct lane_owner *owner)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(lane->spools); i++) {
+        if (lane->spools[i])
+            spool_set_lazy(lane->spools[i], owner->lazy);
+    }
+}
+
 void lane_delete(struct lane *lane)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(lane->spools); i++)
@@ -54,6 +62,11 @@ uint64_t lane_ready_bytes(const struct lane *lane)
 uint64_t lane_live_count(const struct lane *lane)
 {
     return sum(lane, spool_live_count);
+}
+
+uint64_t lane_durable_count(const struct lane *lane)
+{
+    return lane->spools[true] ? spool_live_count(lane->spools[true]) : 0;
 }
 
 uint64_t lane_purge(struct lane *lane)

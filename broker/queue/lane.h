@@ -46,12 +46,16 @@ struct spool *lane_spool_for(struct lane *lane, const struct lane_owner *owner, 
 uint64_t lane_number_of(const struct spool *recovered);
 void lane_adopt(struct lane *lane, const struct lane_owner *owner, struct spool *recovered);
 
+/* For when the owner's laziness has changed. */
+void lane_follow_owner(struct lane *lane, const struct lane_owner *owner);
+
 /* Deletes its spools with all that they hold. */
 void lane_delete(struct lane *lane);
 
 uint64_t lane_ready_count(const struct lane *lane);
 uint64_t lane_ready_bytes(const struct lane *lane);
 uint64_t lane_live_count(const struct lane *lane);
+uint64_t lane_durable_count(const struct lane *lane);
 uint64_t lane_purge(struct lane *lane);
 
 /* Borrows the first ready message, which must exist, and tells its spool. Returns NULL while that

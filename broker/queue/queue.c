@@ -65,6 +65,27 @@ static enum publish_outcome overflow(struct queue *queue, const struct publicati
                                      : PUBLISH_REFUSED;
 }
 
+/* As in RabbitMQ, a policy's TTL is the one in force on arrival: a new policy destroys no backlog.
+ */
+G_NO_INLINE static uint64_t append_with_ttl(struct spool *spool,
+                                            const struct publication *publication, uint64_t ttl_ms)
+{
+    const struct message *original = publication->message;
+    struct message *own = NULL;
+    struct message **stamped = publication->stamped ? publication->stamped : &own;
+    if (!*stamped || (*stamped)->ttl_ms != ttl_ms) {
+        struct message_parts parts = message_get_parts(original);
+        g_clear_pointer(stamped, message_unref);
+        *stamped = message_derive(original, &parts);
+        (*stamped)->serial = original->serial;
+        (*stamped)->received_ms = original->received_ms;
+        (*stamped)->ttl_ms = ttl_ms;
+    }
+    uint64_t seq = spool_append(spool, *stamped);
+    g_clear_pointer(&own, message_unref);
+    return seq;
+}
+
 static enum publish_outcome publish(struct queue_handle *handle,
                                     const struct publication *publication)
 {
@@ -91,7 +112,10 @@ static enum publish_outcome publish(struct queue_handle *handle,
     if (lane_ready_count(lane) == 0)
         queue->head_is_fresh = false;
     struct spool *spool = lane_spool_for(lane, &queue->owner, index, message);
-    uint64_t seq = spool_append(spool, message);
+    uint64_t seq = G_UNLIKELY(queue->settings.policy_ttl_ms < message->ttl_ms)
+                       ? append_with_ttl(spool, publication, queue->settings.policy_ttl_ms)
+                       : spool_append(spool, message);
+    queue->traffic.counts[TRAFFIC_PUBLISH]++;
     /* After the message: a crash between the two may repeat it, but cannot lose it. */
     if (id.len > 0)
         recent_ids_add(queue->recent_ids, id, lane_owner_stores(&queue->owner, message));
@@ -151,6 +175,8 @@ static void settle(struct queue_handle *handle, struct receipt receipt, enum set
     struct queue *queue = queue_of(handle);
     if (queue_has_ended(queue))
         return;
+    queue->unacknowledged_bytes -= receipt.body_size;
+    queue->traffic.counts[TRAFFIC_ACK] += settlement == SETTLE_ACK;
     if (settlement == SETTLE_ACK)
         queue_acknowledge(queue, receipt);
     else if (settlement == SETTLE_REJECT)
@@ -197,6 +223,7 @@ static const struct queue_operations operations = {
     .resume = resume,
     .cancel = cancel,
     .settle = settle,
+    .read = queue_read,
     .free = free_queue,
 };
 
@@ -269,6 +296,18 @@ struct queue *queue_new(struct queue_host *host, const struct queue_options *opt
 struct queue_handle *queue_get_handle(struct queue *queue)
 {
     return &queue->handle;
+}
+
+void queue_reconfigure(struct queue *queue, const struct queue_settings *settings)
+{
+    bool has_new_lease = settings->expires_ms != queue->settings.expires_ms;
+    queue->settings = *settings;
+    queue->owner.lazy = settings->lazy;
+    for (size_t i = 0; i < queue->lane_count; i++)
+        lane_follow_owner(&queue->lanes[i], &queue->owner);
+    if (has_new_lease)
+        queue_note_use(queue);
+    queue_schedule(queue);
 }
 
 bool queue_adopt(struct queue *queue, struct spool *recovered)

@@ -7,6 +7,14 @@
 #include "broker/store/spool.h"
 #include "lib/base/timetable.h"
 
+enum death_reason {
+    DEATH_REJECTED,
+    DEATH_EXPIRED,
+    DEATH_MAXLEN,
+    DEATH_DELIVERY_LIMIT,
+    DEATH_REASONS
+};
+
 /* What all queues share. Set the first three members, and zero the rest. */
 struct queue_host {
     struct loop *loop;
@@ -15,13 +23,6 @@ struct queue_host {
 
     size_t drops_this_turn; /* bounded, however many queues have messages to expire */
     struct task start_turn;
-};
-
-enum death_reason {
-    DEATH_REJECTED,
-    DEATH_EXPIRED,
-    DEATH_MAXLEN,
-    DEATH_DELIVERY_LIMIT
 };
 
 /* The queue's calls to the layer above. Only on_unused() may call back into it. */
@@ -50,6 +51,9 @@ struct queue;
 /* The caller holds one reference to its handle. */
 struct queue *queue_new(struct queue_host *host, const struct queue_options *options);
 struct queue_handle *queue_get_handle(struct queue *queue);
+
+/* For a change of policy, which cannot alter its type, priorities or kind of consumers. */
+void queue_reconfigure(struct queue *queue, const struct queue_settings *settings);
 
 /* Takes one of the queue's recovered spools; false if it has no place for it. */
 bool queue_adopt(struct queue *queue, struct spool *recovered);

@@ -24,14 +24,15 @@ G_NO_INLINE static bool parse_expiration(struct slice text, uint64_t *ttl_ms,
                                  digits, fault);
 }
 
-static bool check_user_id(const struct amqp_properties *properties, struct slice user,
+static bool check_user_id(const struct amqp_properties *properties, const struct access *publisher,
                           struct amqp_refusal *refusal)
 {
     struct slice claimed = amqp_properties_get(properties, AMQP_USER_ID);
-    return !amqp_properties_has(properties, AMQP_USER_ID) || slice_equal(claimed, user) ||
+    return !amqp_properties_has(properties, AMQP_USER_ID) ||
+           slice_equal(claimed, publisher->user) || access_has_role(publisher, ROLE_IMPERSONATOR) ||
            amqp_refuse(refusal, AMQP_PRECONDITION_FAILED,
                        "user_id property set to '%.*s' but authenticated user was '%.*s'",
-                       SLICE_ARG(claimed), SLICE_ARG(user));
+                       SLICE_ARG(claimed), SLICE_ARG(publisher->user));
 }
 
 static bool collect_extra_keys(struct slice headers, struct buffer *keys, bool *has_bcc,
@@ -112,7 +113,7 @@ struct message *admit_message(const struct admission *admission, struct amqp_ref
                     AMQP_TABLE_MAX_DEPTH);
         return NULL;
     }
-    if (!check_user_id(&properties, admission->user, refusal) ||
+    if (!check_user_id(&properties, admission->publisher, refusal) ||
         (amqp_properties_has(&properties, AMQP_EXPIRATION) &&
          !parse_expiration(properties.values[AMQP_EXPIRATION], &ttl_ms, refusal)))
         return NULL;

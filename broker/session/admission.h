@@ -2,13 +2,13 @@
  * the broker. Pure. */
 #pragma once
 
+#include "broker/catalog/access.h"
 #include "broker/message/message.h"
-#include "lib/amqp/reply.h"
 
 struct admission {
     struct slice exchange, routing_key, properties;
     size_t body_size;
-    struct slice user;          /* who publishes */
+    const struct access *publisher;
     struct slice reply_address; /* of the channel's direct reply-to consumer; empty without one */
 };
 

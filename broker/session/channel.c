@@ -78,6 +78,12 @@ void channel_remove(struct channel *channel)
     struct buffer backlog = take_backlog(channel);
     buffer_free(&backlog);
     give_up_resources(channel, CHANNEL_REMOVED);
+    connection->server->counts.publishers -= channel->traffic.counts[TRAFFIC_PUBLISH] > 0;
+    if (!connection->is_internal) {
+        SERVER_TELL(connection->server, channel_closed, channel);
+        connection->server->counts.channels_closed++;
+        connection->account->channel_count--;
+    }
     g_hash_table_remove(connection->channels, GUINT_TO_POINTER(channel->number));
     connection->recent_channel = NULL;
     loop_defer(connection_loop(connection), &channel->release);
@@ -91,8 +97,9 @@ bool channel_fail(struct channel *channel, const struct amqp_refusal *refusal)
         connection_fail(channel->connection, refusal, channel->method_id);
         return false;
     }
-    log_warning("closing channel %u of connection %s after %s: %s", channel->number,
-                channel->connection->name, amqp_method_name(channel->method_id), refusal->text);
+    log_write(connection_log_level(channel->connection, LOG_LEVEL_WARNING),
+              "closing channel %u of connection %s after %s: %s", channel->number,
+              channel->connection->name, amqp_method_name(channel->method_id), refusal->text);
     give_up_resources(channel, CHANNEL_CLOSING);
     channel_send(channel, &(struct amqp_method){.id = AMQP_CHANNEL_CLOSE,
                                                 .reply_code = refusal->code,
@@ -213,7 +220,13 @@ static void open_channel(struct connection *connection, uint16_t number,
             open_count, connection->channel_max);
         return;
     }
+    struct amqp_refusal refusal;
+    if (!standing_check_channel_limits(connection, &refusal)) {
+        connection_fail(connection, &refusal, AMQP_NO_METHOD);
+        return;
+    }
     struct channel *channel = g_new0(struct channel, 1);
+    channel->id = ++connection->server->last_id;
     channel->connection = connection;
     channel->number = number;
     channel->catch_up.run = catch_up;
@@ -222,6 +235,11 @@ static void open_channel(struct connection *connection, uint16_t number,
     TAILQ_INIT(&channel->awaiting_credit);
     g_hash_table_insert(connection->channels, GUINT_TO_POINTER(number), channel);
     channel_send(channel, &(struct amqp_method){.id = AMQP_CHANNEL_OPEN_OK});
+    if (!connection->is_internal) {
+        connection->account->channel_count++;
+        connection->server->counts.channels_opened++;
+        SERVER_TELL(connection->server, channel_opened, channel);
+    }
 }
 
 static struct channel *find_channel(struct connection *connection, uint16_t number)

@@ -41,8 +41,10 @@ struct inquiry {
 
 struct channel {
     struct connection *connection;
+    uint64_t id;
     uint16_t number;
     enum channel_state state;
+    struct traffic traffic;
 
     /* The method at hand. */
     enum amqp_method_id method_id;
@@ -57,6 +59,11 @@ struct channel {
 
     /* Publishing. */
     struct incoming incoming;
+    struct {
+        const struct exchange *exchange;
+        const struct entry *topic_rule;
+        uint64_t epoch;
+    } permitted; /* to publish, for as long as the server's access_epoch is the same */
     struct confirms *confirms; /* in confirm mode */
     struct task send_confirms;
     struct transaction *transaction; /* in transaction mode */
@@ -98,6 +105,12 @@ static inline void channel_send(struct channel *channel, const struct amqp_metho
     connection_send(channel->connection, channel->number, method);
 }
 
+static inline void channel_count(struct channel *channel, enum traffic_kind kind, uint64_t count)
+{
+    channel->traffic.counts[kind] += count;
+    channel->connection->vhost->traffic.counts[kind] += count;
+}
+
 /* channel.c */
 void channel_take_frame(struct connection *connection, const struct amqp_frame *frame);
 void channel_remove(struct channel *channel);
@@ -114,8 +127,16 @@ COLD bool channel_refuse(struct channel *channel, enum amqp_reply_code code, con
 
 /* inquiry.c */
 
-/* Finds the queue that a method names, or the shards that make it up, as the next inquiry's. Fails
- * the channel if there is none, or if it is another connection's. */
+/* Fails the channel unless its user has that permission on the queue of this name. */
+bool channel_check_queue_access(struct channel *channel, enum permission permission,
+                                struct slice name);
+
+/* Expands the name, checks the permission to read, and calls inquiry_find_queues(). */
+const struct queue_definition *inquiry_find_queues_to_read(struct channel *channel,
+                                                           struct slice name);
+
+/* Finds the queue of this name, or the shards that make it up, as the next inquiry's. Fails the
+ * channel if there is none, or if it is another connection's. */
 const struct queue_definition *inquiry_find_queues(struct channel *channel, struct slice name);
 void inquiry_add_queue(struct channel *channel, struct queue_handle *queue);
 size_t inquiry_queue_count(const struct channel *channel);
@@ -165,4 +186,6 @@ void transaction_add_publish(struct channel *channel, struct queue_list queues,
                              struct message *message, bool mandatory);
 void transaction_add_settlement(struct channel *channel, const struct unacked_entry *entry,
                                 enum settlement settlement);
+size_t transaction_publish_count(const struct transaction *transaction);
+size_t transaction_settlement_count(const struct transaction *transaction);
 void transaction_end(struct channel *channel);

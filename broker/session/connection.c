@@ -12,6 +12,8 @@ static void release(struct task *task)
     struct connection *connection = CONTAINER_OF(task, struct connection, release);
     g_hash_table_destroy(connection->channels);
     slice_free(&connection->user);
+    slice_free(&connection->mechanism);
+    slice_free(&connection->client_properties);
     g_free(connection->name);
     g_free(connection);
 }
@@ -24,6 +26,8 @@ static void give_up_resources(struct connection *connection, enum connection_sta
     g_list_free_full(channels, (GDestroyNotify)channel_remove);
     catalog_release_connection(connection->server->options.catalog, connection->id);
     pressure_stop(connection);
+    timer_cancel(&connection->login_wait);
+    standing_leave(connection);
 }
 
 static void forget(struct connection *connection, enum log_level level, const char *why)
@@ -31,7 +35,7 @@ static void forget(struct connection *connection, enum log_level level, const ch
     /* Someone who never spoke is a health check, and a failure has been logged already. */
     if (connection->state == CONNECTION_CLOSING || (!connection->name && level < LOG_LEVEL_ERROR))
         level = LOG_LEVEL_DEBUG;
-    log_write(level, "connection %s closed: %s",
+    log_write(connection_log_level(connection, level), "connection %s closed: %s",
               connection->name ? connection->name
                                : address_format(stream_peer(connection->stream)).text,
               why);
@@ -55,8 +59,14 @@ void connection_fail(struct connection *connection, const struct amqp_refusal *r
 {
     if (connection->state >= CONNECTION_CLOSING)
         return;
-    log_write(refusal->code == AMQP_CONNECTION_FORCED ? LOG_LEVEL_INFO : LOG_LEVEL_ERROR,
-              "closing connection %s: %s", connection->name, refusal->text);
+    if (connection->state == CONNECTION_AWAITS_HEADER) {
+        connection_end(connection, LOG_LEVEL_DEBUG, refusal->text);
+        return;
+    }
+    enum log_level level =
+        refusal->code == AMQP_CONNECTION_FORCED ? LOG_LEVEL_INFO : LOG_LEVEL_ERROR;
+    log_write(connection_log_level(connection, level), "closing connection %s: %s",
+              connection->name, refusal->text);
     give_up_resources(connection, CONNECTION_CLOSING);
     connection_send(connection, 0,
                     &(struct amqp_method){.id = AMQP_CONNECTION_CLOSE,
@@ -77,6 +87,11 @@ void connection_refuse(struct connection *connection, enum amqp_method_id cause,
     connection_fail(connection, &refusal, cause);
 }
 
+void connection_force_close(struct connection *connection, const char *reason)
+{
+    connection_refuse(connection, AMQP_NO_METHOD, AMQP_CONNECTION_FORCED, "%s", reason);
+}
+
 static void on_closed(void *context, const struct error *error)
 {
     bool broke_protocol = error && error->os_code == EPROTO;
@@ -93,13 +108,17 @@ struct connection *connection_new(struct server *server, int fd, const union add
 
     struct connection *connection = g_new(struct connection, 1);
     *connection = (struct connection){.server = server,
-                                      .id = ++server->last_connection_id,
+                                      .id = ++server->last_id,
+                                      .connected_ms = loop_now_ms(server->options.loop),
+                                      .is_internal = !peer,
                                       .frame_max = (uint32_t)config->frame_max,
                                       .over_tls = over_tls,
                                       .channels = g_hash_table_new(NULL, NULL),
                                       .release.run = release};
-    connection->stream = stream_adopt(server->options.loop, fd, peer, &handler, connection);
-    if (config_trusts_proxy(config, peer))
+    const union address here = address_loopback();
+    connection->stream =
+        stream_adopt(server->options.loop, fd, peer ? peer : &here, &handler, connection);
+    if (peer && config_trusts_proxy(config, peer))
         stream_expect_proxy_header(connection->stream);
     uint64_t tls_timeout_ms = over_tls ? config->tls.handshake_timeout_ms : 0;
     if (over_tls)

@@ -1,7 +1,9 @@
 /* connection.h: one client's connection: its handshake, frames, heartbeats and back-pressure. */
 #pragma once
 
+#include "broker/catalog/access.h"
 #include "broker/session/server.h"
+#include "broker/session/throttle.h"
 #include "lib/net/stream.h"
 
 /* Deliveries wait while this much output is unsent. It is more than a stream reads in a turn, so
@@ -16,10 +18,23 @@ struct server {
     struct server_options options;
     GPtrArray *listeners;
     LIST_HEAD(, connection) connections;
-    uint64_t last_connection_id;
-    struct buffer start_frames[2]; /* connection.start, without and with TLS */
+    uint64_t last_id;              /* of a connection or a channel */
+    struct buffer start_frames[2]; /* connection.start, without and with TLS, once needed */
     const char *alarm;
+    struct server_counts counts;
+    LIST_HEAD(, server_observer) observers;
+
+    struct catalog_observer catalog_observer;
+    struct task review;
+    uint64_t access_epoch; /* rises when a channel must ask again whether it may publish */
+    struct throttle throttle;
 };
+
+#define SERVER_TELL(server, callback, ...)                                                         \
+    for (struct server_observer *told = LIST_FIRST(&(server)->observers); told;                    \
+         told = LIST_NEXT(told, link))                                                             \
+        if (told->callback)                                                                        \
+    told->callback(told, __VA_ARGS__)
 
 enum connection_state {
     CONNECTION_AWAITS_HEADER,
@@ -38,6 +53,7 @@ enum pause_reason {
     PAUSE_OUTPUT = 4,   /* it does not read our replies */
     PAUSE_CHANNELS = 8, /* until its channels have caught up with their frames */
     PAUSE_TURN = 16,    /* it has had its share of this loop turn */
+    PAUSE_LOGIN = 32,   /* the answer to its login is being kept back */
 };
 
 struct connection {
@@ -46,11 +62,13 @@ struct connection {
     enum connection_state state;
     uint64_t id;
     char *name; /* "client -> server", once the client has spoken */
-    struct slice user;
-    struct vhost *vhost;
+    struct slice user, mechanism, client_properties;
+    uint64_t connected_ms;
+    struct user *account; /* from its login until it closes; NULL for the operator */
+    struct vhost *vhost;  /* from connection.open until it closes */
     uint32_t frame_max;
     uint16_t channel_max, heartbeat_s;
-    bool over_tls, wants_cancel_notice, wants_blocked_notice;
+    bool is_internal, over_tls, wants_cancel_notice, wants_blocked_notice;
 
     GHashTable *channels; /* by number */
     struct channel *recent_channel;
@@ -68,7 +86,7 @@ struct connection {
     bool has_published, was_told_blocked;
     struct task on_room, next_turn;
     struct task_list awaiting_output; /* subscriptions */
-    struct timer hang_up_check;
+    struct timer hang_up_check, login_wait;
 
     ev_timer timer;                      /* the deadline of a handshake, or else the heartbeat */
     uint64_t bytes_received, bytes_sent; /* at the last heartbeat */
@@ -88,7 +106,21 @@ static inline const struct config *connection_config(const struct connection *co
     return connection->server->options.config;
 }
 
+static inline struct access connection_access(const struct connection *connection)
+{
+    return (struct access){connection->server->options.catalog, connection->user,
+                           connection->vhost};
+}
+
+/* What is routine for an internal connection is no news for the log. */
+static inline enum log_level connection_log_level(const struct connection *connection,
+                                                  enum log_level level)
+{
+    return connection->is_internal ? LOG_LEVEL_DEBUG : level;
+}
+
 /* connection.c */
+/* Without a peer it is an internal connection. */
 struct connection *connection_new(struct server *server, int fd, const union address *peer,
                                   bool over_tls);
 
@@ -111,10 +143,19 @@ COLD void connection_refuse(struct connection *connection, enum amqp_method_id c
                             enum amqp_reply_code code, const char *format, ...) G_GNUC_PRINTF(4, 5);
 
 /* handshake.c */
-void handshake_encode_start(struct buffer *out, const struct config *config, bool over_tls);
+void handshake_forget_start(struct server *server);
 size_t handshake_take_header(struct connection *connection, struct slice input);
 void handshake_take_method(struct connection *connection, const struct amqp_method *method);
 void handshake_update_secret(struct connection *connection);
+
+/* standing.c */
+void standing_watch(struct server *server);
+void standing_stop_watching(struct server *server);
+bool standing_enter(struct connection *connection, struct slice vhost_name,
+                    struct amqp_refusal *refusal);
+void standing_leave(struct connection *connection);
+bool standing_check_channel_limits(const struct connection *connection,
+                                   struct amqp_refusal *refusal);
 
 /* heartbeat.c */
 void heartbeat_set_deadline(struct connection *connection, uint64_t timeout_ms);

@@ -63,6 +63,11 @@ static void deliver(struct queue_consumer *base, const struct delivery *delivery
     method.message_count =
         consumer->is_get ? wire_count(MAX(delivery->remaining + 1, consumer->shard_total) - 1) : 0;
     connection_send_message(channel->connection, channel->number, &method, delivery->message);
+    channel_count(channel, traffic_of_delivery(consumer->is_get, base->no_ack), 1);
+    if (G_UNLIKELY(delivery->redelivered))
+        channel_count(channel, TRAFFIC_REDELIVER, 1);
+    if (G_UNLIKELY(channel->connection->vhost->entry.value->tracing))
+        SERVER_TELL(channel->connection->server, delivered, consumer, delivery);
     if (!base->no_ack)
         await_settlement(subscription, delivery->receipt);
 }
@@ -81,6 +86,25 @@ static void on_ended(struct queue_consumer *base)
     consumer_cancel(consumer);
 }
 
+static uint64_t ack_timeout_ms(const struct channel *channel, const struct queue_settings *settings)
+{
+    return settings && settings->consumer_timeout_ms != QUEUE_UNLIMITED
+               ? settings->consumer_timeout_ms
+               : channel_server(channel)->config->consumer_timeout_ms;
+}
+
+void consumer_follow_settings(struct consumer *consumer, const struct queue_settings *settings)
+{
+    struct channel *channel = consumer->channel;
+    uint64_t timeout_ms = ack_timeout_ms(channel, settings);
+    if (timeout_ms == consumer->ack_timeout_ms)
+        return;
+    unacked_shift_deadlines(&channel->unacked, consumer->subscriptions,
+                            timeout_ms - consumer->ack_timeout_ms);
+    consumer->ack_timeout_ms = timeout_ms;
+    timer_set_by(channel_server(channel)->timetable, &channel->ack_timeout, 0);
+}
+
 struct consumer *consumer_new(struct channel *channel, const struct queue_consumer *model,
                               const struct queue_settings *settings)
 {
@@ -88,10 +112,8 @@ struct consumer *consumer_new(struct channel *channel, const struct queue_consum
     struct consumer *consumer = g_malloc(sizeof(*consumer) + count * sizeof(struct subscription));
     *consumer = (struct consumer){.channel = channel,
                                   .prefetch = model->no_ack ? 0 : channel->consumer_prefetch,
-                                  .ack_timeout_ms =
-                                      settings && settings->consumer_timeout_ms
-                                          ? settings->consumer_timeout_ms
-                                          : channel_server(channel)->config->consumer_timeout_ms,
+                                  .queue_name = slice_copy(channel->subject),
+                                  .ack_timeout_ms = ack_timeout_ms(channel, settings),
                                   .subscription_count = count};
     TAILQ_INIT(&consumer->awaiting_credit);
 
@@ -117,6 +139,10 @@ void consumer_start(struct consumer *consumer)
         channel->consumers = slice_table_new(NULL);
     g_hash_table_insert(channel->consumers, &consumer->tag, consumer);
     consumer->is_started = true;
+    if (!channel->connection->is_internal) {
+        channel->connection->server->counts.consumers++;
+        SERVER_TELL(channel->connection->server, consumer_started, consumer);
+    }
     wake_in_turn(channel_server(channel)->loop, &consumer->awaiting_credit);
 }
 
@@ -127,12 +153,18 @@ static void free_if_done(struct consumer *consumer)
     for (size_t i = 0; i < consumer->subscription_count; i++)
         queue_handle_unref(consumer->subscriptions[i].queue);
     slice_free(&consumer->tag);
+    slice_free(&consumer->queue_name);
+    slice_free(&consumer->arguments);
     g_free(consumer);
 }
 
 void consumer_cancel(struct consumer *consumer)
 {
     struct channel *channel = consumer->channel;
+    if (consumer->is_started && !channel->connection->is_internal) {
+        SERVER_TELL(channel->connection->server, consumer_ended, consumer);
+        channel->connection->server->counts.consumers--;
+    }
     consumer->is_cancelled = true;
     if (consumer->is_started)
         g_hash_table_remove(channel->consumers, &consumer->tag);

@@ -15,6 +15,7 @@ struct subscription {
 struct consumer {
     struct channel *channel;
     struct slice tag; /* empty for basic.get */
+    struct slice queue_name, arguments;
     bool is_get, is_started, is_cancelled;
     uint16_t prefetch;
     uint64_t ack_timeout_ms;
@@ -29,6 +30,9 @@ struct consumer {
 /* Subscribes, once asked, to each queue of the channel's inquiry. `model` gives the options. */
 struct consumer *consumer_new(struct channel *channel, const struct queue_consumer *model,
                               const struct queue_settings *settings);
+
+/* For when a policy may have changed the timeout, also of what has been delivered already. */
+void consumer_follow_settings(struct consumer *consumer, const struct queue_settings *settings);
 
 /* Lets deliveries begin, now that the client knows the tag. */
 void consumer_start(struct consumer *consumer);

@@ -1,6 +1,8 @@
 /* consuming.c: basic.qos, consume, cancel and get. */
 #include "broker/session/consumer.h"
 
+#include <inttypes.h>
+
 void on_basic_qos(struct channel *channel, const struct amqp_method *method)
 {
     if (method->prefetch_size != 0) {
@@ -41,6 +43,7 @@ static bool open_reply_queue(struct channel *channel, const struct amqp_method *
                               "reply consumer cannot acknowledge");
     if (channel->replies)
         return channel_refuse(channel, AMQP_PRECONDITION_FAILED, "reply consumer already set");
+    channel_set_subject(channel, method->queue);
     channel->replies =
         reply_queue_open(channel_server(channel)->dispatch, channel->connection->vhost);
     inquiry_add_queue(channel, reply_queue_handle(channel->replies));
@@ -54,6 +57,12 @@ void on_basic_consume(struct channel *channel, const struct amqp_method *method)
                        SLICE_ARG(method->consumer_tag));
         return;
     }
+    uint64_t limit = channel_server(channel)->config->consumer_max_per_channel;
+    if ((channel->consumers ? g_hash_table_size(channel->consumers) : 0) >= limit) {
+        channel_refuse(channel, AMQP_NOT_ALLOWED,
+                       "reached maximum (%" PRIu64 ") of consumers per channel", limit);
+        return;
+    }
 
     struct queue_consumer model = {.exclusive = method->exclusive, .no_ack = method->no_ack};
     const struct queue_definition *queue = NULL;
@@ -61,7 +70,7 @@ void on_basic_consume(struct channel *channel, const struct amqp_method *method)
     if (slice_equal(method->queue, SLICE(REPLY_TO_NAME))) {
         if (!open_reply_queue(channel, method))
             return;
-    } else if (!(queue = inquiry_find_queues(channel, method->queue))) {
+    } else if (!(queue = inquiry_find_queues_to_read(channel, method->queue))) {
         return;
     } else if (!consumer_arguments_parse(method->arguments, &queue->settings,
                                          channel_describe_subject(channel).text, &model.priority,
@@ -74,6 +83,8 @@ void on_basic_consume(struct channel *channel, const struct amqp_method *method)
     consumer->tag =
         slice_copy(method->consumer_tag.len ? method->consumer_tag
                                             : slice_of_string(generate_name("amq.ctag-").text));
+    if (method->arguments.len > 0)
+        consumer->arguments = slice_copy(method->arguments);
     channel->inquiry.consumer = consumer;
     inquiry_start(channel, REQUEST_CONSUME, finish_consume);
 }
@@ -90,6 +101,7 @@ void on_basic_cancel(struct channel *channel, const struct amqp_method *method)
 static void finish_get(struct channel *channel)
 {
     bool is_empty = channel->inquiry.status == REQUEST_EMPTY;
+    channel_count(channel, TRAFFIC_GET_EMPTY, is_empty);
     consumer_cancel(g_steal_pointer(&channel->inquiry.consumer));
     channel_finish(channel, is_empty ? &(struct amqp_method){.id = AMQP_BASIC_GET_EMPTY} : NULL);
 }
@@ -105,7 +117,7 @@ static void get_from_counted_shards(struct channel *channel)
 
 void on_basic_get(struct channel *channel, const struct amqp_method *method)
 {
-    const struct queue_definition *queue = inquiry_find_queues(channel, method->queue);
+    const struct queue_definition *queue = inquiry_find_queues_to_read(channel, method->queue);
     if (!queue)
         return;
     channel->inquiry.consumer =

@@ -25,6 +25,7 @@ static void submit(struct channel *channel, struct change *change,
                    void (*done)(struct change_waiter *, const struct amqp_refusal *,
                                 struct destination *))
 {
+    change->user = channel->connection->user;
     change->connection = channel->connection->id;
     change->vhost = channel->connection->vhost->name;
     channel->change.done = done;
@@ -165,7 +166,8 @@ void on_queue_declare(struct channel *channel, const struct amqp_method *method)
         slice_starts_with(name, SLICE(REPLY_TO_NAME "."))) {
         declare_reply_address(channel, name);
     } else if (sharding_find(channel->connection->vhost, name)) {
-        if (inquiry_find_queues(channel, name))
+        if ((method->passive || channel_check_queue_access(channel, PERMISSION_CONFIGURE, name)) &&
+            inquiry_find_queues(channel, name))
             inquiry_start(channel, REQUEST_DECLARE, finish_queue_declare);
     } else {
         submit(channel,
@@ -187,7 +189,7 @@ static void finish_purge(struct channel *channel)
 
 void on_queue_purge(struct channel *channel, const struct amqp_method *method)
 {
-    if (inquiry_find_queues(channel, method->queue))
+    if (inquiry_find_queues_to_read(channel, method->queue))
         inquiry_start(channel, REQUEST_PURGE, finish_purge);
 }
 
@@ -210,7 +212,9 @@ void on_queue_delete(struct channel *channel, const struct amqp_method *method)
 {
     struct name storage;
     struct slice name = without_line_breaks(method->queue, &storage);
-    if (!channel_expand_queue_name(channel, &name))
+    /* The catalog checks too, but "not empty" would tell something before that. */
+    if (!channel_expand_queue_name(channel, &name) ||
+        !channel_check_queue_access(channel, PERMISSION_CONFIGURE, name))
         return;
     channel->if_empty = method->if_empty;
     channel->if_unused = method->if_unused;

@@ -5,8 +5,9 @@
 
 #include <inttypes.h>
 
-void handshake_encode_start(struct buffer *out, const struct config *config, bool over_tls)
+static void encode_start(struct buffer *out, const struct server *server, bool over_tls)
 {
+    const struct config *config = server->options.config;
     static const char *const capabilities[] = {
         "publisher_confirms",           "exchange_exchange_bindings", "basic.nack",
         "consumer_cancel_notify",       "connection.blocked",         "consumer_priorities",
@@ -19,7 +20,8 @@ void handshake_encode_start(struct buffer *out, const struct config *config, boo
     /* Libraries choose features by product and version, so those name what warren behaves like. */
     struct buffer properties = {0};
     amqp_table_put_table(&properties, "capabilities", buffer_slice(&flags));
-    amqp_table_put_string(&properties, "cluster_name", slice_of_string(config->cluster_name));
+    amqp_table_put_string(&properties, "cluster_name",
+                          slice_of_string(server_cluster_name(server)));
     amqp_table_put_string(&properties, "copyright", SLICE("Copyright the warren authors"));
     amqp_table_put_string(&properties, "information",
                           SLICE("This is warren, a broker that is compatible with RabbitMQ"));
@@ -37,6 +39,12 @@ void handshake_encode_start(struct buffer *out, const struct config *config, boo
     buffer_free(&properties);
 }
 
+void handshake_forget_start(struct server *server)
+{
+    for (size_t i = 0; i < G_N_ELEMENTS(server->start_frames); i++)
+        buffer_free(&server->start_frames[i]);
+}
+
 size_t handshake_take_header(struct connection *connection, struct slice input)
 {
     struct stream *stream = connection->stream;
@@ -50,7 +58,10 @@ size_t handshake_take_header(struct connection *connection, struct slice input)
                                        address_format(stream_local(stream)).text);
     struct buffer *out = &stream_output(stream)->bytes;
     if (is_right_so_far) {
-        buffer_append(out, buffer_slice(&connection->server->start_frames[connection->over_tls]));
+        struct buffer *start = &connection->server->start_frames[connection->over_tls];
+        if (buffer_len(start) == 0)
+            encode_start(start, connection->server, connection->over_tls);
+        buffer_append(out, buffer_slice(start));
         connection->state = CONNECTION_AWAITS_START_OK;
         return header.len;
     }
@@ -63,18 +74,23 @@ size_t handshake_take_header(struct connection *connection, struct slice input)
     return input.len;
 }
 
-static void take_start_ok(struct connection *connection, const struct amqp_method *method)
+static bool has_capability(const struct connection *connection, const char *name)
 {
-    struct slice wants = amqp_table_get(method->peer_properties, SLICE("capabilities"), AMQP_TABLE);
-    connection->wants_cancel_notice = amqp_table_get_bool(wants, SLICE("consumer_cancel_notify"));
-    connection->wants_blocked_notice = amqp_table_get_bool(wants, SLICE("connection.blocked"));
+    return amqp_table_get_bool(
+        amqp_table_get(connection->client_properties, SLICE("capabilities"), AMQP_TABLE),
+        slice_of_string(name));
+}
 
-    if (!login_attempt(connection, method)) {
-        if (amqp_table_get_bool(wants, SLICE("authentication_failure_close")))
+static void answer_login(struct task *task)
+{
+    struct connection *connection = CONTAINER_OF(task, struct connection, login_wait.task);
+    connection_resume(connection, PAUSE_LOGIN);
+    if (!connection->user.data) {
+        if (has_capability(connection, "authentication_failure_close"))
             connection_refuse(connection, AMQP_NO_METHOD, AMQP_ACCESS_REFUSED,
                               "Login was refused using authentication mechanism %.*s. For details "
                               "see the broker logfile.",
-                              SLICE_ARG(method->mechanism));
+                              SLICE_ARG(connection->mechanism));
         else
             connection_end(connection, LOG_LEVEL_DEBUG, "its login was refused");
         return;
@@ -87,6 +103,23 @@ static void take_start_ok(struct connection *connection, const struct amqp_metho
                                           .frame_max = (uint32_t)config->frame_max,
                                           .heartbeat = (uint16_t)config->heartbeat_s});
     connection->state = CONNECTION_AWAITS_TUNE_OK;
+}
+
+static void take_start_ok(struct connection *connection, const struct amqp_method *method)
+{
+    connection->client_properties = slice_copy(method->peer_properties);
+    connection->wants_cancel_notice = has_capability(connection, "consumer_cancel_notify");
+    connection->wants_blocked_notice = has_capability(connection, "connection.blocked");
+
+    uint64_t wait_ms = connection->is_internal ? 0 : login_attempt(connection, method);
+    connection->login_wait.task.run = answer_login;
+    if (wait_ms == 0) {
+        answer_login(&connection->login_wait.task);
+        return;
+    }
+    struct timetable *timetable = connection->server->options.timetable;
+    connection_pause(connection, PAUSE_LOGIN);
+    timer_set_by(timetable, &connection->login_wait, timetable_now_ms(timetable) + wait_ms);
 }
 
 /* For either side, 0 means no limit. */
@@ -118,17 +151,17 @@ static void take_tune_ok(struct connection *connection, const struct amqp_method
 
 static void take_open(struct connection *connection, const struct amqp_method *method)
 {
-    connection->vhost = catalog_find_vhost(connection->server->options.catalog, method->vhost);
-    if (!connection->vhost) {
-        connection_refuse(connection, method->id, AMQP_NOT_ALLOWED, "vhost %.*s not found",
-                          SLICE_ARG(method->vhost));
+    struct amqp_refusal refusal;
+    if (!standing_enter(connection, method->vhost, &refusal)) {
+        connection_fail(connection, &refusal, method->id);
         return;
     }
     connection_send(connection, 0, &(struct amqp_method){.id = AMQP_CONNECTION_OPEN_OK});
     connection->state = CONNECTION_RUNNING;
     heartbeat_start(connection);
-    log_info("connection %s opened by user '%.*s' to vhost '%.*s'", connection->name,
-             SLICE_ARG(connection->user), SLICE_ARG(method->vhost));
+    log_write(connection_log_level(connection, LOG_LEVEL_INFO),
+              "connection %s opened by user '%.*s' to vhost '%.*s'", connection->name,
+              SLICE_ARG(connection->user), SLICE_ARG(method->vhost));
 }
 
 void handshake_take_method(struct connection *connection, const struct amqp_method *method)

@@ -87,13 +87,14 @@ static void take_header(struct channel *channel, const struct amqp_frame *frame)
     if (!check_header(channel, frame, &header))
         return;
 
+    const struct access publisher = connection_access(channel->connection);
     const struct admission admission = {
         .exchange = slice_of(incoming->names, incoming->exchange_size),
         .routing_key =
             slice_of(incoming->names + incoming->exchange_size, incoming->routing_key_size),
         .properties = header.properties,
         .body_size = header.body_size,
-        .user = channel->connection->user,
+        .publisher = &publisher,
         .reply_address = channel->replies ? reply_queue_name(channel->replies) : (struct slice){0}};
     struct amqp_refusal refusal;
     incoming->message = admit_message(&admission, &refusal);

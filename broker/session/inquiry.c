@@ -66,8 +66,6 @@ static const struct queue_definition *add_shards(struct channel *channel,
 
 const struct queue_definition *inquiry_find_queues(struct channel *channel, struct slice name)
 {
-    if (!channel_expand_queue_name(channel, &name))
-        return NULL;
     channel_set_subject(channel, name);
     const struct queue_definition *queue = vhost_find_queue(channel->connection->vhost, name);
     const struct exchange *sharded = queue ? NULL : sharding_find(channel->connection->vhost, name);
@@ -78,6 +76,23 @@ const struct queue_definition *inquiry_find_queues(struct channel *channel, stru
     if (!queue)
         channel_refuse_missing_subject(channel);
     return channel_is_open(channel) ? queue : NULL;
+}
+
+bool channel_check_queue_access(struct channel *channel, enum permission permission,
+                                struct slice name)
+{
+    const struct access access = connection_access(channel->connection);
+    struct amqp_refusal refusal;
+    return access_check(&access, permission, DEFINITION_QUEUE, name, &refusal) ||
+           channel_fail(channel, &refusal);
+}
+
+const struct queue_definition *inquiry_find_queues_to_read(struct channel *channel,
+                                                           struct slice name)
+{
+    bool is_allowed = channel_expand_queue_name(channel, &name) &&
+                      channel_check_queue_access(channel, PERMISSION_READ, name);
+    return is_allowed ? inquiry_find_queues(channel, name) : NULL;
 }
 
 static struct queue_handle *queue_at(const struct inquiry *inquiry, size_t index)

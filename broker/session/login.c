@@ -4,8 +4,7 @@
 
 struct credentials {
     struct slice user, password;
-    char *
-        certified_name; /* owns `user` if a certificate vouches for it; then there is no password */
+    char *certified_name; /* owns `user`, if a certificate vouches for it */
 };
 
 static const char MALFORMED[] = "the response is malformed";
@@ -71,34 +70,63 @@ static const char *read_credentials(const struct connection *connection,
     return read_external(connection, credentials);
 }
 
-/* Returns why not, or NULL. */
-static const char *log_in(struct connection *connection, const struct credentials *credentials)
+static struct login_result conclude(struct server *server, const struct login *login,
+                                    const struct user *user, const char *fault)
 {
-    const struct catalog *catalog = connection->server->options.catalog;
-    const struct user *user =
-        credentials->certified_name
-            ? catalog_find_user(catalog, credentials->user)
-            : catalog_authenticate(catalog, credentials->user, credentials->password);
-    if (!user)
-        return credentials->certified_name ? "there is no such user" : "invalid credentials";
-    if (g_hash_table_contains(connection_config(connection)->loopback_users, user->name.data) &&
-        !stream_is_loopback(connection->stream))
-        return "this user can only connect via localhost";
-    connection->user = slice_copy(user->name);
-    return NULL;
+    if (fault && login->connection_name)
+        log_error("connection %s: %.*s login refused for user '%.*s': %s", login->connection_name,
+                  SLICE_ARG(login->mechanism), SLICE_ARG(login->user), fault);
+    else if (fault)
+        log_warning("HTTP access denied from %s for user '%.*s': %s",
+                    address_format(login->peer).text, SLICE_ARG(login->user), fault);
+    if (login->connection_name)
+        ++*(fault ? &server->counts.logins_refused : &server->counts.logins_accepted);
+    const struct login_report report = {login->user, login->mechanism, login->peer,
+                                        login->connection_name, fault};
+    SERVER_TELL(server, login, &report);
+    return (struct login_result){.user = fault ? NULL : user,
+                                 .fault = fault,
+                                 .wait_ms =
+                                     throttle_note(&server->throttle, login->peer, login->user,
+                                                   !fault, loop_now_ms(server->options.loop))};
 }
 
-bool login_attempt(struct connection *connection, const struct amqp_method *start_ok)
+struct login_result login_check(struct server *server, const struct login *login)
 {
+    const struct catalog *catalog = server->options.catalog;
+    const struct user *user = login->is_certified
+                                  ? catalog_find_user(catalog, login->user)
+                                  : catalog_authenticate(catalog, login->user, login->password);
+    const char *fault = NULL;
+    if (!user)
+        fault = login->is_certified ? "there is no such user" : "invalid credentials";
+    else if (!login->is_loopback &&
+             g_hash_table_contains(server->options.config->loopback_users, user->name.data))
+        fault = "this user can only connect via localhost";
+    return conclude(server, login, user, fault);
+}
+
+uint64_t login_attempt(struct connection *connection, const struct amqp_method *start_ok)
+{
+    struct server *server = connection->server;
     struct credentials credentials = {0};
     const char *fault = read_credentials(connection, start_ok, &credentials);
-    if (!fault)
-        fault = log_in(connection, &credentials);
-    if (fault)
-        log_error("connection %s: %.*s login refused for user '%.*s': %s", connection->name,
-                  SLICE_ARG(start_ok->mechanism), SLICE_ARG(credentials.user), fault);
+    const struct login login = {.user = credentials.user,
+                                .password = credentials.password,
+                                .mechanism = start_ok->mechanism,
+                                .is_certified = credentials.certified_name,
+                                .peer = stream_peer(connection->stream),
+                                .is_loopback = stream_is_loopback(connection->stream),
+                                .connection_name = connection->name};
+    struct login_result result =
+        fault ? conclude(server, &login, NULL, fault) : login_check(server, &login);
+    connection->mechanism = slice_copy(start_ok->mechanism);
+    if (result.user) {
+        connection->user = slice_copy(result.user->name);
+        connection->account = catalog_find_user(server->options.catalog, connection->user);
+    }
     g_free(credentials.certified_name);
-    return !fault;
+    return result.wait_ms;
 }
 
 char *login_mechanisms(const struct config *config, bool over_tls)

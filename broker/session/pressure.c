@@ -16,7 +16,7 @@ enum {
 
 void connection_pause(struct connection *connection, enum pause_reason reason)
 {
-    if (connection->state != CONNECTION_RUNNING)
+    if (connection->state != CONNECTION_RUNNING && reason != PAUSE_LOGIN)
         return;
     if (reason == PAUSE_FLOW && !(connection->paused & PAUSE_FLOW))
         log_debug("connection %s is in state flow", connection->name);

@@ -2,6 +2,9 @@
 
 #include "lib/net/listener.h"
 
+const uint32_t message_size_bounds[] = {100,      1000,     10000,     100000,    1000000,
+                                        10000000, 50000000, 100000000, UINT32_MAX};
+
 static void on_accept(void *context, int fd, const union address *peer)
 {
     connection_new(context, fd, peer, false);
@@ -15,8 +18,6 @@ static void on_accept_tls(void *context, int fd, const union address *peer)
 static bool start_listening(struct server *server, bool over_tls, struct error *error)
 {
     const struct config *config = server->options.config;
-    handshake_encode_start(&server->start_frames[over_tls], config, over_tls);
-
     GHashTableIter addresses;
     gpointer address;
     g_hash_table_iter_init(&addresses, over_tls ? config->tls.listeners : config->listeners);
@@ -37,6 +38,7 @@ struct server *server_open(const struct server_options *options, struct error *e
     struct server *server = g_new0(struct server, 1);
     server->options = *options;
     server->listeners = g_ptr_array_new_with_free_func((GDestroyNotify)listener_close);
+    standing_watch(server);
     if (start_listening(server, false, error) && start_listening(server, true, error))
         return server;
     server_close(server);
@@ -55,8 +57,8 @@ void server_close(struct server *server)
             connection_fail(connection, &refusal, AMQP_NO_METHOD);
         connection_end(connection, LOG_LEVEL_INFO, "the node is stopping");
     }
-    for (size_t i = 0; i < G_N_ELEMENTS(server->start_frames); i++)
-        buffer_free(&server->start_frames[i]);
+    standing_stop_watching(server);
+    handshake_forget_start(server);
     g_free(server);
 }
 
@@ -66,4 +68,41 @@ void server_set_alarm(struct server *server, const char *reason)
     struct connection *connection;
     LIST_FOREACH (connection, &server->connections, link)
         pressure_alarm_changed(connection);
+}
+
+const char *server_cluster_name(const struct server *server)
+{
+    const struct entry *parameter = catalog_find_entry(
+        server->options.catalog,
+        &(struct entry_key){DEFINITION_GLOBAL_PARAMETER, .name = SLICE(CLUSTER_NAME_PARAMETER)});
+    return parameter ? json_string_value(json_object_get(parameter->value->document, "value"))
+                     : server->options.config->cluster_name;
+}
+
+int server_connect_internally(struct server *server, struct slice user, struct error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0) {
+        error_from_errno(error, "cannot make an internal connection");
+        return -1;
+    }
+    struct connection *connection = connection_new(server, ends[0], NULL, false);
+    connection->user = slice_copy(user);
+    connection->account = catalog_find_user(server->options.catalog, user);
+    return ends[1];
+}
+
+void server_observe(struct server *server, struct server_observer *observer)
+{
+    LIST_INSERT_HEAD(&server->observers, observer, link);
+}
+
+void server_stop_observing(struct server_observer *observer)
+{
+    LIST_REMOVE(observer, link);
+}
+
+const struct server_counts *server_get_counts(const struct server *server)
+{
+    return &server->counts;
 }

@@ -6,6 +6,9 @@
 #include "lib/net/tls_reloader.h"
 
 struct server;
+struct connection;
+struct channel;
+struct consumer;
 
 /* It borrows all of these. */
 struct server_options {
@@ -26,3 +29,61 @@ void server_close(struct server *server);
 
 /* Blocks publishers for a reason, which it borrows, or lets them go on if that is NULL. */
 void server_set_alarm(struct server *server, const char *reason);
+
+/* The global parameter, or else the setting. Borrowed until the catalog next changes. */
+const char *server_cluster_name(const struct server *server);
+
+/* Returns the client's end of a new connection from inside this process, or -1. Its handshake is
+ * the usual one, but any credentials log it in as `user`, or with every right if that is empty.
+ * Observers, listings and limits on connections do not know of it. */
+int server_connect_internally(struct server *server, struct slice user, struct error *error);
+
+/* Closes it with code 320 and the reason. */
+void connection_force_close(struct connection *connection, const char *reason);
+
+struct login_report {
+    struct slice user, mechanism;
+    const union address *peer;
+    const char *connection_name; /* NULL for HTTP */
+    const char *fault;           /* NULL if it was accepted */
+};
+
+/* Any of the callbacks may be NULL, and none may close anything. Each "closed" or "ended" follows
+ * its "opened" or "started", and comes while the thing is still whole. */
+struct server_observer {
+    void (*login)(struct server_observer *observer, const struct login_report *report);
+    void (*connection_opened)(struct server_observer *observer, struct connection *connection);
+    void (*connection_closed)(struct server_observer *observer, struct connection *connection);
+    void (*channel_opened)(struct server_observer *observer, struct channel *channel);
+    void (*channel_closed)(struct server_observer *observer, struct channel *channel);
+    void (*consumer_started)(struct server_observer *observer, struct consumer *consumer);
+    void (*consumer_ended)(struct server_observer *observer, struct consumer *consumer);
+
+    /* Only while the vhost is being traced, and for internal connections too. They must not route.
+     * `targets` holds struct destination *. */
+    void (*published)(struct server_observer *observer, const struct channel *channel,
+                      const struct message *message, const struct buffer *targets);
+    void (*delivered)(struct server_observer *observer, const struct consumer *consumer,
+                      const struct delivery *delivery);
+    LIST_ENTRY(server_observer) link;
+};
+
+void server_observe(struct server *server, struct server_observer *observer);
+void server_stop_observing(struct server_observer *observer);
+
+/* Body sizes of at most 100 bytes, 1,000 and so on; the last bucket has the rest. */
+enum {
+    MESSAGE_SIZE_BUCKETS = 9
+};
+extern const uint32_t message_size_bounds[MESSAGE_SIZE_BUCKETS];
+
+/* Since the server was opened. */
+struct server_counts {
+    uint64_t connections_opened, connections_closed, channels_opened, channels_closed;
+    uint64_t logins_accepted, logins_refused;
+    uint64_t consumers, publishers;      /* now; a publisher is a channel that has published */
+    uint64_t bytes_received, bytes_sent; /* by connections that have closed */
+    struct traffic of_deleted_vhosts;    /* the node's total is this and each vhost's */
+    uint64_t sizes[MESSAGE_SIZE_BUCKETS], size_sum;
+};
+const struct server_counts *server_get_counts(const struct server *server);

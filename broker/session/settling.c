@@ -11,6 +11,7 @@ enum {
 void channel_settle(const struct unacked_entry *entry, enum settlement settlement)
 {
     struct queue_handle *queue = entry->subscription->queue;
+    channel_count(entry->subscription->consumer->channel, TRAFFIC_ACK, settlement == SETTLE_ACK);
     queue->operations->settle(queue, entry->receipt, settlement);
     consumer_note_settled(entry->subscription->consumer);
 }

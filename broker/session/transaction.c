@@ -75,9 +75,19 @@ void transaction_add_settlement(struct channel *channel, const struct unacked_en
         (struct held_settlement){*entry, settlement};
 }
 
+size_t transaction_publish_count(const struct transaction *transaction)
+{
+    return BUFFER_COUNT(&transaction->publishes, struct held_publish);
+}
+
+size_t transaction_settlement_count(const struct transaction *transaction)
+{
+    return BUFFER_COUNT(&transaction->settlements, struct held_settlement);
+}
+
 static void drop_publishes(struct transaction *transaction)
 {
-    for (size_t i = 0; i < BUFFER_COUNT(&transaction->publishes, struct held_publish); i++)
+    for (size_t i = 0; i < transaction_publish_count(transaction); i++)
         message_unref(BUFFER_ITEM(&transaction->publishes, struct held_publish, i)->message);
     for (size_t i = 0; i < BUFFER_COUNT(&transaction->queues, struct queue_handle *); i++)
         queue_handle_unref(*BUFFER_ITEM(&transaction->queues, struct queue_handle *, i));
@@ -90,7 +100,7 @@ static void drop_publishes(struct transaction *transaction)
 static void commit_publishes(struct transaction *transaction)
 {
     size_t first = 0;
-    for (size_t i = 0; i < BUFFER_COUNT(&transaction->publishes, struct held_publish); i++) {
+    for (size_t i = 0; i < transaction_publish_count(transaction); i++) {
         const struct held_publish *held =
             BUFFER_ITEM(&transaction->publishes, struct held_publish, i);
         struct queue_list queues = {.count = held->queue_count};
@@ -113,7 +123,7 @@ static void sync_queue(gpointer handle, gpointer value G_GNUC_UNUSED, gpointer c
 
 static void commit_settlements(struct transaction *transaction)
 {
-    size_t count = BUFFER_COUNT(&transaction->settlements, struct held_settlement);
+    size_t count = transaction_settlement_count(transaction);
     if (count == 0)
         return;
     g_autoptr(GHashTable) queues = g_hash_table_new(NULL, NULL);
@@ -148,7 +158,7 @@ void on_tx_commit(struct channel *channel, const struct amqp_method *method G_GN
 static void roll_back(struct transaction *transaction)
 {
     struct channel *channel = transaction->channel;
-    size_t count = BUFFER_COUNT(&transaction->settlements, struct held_settlement);
+    size_t count = transaction_settlement_count(transaction);
     drop_publishes(transaction);
     if (count == 0)
         return;

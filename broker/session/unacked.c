@@ -39,6 +39,15 @@ void unacked_sort(struct unacked *unacked)
               compare_tags);
 }
 
+void unacked_shift_deadlines(struct unacked *unacked, const struct subscription *subscription,
+                             uint64_t shift_ms)
+{
+    for (size_t i = 0; i < entry_count(unacked); i++) {
+        if (entry_at(unacked, i)->subscription == subscription)
+            entry_at(unacked, i)->deadline_ms += shift_ms;
+    }
+}
+
 struct unacked_entry *unacked_first(const struct unacked *unacked)
 {
     return entry_count(unacked) > 0 ? entry_at(unacked, 0) : NULL;

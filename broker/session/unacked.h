@@ -25,6 +25,10 @@ static inline void unacked_add(struct unacked *unacked, const struct unacked_ent
 /* Puts entries back under their old tags: add each, and then sort. */
 void unacked_sort(struct unacked *unacked);
 
+/* Adds to the deadlines of one subscription's entries; the sum wraps, so it can also subtract. */
+void unacked_shift_deadlines(struct unacked *unacked, const struct subscription *subscription,
+                             uint64_t shift_ms);
+
 /* Each borrows an entry until the next change, or returns NULL. */
 struct unacked_entry *unacked_first(const struct unacked *unacked);
 struct unacked_entry *unacked_find(const struct unacked *unacked, uint64_t tag);

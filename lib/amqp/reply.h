@@ -35,6 +35,12 @@ COLD bool amqp_refuse(struct amqp_refusal *refusal, enum amqp_reply_code code, c
 bool amqp_refuse_with(struct amqp_refusal *refusal, enum amqp_reply_code code, const char *format,
                       va_list arguments) G_GNUC_PRINTF(3, 0);
 
+/* The text without the name of the code. */
+static inline const char *amqp_refusal_reason(const struct amqp_refusal *refusal)
+{
+    return strchr(refusal->text, '-') + strlen("- ");
+}
+
 /* Whether the code closes the whole connection rather than one channel. */
 static inline bool amqp_reply_closes_connection(enum amqp_reply_code code)
 {

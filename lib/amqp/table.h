@@ -52,6 +52,10 @@ bool amqp_array_next(struct reader *array, struct amqp_value *value);
 bool amqp_table_find(struct slice table, struct slice name, struct amqp_value *value);
 /* Empty unless the entry has the given type. */
 struct slice amqp_table_get(struct slice table, struct slice name, enum amqp_type type);
+static inline struct slice amqp_table_get_string(struct slice table, const char *name)
+{
+    return amqp_table_get(table, slice_of_string(name), AMQP_STRING);
+}
 /* False unless the entry is a true boolean. */
 bool amqp_table_get_bool(struct slice table, struct slice name);
 

@@ -11,6 +11,17 @@ int slice_compare(struct slice a, struct slice b)
     return order ? order : order_u64(a.len, b.len);
 }
 
+bool slice_find_among(struct slice slice, const char *const *names, unsigned *index)
+{
+    for (unsigned i = 0; names[i]; i++) {
+        if (slice_equal(slice, slice_of_string(names[i]))) {
+            *index = i;
+            return true;
+        }
+    }
+    return false;
+}
+
 struct slice slice_copy(struct slice slice)
 {
     uint8_t *copy = g_malloc(slice.len + 1);

@@ -54,6 +54,9 @@ static inline uint8_t *slice_put(uint8_t *destination, struct slice slice)
 /* Orders bytewise, like strcmp(). */
 int slice_compare(struct slice a, struct slice b);
 
+/* Finds the slice among names, which end with NULL. Leaves *index alone if it is not there. */
+bool slice_find_among(struct slice slice, const char *const *names, unsigned *index);
+
 /* Returns a copy, followed by a NUL that len does not count. Release it with slice_free(). */
 struct slice slice_copy(struct slice slice);
 void slice_free(struct slice *slice);

@@ -52,11 +52,22 @@ int node_teardown(void **state)
     return 0;
 }
 
+struct catalog_options test_catalog_options(struct loop *loop, struct worker *worker)
+{
+    return (struct catalog_options){
+        .loop = loop,
+        .worker = worker,
+        .default_vhost = VHOST,
+        .most_vhosts = NO_LIMIT,
+        .seed = {"guest", "guest", "administrator", {".*", ".*", ".*"}}};
+}
+
 void node_start(struct node *node)
 {
     struct rig *rig = node->rig;
-    node->catalog = catalog_open(node->directory, &(struct catalog_seed){VHOST, "user", "secret"},
-                                 &node->catalog_worker.worker, &rig->error);
+    const struct catalog_options options =
+        test_catalog_options(rig->options.loop, &node->catalog_worker.worker);
+    node->catalog = catalog_open(node->directory, &options, &rig->error);
     rig->store = store_open(&rig->options, &rig->error);
     WR_ASSERT(node->catalog && rig->store);
     node->dispatch =

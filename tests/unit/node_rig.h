@@ -19,6 +19,9 @@ struct node {
     uint64_t accepted, refused;
 };
 
+/* The vhost "/", and the administrator "guest". */
+struct catalog_options test_catalog_options(struct loop *loop, struct worker *worker);
+
 struct node *node_new(guint32 seed);
 void node_free(struct node *node);
 

@@ -2,15 +2,16 @@
 
 #include "broker/catalog/database.h"
 #include "lib/amqp/table.h"
-#include "manual_worker.h"
+#include "node_rig.h"
 #include "unit.h"
 
 #include <glib/gstdio.h>
 
-struct rig {
+struct catalog_rig {
     char *directory;
     GRand *rand;
     struct manual_worker manual;
+    struct catalog_options options;
     struct catalog *catalog;
     struct catalog_observer observer;
     int observed; /* definitions added, less those removed, since the catalog was opened */
@@ -23,42 +24,40 @@ struct answer {
     uint64_t id;
 };
 
-static const struct catalog_seed seed = {"/", "guest", "guest"};
-
 static void on_added(struct catalog_observer *observer, struct definition *definition G_GNUC_UNUSED)
 {
-    CONTAINER_OF(observer, struct rig, observer)->observed++;
+    CONTAINER_OF(observer, struct catalog_rig, observer)->observed++;
 }
 
 static void on_removed(struct catalog_observer *observer,
                        struct definition *definition G_GNUC_UNUSED)
 {
-    CONTAINER_OF(observer, struct rig, observer)->observed--;
+    CONTAINER_OF(observer, struct catalog_rig, observer)->observed--;
 }
 
-static void reopen(struct rig *rig)
+static void reopen(struct catalog_rig *rig)
 {
     struct error error;
     g_clear_pointer(&rig->catalog, catalog_free);
-    rig->catalog = catalog_open(rig->directory, &seed, &rig->manual.worker, &error);
+    rig->catalog = catalog_open(rig->directory, &rig->options, &error);
     assert_non_null(rig->catalog);
     catalog_observe(rig->catalog, &rig->observer);
     rig->observed = 0;
 }
 
-static char *data_file(const struct rig *rig)
+static char *data_file(const struct catalog_rig *rig)
 {
     return g_build_filename(rig->directory, "data.mdb", NULL);
 }
 
-static void wipe(struct rig *rig)
+static void wipe(struct catalog_rig *rig)
 {
     g_autofree char *path = data_file(rig);
     g_clear_pointer(&rig->catalog, catalog_free);
     assert_int_equal(g_remove(path), 0);
 }
 
-static GBytes *read_data_file(const struct rig *rig)
+static GBytes *read_data_file(const struct catalog_rig *rig)
 {
     g_autofree char *path = data_file(rig);
     char *bytes;
@@ -69,21 +68,23 @@ static GBytes *read_data_file(const struct rig *rig)
 
 static int set_up(void **state)
 {
-    struct rig *rig = *state = g_new0(struct rig, 1);
+    struct catalog_rig *rig = *state = g_new0(struct catalog_rig, 1);
     rig->directory = g_dir_make_tmp("warren-catalog-XXXXXX", NULL);
     rig->rand = unit_rand_new();
     rig->manual = manual_worker_make(rig->rand);
-    rig->observer = (struct catalog_observer){on_added, on_removed};
+    rig->observer = (struct catalog_observer){.added = on_added, .removed = on_removed};
+    rig->options = test_catalog_options(loop_new(), &rig->manual.worker);
     reopen(rig);
     return 0;
 }
 
 static int tear_down(void **state)
 {
-    struct rig *rig = *state;
+    struct catalog_rig *rig = *state;
     wipe(rig);
     g_rmdir(rig->directory);
     g_free(rig->directory);
+    loop_free(rig->options.loop);
     g_rand_free(rig->rand);
     g_free(rig);
     return 0;
@@ -98,7 +99,7 @@ static void on_answer(struct change_waiter *waiter, const struct amqp_refusal *r
     answer->id = declared ? declared->definition.id : 0;
 }
 
-static void submit(struct rig *rig, struct change change, struct answer *answer)
+static void submit(struct catalog_rig *rig, struct change change, struct answer *answer)
 {
     change.vhost = SLICE("/");
     *answer = (struct answer){.waiter.done = on_answer};
@@ -116,13 +117,13 @@ static struct change deletion(const char *name)
     return (struct change){.kind = CHANGE_DELETE_QUEUE, .name = slice_of_string(name)};
 }
 
-static void commit(struct rig *rig)
+static void commit(struct catalog_rig *rig)
 {
     assert_true(manual_worker_run_one(&rig->manual));
     assert_true(manual_worker_finish_one(&rig->manual));
 }
 
-static uint64_t store(struct rig *rig, struct change change)
+static uint64_t store(struct catalog_rig *rig, struct change change)
 {
     struct answer answer;
     submit(rig, change, &answer);
@@ -131,14 +132,14 @@ static uint64_t store(struct rig *rig, struct change change)
     return answer.id;
 }
 
-static bool has_queue(const struct rig *rig, const char *name)
+static bool has_queue(const struct catalog_rig *rig, const char *name)
 {
     return vhost_find_queue(catalog_find_vhost(rig->catalog, SLICE("/")), slice_of_string(name));
 }
 
 static void test_durable_queue_is_invisible_until_its_commit_has_finished(void **state)
 {
-    struct rig *rig = *state;
+    struct catalog_rig *rig = *state;
     struct answer answer;
     submit(rig, declaration("a", true), &answer);
     assert_true(manual_worker_run_one(&rig->manual));
@@ -151,7 +152,7 @@ static void test_durable_queue_is_invisible_until_its_commit_has_finished(void *
 
 static void test_changes_that_arrive_during_a_commit_share_the_next(void **state)
 {
-    struct rig *rig = *state;
+    struct catalog_rig *rig = *state;
     struct answer answers[3];
     submit(rig, declaration("a", true), &answers[0]);
     submit(rig, declaration("b", true), &answers[1]);
@@ -165,7 +166,7 @@ static void test_changes_that_arrive_during_a_commit_share_the_next(void **state
 
 static void test_transient_and_repeated_declarations_wait_for_no_commit(void **state)
 {
-    struct rig *rig = *state;
+    struct catalog_rig *rig = *state;
     struct answer slow;
     struct answer quick;
     uint64_t id = store(rig, declaration("old", true));
@@ -179,7 +180,7 @@ static void test_transient_and_repeated_declarations_wait_for_no_commit(void **s
 
 static void test_conflicting_changes_wait_and_are_decided_in_order(void **state)
 {
-    struct rig *rig = *state;
+    struct catalog_rig *rig = *state;
     struct answer answers[4];
     submit(rig, declaration("a", true), &answers[0]);
     submit(rig, declaration("a", false), &answers[1]);
@@ -196,7 +197,7 @@ static void test_conflicting_changes_wait_and_are_decided_in_order(void **state)
 
 static void test_binding_in_flight_goes_with_its_queue(void **state)
 {
-    struct rig *rig = *state;
+    struct catalog_rig *rig = *state;
     struct answer answers[2];
     store(rig, declaration("a", true));
     submit(rig,
@@ -211,7 +212,7 @@ static void test_binding_in_flight_goes_with_its_queue(void **state)
 
 static void test_abandoned_exclusive_declaration_leaves_no_queue(void **state)
 {
-    struct rig *rig = *state;
+    struct catalog_rig *rig = *state;
     struct answer answers[2];
     struct change exclusive = declaration("a", false);
     exclusive.exclusive = true;
@@ -227,7 +228,7 @@ static void test_abandoned_exclusive_declaration_leaves_no_queue(void **state)
 
 static void test_only_the_catalog_that_deleted_a_queue_proves_it(void **state)
 {
-    struct rig *rig = *state;
+    struct catalog_rig *rig = *state;
     uint64_t deleted = store(rig, declaration("deleted", true));
     uint64_t kept = store(rig, declaration("kept", true));
     store(rig, deletion("deleted"));
@@ -251,13 +252,13 @@ static void test_only_the_catalog_that_deleted_a_queue_proves_it(void **state)
 
 static void test_newer_format_is_refused_untouched(void **state)
 {
-    struct rig *rig = *state;
+    struct catalog_rig *rig = *state;
     struct error error;
     struct buffer table = {0};
     struct buffer writes = {0};
     const uint8_t format_key[9] = {0};
     g_clear_pointer(&rig->catalog, catalog_free);
-    amqp_table_put_integer(&table, "format", 2);
+    amqp_table_put_integer(&table, "format", 3);
     database_write(&writes, slice_of(format_key, sizeof(format_key)), buffer_slice(&table));
     struct database *database = database_open(rig->directory, &error);
     assert_true(database_commit(database, buffer_slice(&writes), &error));
@@ -266,8 +267,8 @@ static void test_newer_format_is_refused_untouched(void **state)
     buffer_free(&writes);
 
     g_autoptr(GBytes) before = read_data_file(rig);
-    assert_null(catalog_open(rig->directory, &seed, &rig->manual.worker, &error));
-    assert_contains(error.text, "format 2, newer");
+    assert_null(catalog_open(rig->directory, &rig->options, &error));
+    assert_contains(error.text, "format 3, newer");
     g_autoptr(GBytes) after = read_data_file(rig);
     assert_true(g_bytes_equal(before, after));
 }

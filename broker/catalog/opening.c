@@ -1,0 +1,89 @@
+/* opening.c: loads a catalog, after seeding a new one or bringing an old one up to date. */
+#include "broker/catalog/internal.h"
+
+#include "broker/catalog/documents.h"
+
+/* Takes the document. */
+static bool add(struct catalog *catalog, const struct entry_key *key, json_t *document,
+                struct error *error)
+{
+    struct entry_value *value = document_read(
+        &(struct document_source){key, document, catalog->options.password_algorithm, true}, error);
+    json_decref(document);
+    if (value)
+        registry_add_entry(catalog, catalog_new_id(catalog), key, value)->definition.state =
+            DEFINITION_ACTIVE;
+    return value;
+}
+
+static bool permit(struct catalog *catalog, struct slice user, struct slice vhost,
+                   const char *const *permitted, struct error *error)
+{
+    return add(catalog, &(struct entry_key){DEFINITION_PERMISSION, .vhost = vhost, .scope = user},
+               json_pack("{ssssss}", "configure", permitted[PERMISSION_CONFIGURE], "write",
+                         permitted[PERMISSION_WRITE], "read", permitted[PERMISSION_READ]),
+               error);
+}
+
+static bool seed(struct catalog *catalog, struct error *error)
+{
+    const struct catalog_options *options = &catalog->options;
+    struct slice vhost = slice_of_string(options->default_vhost);
+    struct slice user = slice_of_string(options->seed.user);
+    json_t *password = json_stringn_nocheck(options->seed.password, strlen(options->seed.password));
+    return add(catalog, &(struct entry_key){DEFINITION_VHOST, .name = vhost},
+               json_pack("{ss}", "description", "Default virtual host"), error) &&
+           add(catalog, &(struct entry_key){DEFINITION_USER, .name = user},
+               json_pack("{soss}", "password", password, "tags", options->seed.tags), error) &&
+           (permit(catalog, user, vhost, options->seed.permitted, error) ||
+            error_wrap(error, "default_permissions"));
+}
+
+/* Format 1 had no permissions: its user could do anything. */
+static bool permit_everything(struct catalog *catalog, struct error *error)
+{
+    static const char *const anything[] = {".*", ".*", ".*"};
+    CATALOG_EACH_ENTRY (user, catalog, DEFINITION_USER, SLICE("")) {
+        CATALOG_EACH_ENTRY (vhost, catalog, DEFINITION_VHOST, SLICE("")) {
+            if (!permit(catalog, user->key.name, vhost->key.name, anything, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool store_entries(struct catalog *catalog, struct error *error)
+{
+    struct buffer writes = {0};
+    stored_form_put_version(&writes);
+    for (GTreeNode *node = g_tree_node_first(catalog->entries); node; node = g_tree_node_next(node))
+        stored_form_put(catalog, &writes, g_tree_node_value(node));
+    bool stored = database_commit(catalog->database, buffer_slice(&writes), error);
+    buffer_free(&writes);
+    return stored;
+}
+
+static void apply_policies(const struct catalog *catalog, GHashTable *destinations)
+{
+    GHashTableIter all;
+    gpointer destination;
+    g_hash_table_iter_init(&all, destinations);
+    while (g_hash_table_iter_next(&all, NULL, &destination))
+        sweep_one(catalog, destination);
+}
+
+bool catalog_load(struct catalog *catalog, struct error *error)
+{
+    uint64_t format;
+    if (!stored_form_load(catalog, &format, error))
+        return false;
+    if (format == 0 && catalog->options.seed.user && !seed(catalog, error))
+        return false;
+    if (format == 1 && !permit_everything(catalog, error))
+        return false;
+    CATALOG_EACH_ENTRY (vhost, catalog, DEFINITION_VHOST, SLICE("")) {
+        apply_policies(catalog, AS_VHOST(vhost)->exchanges);
+        apply_policies(catalog, AS_VHOST(vhost)->queues);
+    }
+    return format > 1 || store_entries(catalog, error);
+}

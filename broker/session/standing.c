@@ -1,0 +1,199 @@
+/* standing.c: a connection's right to be in its vhost: granted within limits, counted, and reviewed
+ * whenever the catalog changes. */
+#include "broker/session/consumer.h"
+
+#include <inttypes.h>
+
+static bool check_may_enter(const struct connection *connection, const struct vhost *vhost,
+                            enum amqp_reply_code code, struct amqp_refusal *refusal)
+{
+    const struct access access = {connection->server->options.catalog, connection->user, vhost};
+    return access_may_enter(&access) ||
+           amqp_refuse(refusal, code, "access to vhost '%.*s' refused for user '%.*s'",
+                       SLICE_ARG(vhost->name), SLICE_ARG(connection->user));
+}
+
+static bool check_connection_limits(const struct server *server, const struct user *user,
+                                    const struct vhost *vhost, struct amqp_refusal *refusal)
+{
+    uint64_t limit = server->options.config->connection_max;
+    if (server->counts.connections_opened - server->counts.connections_closed >= limit)
+        return amqp_refuse(refusal, AMQP_NOT_ALLOWED,
+                           "connection refused: node connection limit (%" PRIu64 ") is reached",
+                           limit);
+    limit = access_vhost_limit(server->options.catalog, vhost, LIMIT_CONNECTIONS);
+    if (vhost->connection_count >= limit)
+        return amqp_refuse(refusal, AMQP_NOT_ALLOWED,
+                           "access to vhost '%.*s' refused for user '%.*s': connection limit "
+                           "(%" PRIu64 ") is reached",
+                           SLICE_ARG(vhost->name), SLICE_ARG(user->name), limit);
+    limit = user->entry.value->limits[LIMIT_CONNECTIONS];
+    return user->connection_count < limit ||
+           amqp_refuse(refusal, AMQP_NOT_ALLOWED,
+                       "connection refused for user '%.*s': user connection limit (%" PRIu64
+                       ") is reached",
+                       SLICE_ARG(user->name), limit);
+}
+
+bool standing_enter(struct connection *connection, struct slice vhost_name,
+                    struct amqp_refusal *refusal)
+{
+    struct server *server = connection->server;
+    struct vhost *vhost = catalog_find_vhost(server->options.catalog, vhost_name);
+    if (!vhost)
+        return amqp_refuse(refusal, AMQP_NOT_ALLOWED, "vhost %.*s not found",
+                           SLICE_ARG(vhost_name));
+    if (!check_may_enter(connection, vhost, AMQP_NOT_ALLOWED, refusal) ||
+        (!connection->is_internal &&
+         !check_connection_limits(server, connection->account, vhost, refusal)))
+        return false;
+    connection->vhost = vhost;
+    if (connection->is_internal)
+        return true;
+    vhost->connection_count++;
+    connection->account->connection_count++;
+    server->counts.connections_opened++;
+    SERVER_TELL(server, connection_opened, connection);
+    return true;
+}
+
+void standing_leave(struct connection *connection)
+{
+    struct server *server = connection->server;
+    struct vhost *vhost = connection->vhost;
+    if (vhost && !connection->is_internal) {
+        SERVER_TELL(server, connection_closed, connection);
+        vhost->connection_count--;
+        connection->account->connection_count--;
+        server->counts.connections_closed++;
+        vhost->bytes_received += stream_bytes_received(connection->stream);
+        vhost->bytes_sent += stream_bytes_sent(connection->stream);
+        server->counts.bytes_received += stream_bytes_received(connection->stream);
+        server->counts.bytes_sent += stream_bytes_sent(connection->stream);
+    }
+    connection->vhost = NULL;
+    connection->account = NULL;
+}
+
+bool standing_check_channel_limits(const struct connection *connection,
+                                   struct amqp_refusal *refusal)
+{
+    const struct server *server = connection->server;
+    const struct config *config = server->options.config;
+    if (connection->is_internal)
+        return true;
+    if (server->counts.channels_opened - server->counts.channels_closed >=
+        config->channel_max_per_node)
+        return amqp_refuse(refusal, AMQP_NOT_ALLOWED,
+                           "number of channels opened on node '%s' has reached the maximum allowed "
+                           "limit of (%" PRIu64 ")",
+                           config->node_name, config->channel_max_per_node);
+    uint64_t limit = connection->account->entry.value->limits[LIMIT_CHANNELS];
+    return connection->account->channel_count < limit ||
+           amqp_refuse(refusal, AMQP_NOT_ALLOWED,
+                       "number of channels opened for user '%.*s' has reached the maximum allowed "
+                       "user limit of (%" PRIu64 ")",
+                       SLICE_ARG(connection->user), limit);
+}
+
+/* RabbitMQ lets a running consumer outlive its permission. Here the channel is closed. */
+static void review_consumers(gpointer pointer, gpointer unused G_GNUC_UNUSED)
+{
+    struct channel *channel = pointer;
+    if (!channel->consumers)
+        return;
+    const struct access access = connection_access(channel->connection);
+    struct amqp_refusal refusal;
+    GHashTableIter consumers;
+    struct consumer *consumer;
+    g_hash_table_iter_init(&consumers, channel->consumers);
+    while (g_hash_table_iter_next(&consumers, NULL, (gpointer *)&consumer)) {
+        if (!slice_equal(consumer->queue_name, SLICE(REPLY_TO_NAME)) &&
+            !access_check(&access, PERMISSION_READ, DEFINITION_QUEUE, consumer->queue_name,
+                          &refusal)) {
+            channel->method_id = AMQP_NO_METHOD;
+            channel_fail(channel, &refusal);
+            return;
+        }
+        const struct queue_definition *queue = vhost_find_queue(access.vhost, consumer->queue_name);
+        if (queue)
+            consumer_follow_settings(consumer, &queue->settings);
+    }
+}
+
+static void review(struct task *task)
+{
+    struct server *server = CONTAINER_OF(task, struct server, review);
+    struct amqp_refusal refusal;
+    struct connection *connection;
+    LIST_FOREACH (connection, &server->connections, link) {
+        if (!connection->vhost)
+            continue;
+        if (!check_may_enter(connection, connection->vhost, AMQP_CONNECTION_FORCED, &refusal)) {
+            connection_fail(connection, &refusal, AMQP_NO_METHOD);
+            continue;
+        }
+        GList *channels = g_hash_table_get_values(connection->channels);
+        g_list_foreach(channels, review_consumers, NULL);
+        g_list_free(channels);
+    }
+}
+
+static void evict(struct server *server, const struct entry *deleted)
+{
+    g_autofree char *reason = g_strdup_printf(
+        "%s '%.*s' is deleted", deleted->key.kind == DEFINITION_VHOST ? "vhost" : "user",
+        SLICE_ARG(deleted->key.name));
+    struct connection *next;
+    for (struct connection *connection = LIST_FIRST(&server->connections); connection;
+         connection = next) {
+        next = LIST_NEXT(connection, link);
+        if ((connection->vhost && &connection->vhost->entry == deleted) ||
+            (connection->account && &connection->account->entry == deleted))
+            connection_force_close(connection, reason);
+    }
+}
+
+static void on_changed(struct catalog_observer *observer, struct definition *definition)
+{
+    struct server *server = CONTAINER_OF(observer, struct server, catalog_observer);
+    if (definition->kind == DEFINITION_GLOBAL_PARAMETER)
+        handshake_forget_start(server);
+    if (definition->kind == DEFINITION_PERMISSION)
+        loop_defer(server->options.loop, &server->review);
+    if (definition->kind != DEFINITION_QUEUE && definition->kind != DEFINITION_BINDING)
+        server->access_epoch++;
+}
+
+static void on_removed(struct catalog_observer *observer, struct definition *definition)
+{
+    struct server *server = CONTAINER_OF(observer, struct server, catalog_observer);
+    on_changed(observer, definition);
+    if (definition->kind == DEFINITION_VHOST || definition->kind == DEFINITION_USER)
+        evict(server, AS_ENTRY(definition));
+    if (definition->kind == DEFINITION_VHOST)
+        traffic_add(&server->counts.of_deleted_vhosts, &AS_VHOST(AS_ENTRY(definition))->traffic);
+}
+
+static void on_policies_applied(struct catalog_observer *observer,
+                                struct vhost *vhost G_GNUC_UNUSED)
+{
+    struct server *server = CONTAINER_OF(observer, struct server, catalog_observer);
+    loop_defer(server->options.loop, &server->review);
+}
+
+void standing_watch(struct server *server)
+{
+    server->review.run = review;
+    server->catalog_observer = (struct catalog_observer){.added = on_changed,
+                                                         .changed = on_changed,
+                                                         .removed = on_removed,
+                                                         .policies_applied = on_policies_applied};
+    catalog_observe(server->options.catalog, &server->catalog_observer);
+}
+
+void standing_stop_watching(struct server *server)
+{
+    catalog_stop_observing(server->options.catalog, &server->catalog_observer);
+    task_cancel(&server->review);
+}
