@@ -6,8 +6,9 @@ warren_layer(broker/store message)
 warren_layer(broker/queue catalog store)
 warren_layer(broker/dispatch route queue)
 warren_layer(broker/session dispatch node)
+warren_layer(broker/manage session http client m)
 
-warren_program(warren-server broker session)
+warren_program(warren-server broker manage)
 if(NOT WARREN_SANITIZE) # the sanitizer brings its own allocator
   pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
   target_link_libraries(warren-server PRIVATE PkgConfig::JEMALLOC)

@@ -1,10 +1,12 @@
 /* main.c: builds a node's parts, joins them, and runs them until a signal says stop. */
+#include "broker/manage/manage.h"
 #include "broker/node/alarms.h"
 #include "broker/node/command_line.h"
 #include "broker/node/data_dir.h"
 #include "broker/node/logs.h"
 #include "broker/node/machine.h"
 #include "broker/session/server.h"
+#include "lib/net/control_socket.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -13,7 +15,8 @@
 
 #define DISK_RESERVE_BYTES (16 * MIB)
 enum {
-    SPOOL_THREADS = 4
+    SPOOL_THREADS = 4,
+    MANAGE_THREADS = 2
 };
 
 /* jemalloc reads this. Freed memory goes back to the system promptly, since alarms watch it, and
@@ -24,19 +27,20 @@ const char *malloc_conf =
 
 struct node {
     struct config config;
-    int data_dir_fd;
+    int data_dir_fd, control_fd;
     struct machine machine;
     struct alarms alarms;
 
     struct loop *loop;
     struct timetable *timetable;
-    struct worker *journal_worker, *spool_worker, *catalog_worker;
+    struct worker *journal_worker, *spool_worker, *catalog_worker, *manage_worker;
     struct disk *disk;
     struct catalog *catalog;
     struct store *store;
     struct dispatch *dispatch;
     struct tls_reloader *tls;
     struct server *server;
+    struct manage *manage;
 
     ev_timer tick;
     ev_signal terminate, interrupt, hang_up;
@@ -72,6 +76,7 @@ static void on_hang_up(struct ev_loop *ev G_GNUC_UNUSED, ev_signal *watcher,
 {
     struct node *node = CONTAINER_OF(watcher, struct node, hang_up);
     logs_reopen();
+    manage_reload_tls(node->manage);
     if (node->tls)
         tls_reloader_force(node->tls);
 }
@@ -134,12 +139,29 @@ static bool open_data(struct node *node, struct error *error)
     return node->store;
 }
 
+static bool open_manage(struct node *node, struct error *error)
+{
+    node->control_fd = control_socket_open(node->config.data_dir, error);
+    if (node->control_fd < 0)
+        return false;
+    node->manage = manage_open(&(struct manage_host){.loop = node->loop,
+                                                     .worker = node->manage_worker,
+                                                     .config = &node->config,
+                                                     .machine = &node->machine,
+                                                     .alarms = &node->alarms,
+                                                     .control_fd = node->control_fd},
+                               error);
+    return node->manage;
+}
+
 static bool start(struct node *node, struct error *error)
 {
     if (!open_tls(node, error))
         return false;
     if (!open_data(node, error))
         return error_wrap(error, "data directory %s", node->config.data_dir);
+    if (!open_manage(node, error))
+        return false;
     ev_now_update(node->loop->ev);
     ev_timer_again(node->loop->ev, &node->tick);
     node->dispatch = dispatch_new(
@@ -155,9 +177,12 @@ static bool start(struct node *node, struct error *error)
                                                         .dispatch = node->dispatch,
                                                         .tls = node->tls},
                                error);
-    if (node->server)
-        check_resources(node);
-    return node->server;
+    if (!node->server)
+        return false;
+    check_resources(node);
+    return manage_attach(
+        node->manage,
+        &(struct manage_app){node->catalog, node->store, node->dispatch, node->server}, error);
 }
 
 static void serve(struct node *node)
@@ -183,6 +208,12 @@ static void serve(struct node *node)
 static void stop(struct node *node)
 {
     ev_timer_stop(node->loop->ev, &node->tick);
+    if (node->manage) {
+        manage_detach(node->manage);
+        g_clear_pointer(&node->manage, manage_close);
+    }
+    if (node->control_fd >= 0)
+        control_socket_close(node->control_fd, node->config.data_dir);
     if (node->dispatch) {
         dispatch_begin_shutdown(node->dispatch);
         g_clear_pointer(&node->server, server_close);
@@ -210,6 +241,7 @@ static bool run(struct node *node, struct error *error)
     node->journal_worker = worker_pool_new(node->loop, 1);
     node->catalog_worker = worker_pool_new(node->loop, 1);
     node->spool_worker = worker_pool_new(node->loop, SPOOL_THREADS);
+    node->manage_worker = worker_pool_new(node->loop, MANAGE_THREADS);
     ev_timer_init(&node->tick, on_tick, 0, STORE_TICK_MS / 1000.0);
 
     bool started = start(node, error);
@@ -220,6 +252,7 @@ static bool run(struct node *node, struct error *error)
     worker_pool_free(node->journal_worker);
     worker_pool_free(node->catalog_worker);
     worker_pool_free(node->spool_worker);
+    worker_pool_free(node->manage_worker);
     timetable_free(node->timetable);
     loop_free(node->loop);
     return started;
@@ -242,7 +275,7 @@ int main(int argc, char **argv)
     command_line_handle(argc, argv);
     prepare_process();
 
-    struct node node = {.data_dir_fd = -1};
+    struct node node = {.data_dir_fd = -1, .control_fd = -1};
     struct error error;
     bool succeeded = config_load(&node.config, &error) && logs_open(&node.config.log, &error);
     config_log_notices(&node.config);

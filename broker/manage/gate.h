@@ -1,0 +1,7 @@
+/* gate.h: the checks that every request passes before its route's handler sees it, in this order:
+ * path, method, origin, login, role, vhost, body. The context of both handlers is the manage. */
+#pragma once
+
+#include "lib/http/server.h"
+
+http_handler gate_serve_api, gate_serve_prometheus;

@@ -1,0 +1,20 @@
+/* internal.h: the state that the files of the management API share. */
+#pragma once
+
+#include "broker/manage/manage.h"
+#include "broker/manage/snapshot.h"
+
+struct manage {
+    struct manage_host host;
+    struct manage_app app; /* zeroed while the application is stopped */
+
+    struct http_server *control, *api, *prometheus;
+    struct tls_reloader *tls;
+
+    LIST_HEAD(, call) calls;
+    unsigned stream_count; /* calls whose answers are being produced */
+    size_t sort_bytes;     /* held by listings that are being sorted */
+    unsigned held_logins;  /* calls that wait out the login throttle */
+    struct snapshot_list snapshots;
+    struct catalog_observer catalog_observer;
+};
