@@ -69,18 +69,23 @@ bool address_parse(const char *text, union address *address, struct error *error
     return address_resolve(host, (uint16_t)port, address, error);
 }
 
-struct address_text address_format(const union address *address)
+struct address_text address_format_host(const union address *address)
 {
     struct in6_addr ip = as_v6(address);
-    char host[INET6_ADDRSTRLEN];
     struct address_text result;
-    if (IN6_IS_ADDR_V4MAPPED(&ip)) {
-        inet_ntop(AF_INET, &ip.s6_addr[MAPPED_PREFIX_BYTES], host, sizeof(host));
-        g_snprintf(result.text, sizeof(result.text), "%s:%u", host, address_port(address));
-    } else {
-        inet_ntop(AF_INET6, &ip, host, sizeof(host));
-        g_snprintf(result.text, sizeof(result.text), "[%s]:%u", host, address_port(address));
-    }
+    if (IN6_IS_ADDR_V4MAPPED(&ip))
+        inet_ntop(AF_INET, &ip.s6_addr[MAPPED_PREFIX_BYTES], result.text, sizeof(result.text));
+    else
+        inet_ntop(AF_INET6, &ip, result.text, sizeof(result.text));
+    return result;
+}
+
+struct address_text address_format(const union address *address)
+{
+    struct address_text host = address_format_host(address);
+    struct address_text result;
+    g_snprintf(result.text, sizeof(result.text), strchr(host.text, ':') ? "[%s]:%u" : "%s:%u",
+               host.text, address_port(address));
     return result;
 }
 

@@ -24,6 +24,9 @@ bool address_parse(const char *text, union address *address, struct error *error
 /* As "127.0.0.1:5672" or "[::1]:5672". */
 struct address_text address_format(const union address *address);
 
+/* As "127.0.0.1" or "::1". */
+struct address_text address_format_host(const union address *address);
+
 /* 127.0.0.1:0, for a peer on this machine that has no IP address. */
 union address address_loopback(void);
 
