@@ -211,9 +211,13 @@ static gboolean contains_peer(gpointer name G_GNUC_UNUSED, gpointer network, gpo
     return network_contains(network, peer);
 }
 
+bool config_names_proxy(const struct config *config, const union address *peer)
+{
+    return g_hash_table_find(config->trusted_proxies, contains_peer, (gpointer)peer);
+}
+
 bool config_trusts_proxy(const struct config *config, const union address *peer)
 {
-    if (g_hash_table_size(config->trusted_proxies) == 0)
-        return config->proxy_protocol == FLAG_TRUE;
-    return g_hash_table_find(config->trusted_proxies, contains_peer, (gpointer)peer);
+    return g_hash_table_size(config->trusted_proxies) ? config_names_proxy(config, peer)
+                                                      : config->proxy_protocol == FLAG_TRUE;
 }

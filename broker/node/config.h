@@ -74,4 +74,8 @@ void config_notice(struct config *config, enum log_level level, const char *form
     G_GNUC_PRINTF(3, 4);
 void config_log_notices(const struct config *config);
 
+/* Whether the peer is among proxy_protocol.trusted.*, which holds for HTTP too. */
+bool config_names_proxy(const struct config *config, const union address *peer);
+
+/* For AMQP, where `proxy_protocol = true` without such names stands for every peer. */
 bool config_trusts_proxy(const struct config *config, const union address *peer);

@@ -26,10 +26,8 @@ static const struct family families[] = {
     {FOREIGN_UNSAFE, "management.", "oauth_* uaa_*", "the API takes only passwords", NULL},
     {FOREIGN_UNSAFE, "management.", "restrictions.operator_policy_changes.disabled",
      "administrators can always change operator policies", "false"},
-    {FOREIGN_UNSAFE, "management.",
-     "hsts.policy csp.policy headers.content_type_options "
-     "headers.xss_protection headers.frame_options",
-     "set such headers in a proxy", NULL},
+    {FOREIGN_UNSAFE, "management.", "headers.content_type_options", "it is always nosniff",
+     "nosniff"},
     {FOREIGN_UNSAFE, "credential_validator.", "validation_backend min_length regexp",
      "warren does not check new passwords", "rabbit_credential_validator_accept_everything"},
     {FOREIGN_UNSAFE, "default_users.*.", "vhost_pattern password configure read write tags",
@@ -136,8 +134,8 @@ static const struct family families[] = {
     {FOREIGN_NONE, OUTPUTS, "formatter.*", "warren's lines have one layout", NULL},
     {FOREIGN_NONE, "log.", "file.rotation.compress", "older log files are not compressed", NULL},
     {FOREIGN_NONE, "log.", "syslog.*", "warren does not speak syslog", NULL},
-    {FOREIGN_NONE, "log.connection. log.channel. " OTHER_CATEGORIES, "level",
-     "each output has one level", NULL},
+    {FOREIGN_NONE, OTHER_CATEGORIES, "level",
+     "only connections and channels have levels of their own", NULL},
     {FOREIGN_NONE, "log.default. log.connection. log.channel. " OTHER_CATEGORIES, "file rotation.*",
      "there is one log file, which log.file.* configures", NULL},
 };

@@ -16,6 +16,10 @@ void http_config_init(struct http_config *http)
                                  .cors_max_age_s = 1800,
                                  .max_body_bytes = 20 * MIB,
                                  .statistics_interval_ms = 5000,
+                                 .policy_headers = {{.name = "Strict-Transport-Security"},
+                                                    {.name = "Content-Security-Policy"},
+                                                    {.name = "X-Frame-Options"},
+                                                    {.name = "X-XSS-Protection"}},
                                  .origins = setting_list_new()};
     tls_config_init(&http->tls, "management.ssl.");
 }
@@ -27,6 +31,8 @@ void http_config_free(struct http_config *http)
     g_free(http->prometheus.ip);
     g_free(http->listener.ip);
     g_free(http->path_prefix);
+    for (size_t i = 0; i < HTTP_POLICY_HEADER_COUNT; i++)
+        g_free(http->policy_headers[i].value);
     g_strfreev(http->cors_origins);
     g_tree_destroy(http->origins);
     tls_config_free(&http->tls);
@@ -51,6 +57,13 @@ static bool set_path_prefix(void *member, const struct assignment *assignment, s
     return true;
 }
 
+static bool set_header(void *member, const struct assignment *assignment, struct error *error)
+{
+    return g_regex_match_simple("[^ -~]", assignment->value, G_REGEX_RAW, 0)
+               ? error_set(error, "a header can hold only printable ASCII")
+               : set_text(member, assignment, error);
+}
+
 #define AT(name) .offset = offsetof(struct http_config, name)
 
 const struct setting http_settings[] = {
@@ -64,6 +77,10 @@ const struct setting http_settings[] = {
     {"management.path_prefix", set_path_prefix, AT(path_prefix)},
     {"management.cors.allow_origins.", add_item, AT(origins)},
     {"management.cors.max_age", set_number, AT(cors_max_age_s), 0, UINT32_MAX},
+    {"management.hsts.policy", set_header, AT(policy_headers[0].value), 1, 4 * KIB},
+    {"management.csp.policy", set_header, AT(policy_headers[1].value), 1, 4 * KIB},
+    {"management.headers.frame_options", set_header, AT(policy_headers[2].value), 1, 4 * KIB},
+    {"management.headers.xss_protection", set_header, AT(policy_headers[3].value), 1, 4 * KIB},
     {"management.http.max_body_size", set_size, AT(max_body_bytes), 1, GIB},
     {"prometheus.tcp.port", set_number, AT(prometheus.port), 1, UINT16_MAX},
     {"prometheus.tcp.ip", set_ip, AT(prometheus.ip)},

@@ -12,6 +12,10 @@ struct http_port {
     char *ip;
 };
 
+enum {
+    HTTP_POLICY_HEADER_COUNT = 4
+};
+
 struct http_config {
     struct http_port tcp, ssl, prometheus;
     struct tls_config tls; /* of `ssl` */
@@ -19,6 +23,10 @@ struct http_config {
     GStrv cors_origins;    /* NULL if there are none; "*" stands for any */
     uint64_t cors_max_age_s, max_body_bytes, statistics_interval_ms;
     bool has_per_object_metrics;
+    struct {
+        const char *name;
+        char *value; /* NULL if it is not to be sent */
+    } policy_headers[HTTP_POLICY_HEADER_COUNT];
 
     /* As written. */
     struct http_port listener;

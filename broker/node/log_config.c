@@ -42,6 +42,11 @@ static bool set_level(void *member, const struct assignment *assignment, struct 
     return logs_parse_level(assignment->value, &output->level, error);
 }
 
+static bool set_topic_level(void *member, const struct assignment *assignment, struct error *error)
+{
+    return logs_parse_level(assignment->value, member, error);
+}
+
 static bool set_schedule(void *member, const struct assignment *assignment, struct error *error)
 {
     return schedule_parse(assignment->value, member, error);
@@ -53,6 +58,8 @@ static const char *const formatters[] = {"plaintext", "json", NULL};
 
 const struct setting log_settings[] = {
     {"default.level", set_level, AT(by_default)},
+    {"connection.level", set_topic_level, AT(topic_levels[LOG_TOPIC_CONNECTION])},
+    {"channel.level", set_topic_level, AT(topic_levels[LOG_TOPIC_CHANNEL])},
     {"console", set_flag, AT(console)},
     {"console.level", set_level, AT(to_console)},
     {"console.formatter", set_choice, AT(to_console.is_json), .choices = formatters},

@@ -21,6 +21,7 @@ struct log_config {
     enum flag console, journald, exchange;
     char *path; /* of the file, or NULL; after log_config_finish() */
     struct log_output_config to_console, to_file, to_journald, to_exchange, by_default;
+    enum log_level topic_levels[LOG_TOPIC_COUNT];
     struct log_rotation rotation;
     unsigned uses_stdout;
 

@@ -191,6 +191,8 @@ bool logs_open(const struct log_config *config, struct error *error)
     if (has_journald)
         logs.outputs[TO_JOURNALD].queue = log_queue_new("journald", write_to_journald);
     flush_at_the_end();
+    for (enum log_topic topic = 0; topic < LOG_TOPIC_COUNT; topic++)
+        log_set_topic_level(topic, config->topic_levels[topic]);
     log_set_level(lowest_level());
     log_set_sink(distribute);
     if (wants_journald && !has_journald)
@@ -200,6 +202,8 @@ bool logs_open(const struct log_config *config, struct error *error)
 
 void logs_set_level(enum log_level level)
 {
+    for (enum log_topic topic = 0; topic < LOG_TOPIC_COUNT; topic++)
+        log_set_topic_level(topic, LOG_LEVEL_DEBUG);
     g_mutex_lock(&logs.lock);
     for (size_t i = 0; i < OUTPUT_COUNT; i++)
         logs.outputs[i].level = level;

@@ -11,7 +11,7 @@ bool logs_open(const struct log_config *config, struct error *error);
 /* Says why the process ends, at any level, and on the console even if that is off. */
 void logs_last_words(const char *text);
 
-/* Of every output. logs_level() is the lowest among them. */
+/* Of every output, whatever the topic. logs_level() is the lowest among them. */
 void logs_set_level(enum log_level level);
 enum log_level logs_level(void);
 

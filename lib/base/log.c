@@ -15,11 +15,17 @@ static void write_to_standard_error(const struct log_line *line)
 }
 
 static atomic_uint threshold = LOG_LEVEL_INFO;
+static atomic_uint topic_thresholds[LOG_TOPIC_COUNT];
 static log_sink *current_sink = write_to_standard_error;
 
 void log_set_level(enum log_level level)
 {
     threshold = level;
+}
+
+void log_set_topic_level(enum log_topic topic, enum log_level level)
+{
+    topic_thresholds[topic] = level;
 }
 
 void log_set_sink(log_sink *sink)
@@ -56,9 +62,9 @@ void log_line_append(GString *out, const struct log_line *line)
     log_append_escaped(out, line->text);
 }
 
-void log_write(enum log_level level, const char *format, ...)
+void log_about(enum log_topic topic, enum log_level level, const char *format, ...)
 {
-    if (level < threshold)
+    if (level < threshold || level < topic_thresholds[topic])
         return;
 
     char text[1024];

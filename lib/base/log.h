@@ -15,6 +15,14 @@ enum log_level {
 /* Indexed by level, and ended by NULL. */
 extern const char *const log_level_names[];
 
+/* What a line is about. Each topic can be quieter than the rest. */
+enum log_topic {
+    LOG_TOPIC_GENERAL,
+    LOG_TOPIC_CONNECTION,
+    LOG_TOPIC_CHANNEL,
+    LOG_TOPIC_COUNT
+};
+
 struct log_line {
     enum log_level level;
     gint64 time_us;   /* since 1970 */
@@ -26,12 +34,15 @@ typedef void log_sink(const struct log_line *line);
 
 /* Lines below this level are not even formatted. The default is LOG_LEVEL_INFO. */
 void log_set_level(enum log_level level);
+void log_set_topic_level(enum log_topic topic, enum log_level level);
 
 /* Call before other threads log. */
 void log_set_sink(log_sink *sink);
 
-void log_write(enum log_level level, const char *format, ...) G_GNUC_PRINTF(2, 3);
+void log_about(enum log_topic topic, enum log_level level, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
 
+#define log_write(...) log_about(LOG_TOPIC_GENERAL, __VA_ARGS__)
 #define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)
 #define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
 #define log_warning(...) log_write(LOG_LEVEL_WARNING, __VA_ARGS__)
