@@ -21,6 +21,11 @@ void browser_add_headers(const struct http_config *config, struct http_request *
     http_add_header(request, "Cache-Control", "no-cache");
     http_add_header(request, "X-Content-Type-Options", "nosniff");
     http_add_header(request, "Vary", "Origin");
+    for (size_t i = 0; i < HTTP_POLICY_HEADER_COUNT; i++) {
+        if (config->policy_headers[i].value)
+            http_add_header(request, config->policy_headers[i].name,
+                            config->policy_headers[i].value);
+    }
     const char *origin = http_header(request, "Origin");
     if (!is_admitted(config, origin))
         return;

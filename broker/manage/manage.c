@@ -4,7 +4,7 @@
 static bool trusts_proxy(void *context, const union address *peer)
 {
     const struct manage *manage = context;
-    return config_trusts_proxy(manage->host.config, peer);
+    return config_names_proxy(manage->host.config, peer);
 }
 
 static struct http_server *open_server(struct manage *manage, http_handler *handle,

@@ -97,7 +97,7 @@ bool channel_fail(struct channel *channel, const struct amqp_refusal *refusal)
         connection_fail(channel->connection, refusal, channel->method_id);
         return false;
     }
-    log_write(connection_log_level(channel->connection, LOG_LEVEL_WARNING),
+    log_about(LOG_TOPIC_CHANNEL, connection_log_level(channel->connection, LOG_LEVEL_WARNING),
               "closing channel %u of connection %s after %s: %s", channel->number,
               channel->connection->name, amqp_method_name(channel->method_id), refusal->text);
     give_up_resources(channel, CHANNEL_CLOSING);

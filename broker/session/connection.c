@@ -35,10 +35,10 @@ static void forget(struct connection *connection, enum log_level level, const ch
     /* Someone who never spoke is a health check, and a failure has been logged already. */
     if (connection->state == CONNECTION_CLOSING || (!connection->name && level < LOG_LEVEL_ERROR))
         level = LOG_LEVEL_DEBUG;
-    log_write(connection_log_level(connection, level), "connection %s closed: %s",
-              connection->name ? connection->name
-                               : address_format(stream_peer(connection->stream)).text,
-              why);
+    log_about(
+        LOG_TOPIC_CONNECTION, connection_log_level(connection, level), "connection %s closed: %s",
+        connection->name ? connection->name : address_format(stream_peer(connection->stream)).text,
+        why);
 
     give_up_resources(connection, CONNECTION_ENDED);
     ev_timer_stop(connection_loop(connection)->ev, &connection->timer);
@@ -65,8 +65,8 @@ void connection_fail(struct connection *connection, const struct amqp_refusal *r
     }
     enum log_level level =
         refusal->code == AMQP_CONNECTION_FORCED ? LOG_LEVEL_INFO : LOG_LEVEL_ERROR;
-    log_write(connection_log_level(connection, level), "closing connection %s: %s",
-              connection->name, refusal->text);
+    log_about(LOG_TOPIC_CONNECTION, connection_log_level(connection, level),
+              "closing connection %s: %s", connection->name, refusal->text);
     give_up_resources(connection, CONNECTION_CLOSING);
     connection_send(connection, 0,
                     &(struct amqp_method){.id = AMQP_CONNECTION_CLOSE,

@@ -159,7 +159,7 @@ static void take_open(struct connection *connection, const struct amqp_method *m
     connection_send(connection, 0, &(struct amqp_method){.id = AMQP_CONNECTION_OPEN_OK});
     connection->state = CONNECTION_RUNNING;
     heartbeat_start(connection);
-    log_write(connection_log_level(connection, LOG_LEVEL_INFO),
+    log_about(LOG_TOPIC_CONNECTION, connection_log_level(connection, LOG_LEVEL_INFO),
               "connection %s opened by user '%.*s' to vhost '%.*s'", connection->name,
               SLICE_ARG(connection->user), SLICE_ARG(method->vhost));
 }

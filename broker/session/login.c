@@ -74,7 +74,8 @@ static struct login_result conclude(struct server *server, const struct login *l
                                     const struct user *user, const char *fault)
 {
     if (fault && login->connection_name)
-        log_error("connection %s: %.*s login refused for user '%.*s': %s", login->connection_name,
+        log_about(LOG_TOPIC_CONNECTION, LOG_LEVEL_ERROR,
+                  "connection %s: %.*s login refused for user '%.*s': %s", login->connection_name,
                   SLICE_ARG(login->mechanism), SLICE_ARG(login->user), fault);
     else if (fault)
         log_warning("HTTP access denied from %s for user '%.*s': %s",

@@ -19,7 +19,8 @@ void connection_pause(struct connection *connection, enum pause_reason reason)
     if (connection->state != CONNECTION_RUNNING && reason != PAUSE_LOGIN)
         return;
     if (reason == PAUSE_FLOW && !(connection->paused & PAUSE_FLOW))
-        log_debug("connection %s is in state flow", connection->name);
+        log_about(LOG_TOPIC_CONNECTION, LOG_LEVEL_DEBUG, "connection %s is in state flow",
+                  connection->name);
     connection->paused |= reason;
     stream_pause(connection->stream);
 }

@@ -217,13 +217,14 @@ def test_more_files_may_be_named(check, tmp_path):
     assert "cannot read" in check("", valid=False, WARREN_CONFIG_FILES=str(tmp_path / "less"))
 
 
-def test_proxy_protocol_true_expects_a_header_from_everyone(start_broker, dial):
+def test_proxy_protocol_true_expects_a_header_on_amqp_only(start_broker, dial, open_api):
     broker = start_broker({"proxy_protocol": True, "default_user": "lab"})
     connection = dial(broker.endpoint)
     connection.write(f"PROXY TCP4 192.0.2.7 {LOOPBACK} 4000 {broker.port}\r\n".encode())
     connection.handshake().channel().sync()
     broker.wait_for_log("192.0.2.7:4000")
     assert "from any address" in broker.log()
+    assert open_api(broker).status("GET", "nothing") == 404
 
 
 def test_absolute_watermark_wins_and_total_memory_can_be_set(start_broker):

@@ -59,6 +59,15 @@ def test_outputs_have_their_own_levels_and_forms(start_broker, dial, log):
     assert f"{lines[0]['time']} [error] {lines[0]['msg']}\n" in broker.log()
 
 
+@pytest.mark.parametrize("quiet, other", [("connection", "channel"), ("channel", "connection")])
+def test_topic_can_be_quieter_than_the_rest(start_broker, connect, quiet, other):
+    broker = start_broker({f"log.{quiet}.level": "error"})
+    with pytest.raises(Refused):
+        connect(broker.endpoint).channel().declare_queue("absent", passive=True)
+    broker.wait_for_log({"connection": "opened by user", "channel": "closing channel"}[other])
+    assert ("opened by user" in broker.log()) != ("closing channel" in broker.log())
+
+
 @pytest.mark.parametrize("quiet", [{"log.console": False}, {"log.default.level": "none"}])
 def test_failed_start_is_told_however_quiet_the_log(make_broker, log, quiet):
     broker = make_broker({"log.file": log, **quiet})

@@ -8,7 +8,7 @@ import pytest
 
 from support import wire
 from support.brokers import free_port
-from support.client import connection_error, login_refused
+from support.client import Refused, channel_error, connection_error, login_refused
 
 
 def require_ipv6():
@@ -43,6 +43,45 @@ def test_named_first_account_and_vhost_replace_guest_and_the_root(start_broker, 
         connect(replace(endpoint, user="guest", password="guest"))
     with connection_error("connection.open", 530, "NOT_ALLOWED - vhost / not found"):
         connect(replace(endpoint, vhost="/"))
+
+
+def test_first_account_gets_the_configured_tags_and_permissions(start_broker, connect, open_api):
+    broker = start_broker({
+        "default_user_tags.auditor": True, "default_permissions.configure": "^mine",
+    })
+    assert open_api(broker).status("GET", "overview") == 401
+    channel = connect(broker.endpoint).channel()
+    channel.declare_durable("mine")
+    with channel_error("queue.declare", 403):
+        channel.declare_durable("theirs")
+
+
+@pytest.mark.warren_only(reason="RabbitMQ hangs up on some of these, and counts with a delay")
+def test_node_limits_refuse_one_more(start_broker, connect):
+    endpoint = start_broker({
+        "connection_max": 3, "channel_max_per_node": 2, "consumer_max_per_channel": 1,
+    }).endpoint
+    first, second, third = (connect(endpoint) for _ in range(3))
+    with pytest.raises(Refused, match="limit"):
+        connect(endpoint)
+    channel, _ = first.channel(), second.channel()
+    with pytest.raises(Refused, match="limit"):
+        third.channel()
+    channel.consume(channel.declare_queue("shared"))
+    with pytest.raises(Refused, match="consumers"):
+        channel.consume("shared")
+
+
+def test_policy_headers_come_with_the_api_s_answers(start_broker, open_api):
+    broker = start_broker({
+        "management.hsts.policy": "max-age=60; includeSubDomains",
+        "management.csp.policy": "default-src 'self'",
+        "management.headers.frame_options": "DENY",
+    })
+    headers = open_api(broker).request("GET", "/api/overview").headers
+    assert headers["Strict-Transport-Security"] == "max-age=60; includeSubDomains"
+    assert headers["Content-Security-Policy"] == "default-src 'self'"
+    assert headers["X-Frame-Options"] == "DENY"
 
 
 def test_configured_tuning_is_offered(start_broker, dial):
