@@ -48,6 +48,7 @@ def test_named_first_account_and_vhost_replace_guest_and_the_root(start_broker, 
 def test_first_account_gets_the_configured_tags_and_permissions(start_broker, connect, open_api):
     broker = start_broker({
         "default_user_tags.auditor": True, "default_permissions.configure": "^mine",
+        "default_permissions.write": ".*", "default_permissions.read": ".*",
     })
     assert open_api(broker).status("GET", "overview") == 401
     channel = connect(broker.endpoint).channel()
