@@ -224,7 +224,7 @@ def test_proxy_protocol_true_expects_a_header_on_amqp_only(start_broker, dial, o
     connection.handshake().channel().sync()
     broker.wait_for_log("192.0.2.7:4000")
     assert "from any address" in broker.log()
-    assert open_api(broker).status("GET", "nothing") == 404
+    assert open_api(broker).status("GET", "extensions") == 200
 
 
 def test_absolute_watermark_wins_and_total_memory_can_be_set(start_broker):

@@ -50,7 +50,7 @@ def test_first_account_gets_the_configured_tags_and_permissions(start_broker, co
         "default_user_tags.auditor": True, "default_permissions.configure": "^mine",
         "default_permissions.write": ".*", "default_permissions.read": ".*",
     })
-    assert open_api(broker).status("GET", "overview") == 401
+    assert open_api(broker).status("GET", "extensions") == 401
     channel = connect(broker.endpoint).channel()
     channel.declare_durable("mine")
     with channel_error("queue.declare", 403):
@@ -79,7 +79,7 @@ def test_policy_headers_come_with_the_api_s_answers(start_broker, open_api):
         "management.csp.policy": "default-src 'self'",
         "management.headers.frame_options": "DENY",
     })
-    headers = open_api(broker).request("GET", "/api/overview").headers
+    headers = open_api(broker).request("GET", "/api/extensions").headers
     assert headers["Strict-Transport-Security"] == "max-age=60; includeSubDomains"
     assert headers["Content-Security-Policy"] == "default-src 'self'"
     assert headers["X-Frame-Options"] == "DENY"
