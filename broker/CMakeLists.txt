@@ -6,7 +6,8 @@ warren_layer(broker/store message)
 warren_layer(broker/queue catalog store)
 warren_layer(broker/dispatch route queue)
 warren_layer(broker/session dispatch node)
-warren_layer(broker/manage session http client m)
+warren_layer(broker/announce session json)
+warren_layer(broker/manage announce json http client m)
 
 warren_program(warren-server broker manage)
 if(NOT WARREN_SANITIZE) # the sanitizer brings its own allocator

@@ -1,4 +1,5 @@
 /* main.c: builds a node's parts, joins them, and runs them until a signal says stop. */
+#include "broker/announce/announce.h"
 #include "broker/manage/manage.h"
 #include "broker/node/alarms.h"
 #include "broker/node/command_line.h"
@@ -40,6 +41,7 @@ struct node {
     struct dispatch *dispatch;
     struct tls_reloader *tls;
     struct server *server;
+    struct announcer *announcer;
     struct manage *manage;
 
     ev_timer tick;
@@ -52,8 +54,10 @@ static void check_resources(struct node *node)
                                             .memory_used = machine_memory_used(&node->machine),
                                             .queue_memory_used = store_resident_bytes(node->store),
                                             .disk_free = machine_disk_free(&node->machine)};
-    if (alarms_update(&node->alarms, &readings))
+    if (alarms_update(&node->alarms, &readings)) {
         server_set_alarm(node->server, alarms_reason(&node->alarms));
+        announcer_note_alarms(node->announcer, &node->alarms);
+    }
     store_set_memory_limit(node->store, node->alarms.queue_memory_limit);
 }
 
@@ -179,6 +183,7 @@ static bool start(struct node *node, struct error *error)
                                error);
     if (!node->server)
         return false;
+    node->announcer = announcer_open(node->server);
     check_resources(node);
     return manage_attach(
         node->manage,
@@ -217,6 +222,7 @@ static void stop(struct node *node)
     if (node->dispatch) {
         dispatch_begin_shutdown(node->dispatch);
         g_clear_pointer(&node->server, server_close);
+        g_clear_pointer(&node->announcer, announcer_close);
         loop_finish_turn(node->loop); /* so that the last rejections become dead letters */
         dispatch_stop(node->dispatch);
         store_stop(node->store);

@@ -91,6 +91,12 @@ static inline bool user_has_role(const struct user *user, enum role role)
     return user->entry.value->roles & role;
 }
 
+/* Logs and events tell of every vhost, so rights in the one that has them are not enough. */
+static inline bool exchange_tells_of_all(struct slice name)
+{
+    return slice_equal(name, SLICE(LOG_EXCHANGE)) || slice_equal(name, SLICE(EVENT_EXCHANGE));
+}
+
 static inline bool destination_is_queue(const struct destination *destination)
 {
     return destination->definition.kind == DEFINITION_QUEUE;

@@ -102,9 +102,10 @@ void effects_apply(struct catalog *catalog, struct definition *subject)
         each_doomed(catalog, subject, remove_one, NULL);
     } else {
         struct entry *entry = AS_ENTRY(subject);
-        entry_value_unref(entry->value);
+        entry->previous_value = entry->value;
         entry->value = g_steal_pointer(&entry->next_value);
         CATALOG_TELL(catalog, changed, subject);
+        g_clear_pointer(&entry->previous_value, entry_value_unref);
     }
 }
 

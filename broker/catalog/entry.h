@@ -81,7 +81,8 @@ struct entry {
     struct definition definition;
     struct entry_key key;
     struct entry_value *value;
-    struct entry_value *next_value; /* while a replacement is being stored */
+    struct entry_value *next_value;     /* while a replacement is being stored */
+    struct entry_value *previous_value; /* while observers are told of that replacement */
 };
 
 #define AS_ENTRY(pointer) CONTAINER_OF(pointer, struct entry, definition)

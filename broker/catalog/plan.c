@@ -309,13 +309,10 @@ static enum plan plan_between(struct planning *planning, const struct binding *m
     return PLAN_CREATE;
 }
 
-/* Logs and events tell of every vhost, so permissions in one are not enough. */
 static bool check_may_overhear(struct planning *planning)
 {
     const struct change *change = planning->change;
-    bool tells_of_all = slice_equal(change->source, SLICE(LOG_EXCHANGE)) ||
-                        slice_equal(change->source, SLICE(EVENT_EXCHANGE));
-    return !tells_of_all || change->kind == CHANGE_UNBIND ||
+    return !exchange_tells_of_all(change->source) || change->kind == CHANGE_UNBIND ||
            access_has_role(&planning->access, ROLE_MONITORING) ||
            amqp_refuse(planning->refusal, AMQP_ACCESS_REFUSED,
                        "binding to exchange '%.*s' refused for user '%.*s': it needs the "

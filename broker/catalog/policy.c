@@ -188,7 +188,9 @@ bool policy_matches(const struct entry_value *policy, const struct destination *
 {
     unsigned target = destination_is_queue(destination) ? 1U << AS_QUEUE(destination)->settings.type
                                                         : POLICY_EXCHANGES;
+    /* An alternate exchange would let a policymaker overhear the log or the events. */
     return policy->policy.targets & target && destination->name.len > 0 &&
+           !exchange_tells_of_all(destination->name) &&
            pattern_matches(policy->policy.pattern, destination->name);
 }
 

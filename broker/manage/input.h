@@ -2,7 +2,7 @@
  * them. A getter leaves its result alone, and succeeds, if the member is absent or null. */
 #pragma once
 
-#include "broker/manage/json.h"
+#include "lib/json/json.h"
 
 enum {
     INPUT_MAX_NAME_BYTES = UINT8_MAX

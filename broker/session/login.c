@@ -73,17 +73,17 @@ static const char *read_credentials(const struct connection *connection,
 static struct login_result conclude(struct server *server, const struct login *login,
                                     const struct user *user, const char *fault)
 {
-    if (fault && login->connection_name)
+    if (fault && login->connection)
         log_about(LOG_TOPIC_CONNECTION, LOG_LEVEL_ERROR,
-                  "connection %s: %.*s login refused for user '%.*s': %s", login->connection_name,
+                  "connection %s: %.*s login refused for user '%.*s': %s", login->connection->name,
                   SLICE_ARG(login->mechanism), SLICE_ARG(login->user), fault);
     else if (fault)
         log_warning("HTTP access denied from %s for user '%.*s': %s",
                     address_format(login->peer).text, SLICE_ARG(login->user), fault);
-    if (login->connection_name)
+    if (login->connection)
         ++*(fault ? &server->counts.logins_refused : &server->counts.logins_accepted);
     const struct login_report report = {login->user, login->mechanism, login->peer,
-                                        login->connection_name, fault};
+                                        login->connection, fault};
     SERVER_TELL(server, login, &report);
     return (struct login_result){.user = fault ? NULL : user,
                                  .fault = fault,
@@ -118,7 +118,7 @@ uint64_t login_attempt(struct connection *connection, const struct amqp_method *
                                 .is_certified = credentials.certified_name,
                                 .peer = stream_peer(connection->stream),
                                 .is_loopback = stream_is_loopback(connection->stream),
-                                .connection_name = connection->name};
+                                .connection = connection};
     struct login_result result =
         fault ? conclude(server, &login, NULL, fault) : login_check(server, &login);
     connection->mechanism = slice_copy(start_ok->mechanism);

@@ -8,7 +8,7 @@ struct login {
     bool is_certified; /* a certificate vouches for the user, so there is no password */
     const union address *peer;
     bool is_loopback;
-    const char *connection_name; /* NULL for HTTP */
+    const struct connection *connection; /* NULL for HTTP */
 };
 
 struct login_result {

@@ -44,8 +44,8 @@ void connection_force_close(struct connection *connection, const char *reason);
 struct login_report {
     struct slice user, mechanism;
     const union address *peer;
-    const char *connection_name; /* NULL for HTTP */
-    const char *fault;           /* NULL if it was accepted */
+    const struct connection *connection; /* NULL for HTTP */
+    const char *fault;                   /* NULL if it was accepted */
 };
 
 /* Any of the callbacks may be NULL, and none may close anything. Each "closed" or "ended" follows
