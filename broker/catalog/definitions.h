@@ -27,7 +27,9 @@ struct vhost {
     /* The sessions'. */
     size_t connection_count;
     struct traffic traffic;
-    uint64_t bytes_received, bytes_sent; /* by connections that have closed */
+    uint64_t bytes_received, bytes_sent;
+
+    struct backlog backlog; /* its queues', as of the end of the last loop turn */
 };
 
 struct user {

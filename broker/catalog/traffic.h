@@ -26,6 +26,11 @@ struct traffic {
     uint64_t counts[TRAFFIC_KINDS];
 };
 
+/* What one queue holds now, or all those of a vhost. The bytes are of bodies. */
+struct backlog {
+    uint64_t ready, unacknowledged, ready_bytes, unacknowledged_bytes;
+};
+
 static inline enum traffic_kind traffic_of_delivery(bool is_get, bool no_ack)
 {
     return TRAFFIC_DELIVER + 2 * is_get + no_ack;

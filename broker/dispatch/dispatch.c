@@ -85,6 +85,7 @@ static void add_queue(struct dispatch *dispatch, struct queue_definition *defini
                                                   .auto_delete = base->auto_delete,
                                                   .settings = &definition->settings,
                                                   .observer = &local->observer,
+                                                  .total = &base->vhost->backlog,
                                               });
     base->handle = queue_get_handle(local->queue);
     g_hash_table_insert(dispatch->queues, &base->definition.id, local);

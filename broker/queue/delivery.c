@@ -228,6 +228,7 @@ void queue_run(struct queue *queue)
     size_t own_share = DROPS_PER_RUN + queue->arrivals;
     size_t drops = 0;
     queue->arrivals = 0;
+    queue_tally_later(queue);
     for (size_t steps = 0; steps < STEPS_PER_RUN; steps++) {
         enum step last = step(queue, now_ms);
         if (last == STEP_DROPPED && !may_drop_more(queue->host, ++drops < own_share))

@@ -94,13 +94,20 @@ struct queue_request {
 };
 
 struct queue_readings {
-    uint64_t ready, unacknowledged, persistent;
-    uint64_t ready_bytes, unacknowledged_bytes; /* of bodies */
+    struct backlog backlog;
     uint64_t consumers;
+    const struct queue_consumer *first_consumer; /* among_all leads to the others */
     /* The exclusive or single active consumer, or NULL. Borrowed, as is the traffic. */
     const struct queue_consumer *sole_consumer;
     bool has_consumer_with_credit;
     const struct traffic *traffic;
+};
+
+/* Where a queue's messages are, which takes longer to find out. */
+struct queue_storage {
+    uint64_t persistent, persistent_bytes;
+    uint64_t resident, memory_bytes;
+    const struct message *head; /* borrowed; NULL unless the next message is in memory */
 };
 
 struct queue_handle {
@@ -123,6 +130,7 @@ struct queue_operations {
     void (*cancel)(struct queue_handle *queue, struct queue_consumer *consumer);
     void (*settle)(struct queue_handle *queue, struct receipt receipt, enum settlement settlement);
     void (*read)(struct queue_handle *queue, struct queue_readings *readings);
+    void (*read_storage)(struct queue_handle *queue, struct queue_storage *storage);
     void (*free)(struct queue_handle *queue);
 };
 

@@ -38,6 +38,8 @@ struct queue {
     uint64_t last_used_ms;
     uint64_t unacknowledged_bytes;
     struct traffic traffic;
+    struct backlog *total, tallied;
+    struct task tally;
 
     size_t lane_count;
     struct lane lanes[]; /* by priority */
@@ -51,6 +53,12 @@ static inline bool queue_has_ended(const struct queue *queue)
 static inline void queue_schedule(struct queue *queue)
 {
     loop_defer(queue->host->loop, &queue->run);
+}
+
+/* Once a turn, however many messages have moved. */
+static inline void queue_tally_later(struct queue *queue)
+{
+    loop_defer_output(queue->host->loop, &queue->tally);
 }
 
 static inline struct spool *queue_spool_of(const struct queue *queue, struct receipt receipt)
@@ -73,5 +81,9 @@ void queue_acknowledge(struct queue *queue, struct receipt receipt);
 void queue_take_request(struct queue_handle *handle, struct queue_request *request);
 void queue_withdraw_request(struct queue_handle *handle, struct queue_request *request);
 void queue_answer(struct queue *queue, struct queue_request *request, enum request_status status);
+
+/* readings.c */
 void queue_read(struct queue_handle *handle, struct queue_readings *readings);
+void queue_read_storage(struct queue_handle *handle, struct queue_storage *storage);
+void queue_tally(struct task *task);
 void queue_note_use(struct queue *queue);

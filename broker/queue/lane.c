@@ -64,9 +64,25 @@ uint64_t lane_live_count(const struct lane *lane)
     return sum(lane, spool_live_count);
 }
 
-uint64_t lane_durable_count(const struct lane *lane)
+void lane_add_storage(const struct lane *lane, struct queue_storage *storage)
 {
-    return lane->spools[true] ? spool_live_count(lane->spools[true]) : 0;
+    bool has_head = false;
+    for (size_t durable = 0; durable < G_N_ELEMENTS(lane->spools); durable++) {
+        struct spool *spool = lane->spools[durable];
+        if (!spool)
+            continue;
+        const struct spool_usage usage = spool_get_usage(spool);
+        storage->persistent += durable ? spool_live_count(spool) : 0;
+        storage->persistent_bytes += durable ? usage.live_bytes : 0;
+        storage->resident += usage.resident_count;
+        storage->memory_bytes += usage.resident_bytes;
+        if (spool_ready_count(spool) == 0)
+            continue;
+        if (!has_head || !usage.head ||
+            (storage->head && usage.head->received_ms < storage->head->received_ms))
+            storage->head = usage.head;
+        has_head = true;
+    }
 }
 
 uint64_t lane_purge(struct lane *lane)

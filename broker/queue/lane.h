@@ -55,8 +55,10 @@ void lane_delete(struct lane *lane);
 uint64_t lane_ready_count(const struct lane *lane);
 uint64_t lane_ready_bytes(const struct lane *lane);
 uint64_t lane_live_count(const struct lane *lane);
-uint64_t lane_durable_count(const struct lane *lane);
 uint64_t lane_purge(struct lane *lane);
+
+/* Adds to the counts. If it has ready messages, its head replaces the one there. */
+void lane_add_storage(const struct lane *lane, struct queue_storage *storage);
 
 /* Borrows the first ready message, which must exist, and tells its spool. Returns NULL while that
  * is being read from disk. */

@@ -176,6 +176,7 @@ static void settle(struct queue_handle *handle, struct receipt receipt, enum set
     if (queue_has_ended(queue))
         return;
     queue->unacknowledged_bytes -= receipt.body_size;
+    queue_tally_later(queue);
     queue->traffic.counts[TRAFFIC_ACK] += settlement == SETTLE_ACK;
     if (settlement == SETTLE_ACK)
         queue_acknowledge(queue, receipt);
@@ -224,6 +225,7 @@ static const struct queue_operations operations = {
     .cancel = cancel,
     .settle = settle,
     .read = queue_read,
+    .read_storage = queue_read_storage,
     .free = free_queue,
 };
 
@@ -280,6 +282,8 @@ struct queue *queue_new(struct queue_host *host, const struct queue_options *opt
                                       .stores_all = is_quorum,
                                       .lazy = settings->lazy,
                                       .on_loaded = &queue->run},
+                            .total = options->total,
+                            .tally.run = queue_tally,
                             .run.run = on_run,
                             .on_room.run = on_room,
                             .wake.task.run = on_wake,
@@ -332,6 +336,8 @@ bool queue_is_recovering(const struct queue *queue)
 static void end(struct queue *queue, bool deleting)
 {
     queue->observer = NULL;
+    queue_tally(&queue->tally);
+    task_cancel(&queue->tally);
     task_cancel(&queue->run);
     task_cancel(&queue->on_room);
     timer_cancel(&queue->wake);

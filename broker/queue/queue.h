@@ -44,6 +44,7 @@ struct queue_options {
     bool stored, auto_delete;
     const struct queue_settings *settings; /* copied; its slices are not used */
     struct queue_observer *observer;
+    struct backlog *total; /* that it keeps its own added to, or NULL */
 };
 
 struct queue;

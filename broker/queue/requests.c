@@ -65,20 +65,3 @@ void queue_withdraw_request(struct queue_handle *handle, struct queue_request *r
 {
     TAILQ_REMOVE(&CONTAINER_OF(handle, struct queue, handle)->requests, request, link);
 }
-
-void queue_read(struct queue_handle *handle, struct queue_readings *readings)
-{
-    const struct queue *queue = CONTAINER_OF(handle, struct queue, handle);
-    const struct queue_consumer *first = TAILQ_FIRST(&queue->consumers.all);
-    uint64_t ready = queue_sum(queue, lane_ready_count);
-    *readings = (struct queue_readings){
-        .ready = ready,
-        .unacknowledged = queue_sum(queue, lane_live_count) - ready,
-        .persistent = queue_sum(queue, lane_durable_count),
-        .ready_bytes = queue_sum(queue, lane_ready_bytes),
-        .unacknowledged_bytes = queue->unacknowledged_bytes,
-        .consumers = queue->consumers.count,
-        .sole_consumer = first && first->exclusive ? first : queue->consumers.active,
-        .has_consumer_with_credit = !TAILQ_EMPTY(&queue->consumers.available),
-        .traffic = &queue->traffic};
-}

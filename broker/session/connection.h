@@ -64,6 +64,7 @@ struct connection {
     char *name; /* "client -> server", once the client has spoken */
     struct slice user, mechanism, client_properties;
     uint64_t connected_ms;
+    uint64_t counted_received, counted_sent; /* bytes that its vhost's totals include */
     struct user *account; /* from its login until it closes; NULL for the operator */
     struct vhost *vhost;  /* from connection.open until it closes */
     uint32_t frame_max;
@@ -154,6 +155,7 @@ void standing_stop_watching(struct server *server);
 bool standing_enter(struct connection *connection, struct slice vhost_name,
                     struct amqp_refusal *refusal);
 void standing_leave(struct connection *connection);
+void standing_count_bytes(struct connection *connection);
 bool standing_check_channel_limits(const struct connection *connection,
                                    struct amqp_refusal *refusal);
 

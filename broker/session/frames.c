@@ -118,6 +118,7 @@ size_t connection_take_input(void *context, struct slice input)
 {
     struct connection *connection = context;
     size_t used = 0;
+    standing_count_bytes(connection);
     if (connection->state == CONNECTION_AWAITS_HEADER)
         used = handshake_take_header(connection, input);
 

@@ -57,6 +57,7 @@ void pressure_on_sent(void *context)
 {
     struct connection *connection = context;
     size_t pending = stream_pending(connection->stream);
+    standing_count_bytes(connection);
     connection->delivered_output_bytes = MIN(connection->delivered_output_bytes, pending);
     if (pending > OUTPUT_HIGH_WATER_BYTES / 2)
         return;

@@ -81,9 +81,9 @@ extern const uint32_t message_size_bounds[MESSAGE_SIZE_BUCKETS];
 struct server_counts {
     uint64_t connections_opened, connections_closed, channels_opened, channels_closed;
     uint64_t logins_accepted, logins_refused;
-    uint64_t consumers, publishers;      /* now; a publisher is a channel that has published */
-    uint64_t bytes_received, bytes_sent; /* by connections that have closed */
-    struct traffic of_deleted_vhosts;    /* the node's total is this and each vhost's */
+    uint64_t consumers, publishers; /* now; a publisher is a channel that has published */
+    uint64_t bytes_received, bytes_sent;
+    struct traffic of_deleted_vhosts; /* the node's total is this and each vhost's */
     uint64_t sizes[MESSAGE_SIZE_BUCKETS], size_sum;
 };
 const struct server_counts *server_get_counts(const struct server *server);

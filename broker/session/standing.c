@@ -57,6 +57,20 @@ bool standing_enter(struct connection *connection, struct slice vhost_name,
     return true;
 }
 
+void standing_count_bytes(struct connection *connection)
+{
+    if (!connection->vhost || connection->is_internal)
+        return;
+    uint64_t received = stream_bytes_received(connection->stream) - connection->counted_received;
+    uint64_t sent = stream_bytes_sent(connection->stream) - connection->counted_sent;
+    connection->counted_received += received;
+    connection->counted_sent += sent;
+    connection->vhost->bytes_received += received;
+    connection->vhost->bytes_sent += sent;
+    connection->server->counts.bytes_received += received;
+    connection->server->counts.bytes_sent += sent;
+}
+
 void standing_leave(struct connection *connection)
 {
     struct server *server = connection->server;
@@ -66,10 +80,7 @@ void standing_leave(struct connection *connection)
         vhost->connection_count--;
         connection->account->connection_count--;
         server->counts.connections_closed++;
-        vhost->bytes_received += stream_bytes_received(connection->stream);
-        vhost->bytes_sent += stream_bytes_sent(connection->stream);
-        server->counts.bytes_received += stream_bytes_received(connection->stream);
-        server->counts.bytes_sent += stream_bytes_sent(connection->stream);
+        standing_count_bytes(connection);
     }
     connection->vhost = NULL;
     connection->account = NULL;

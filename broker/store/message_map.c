@@ -63,6 +63,17 @@ struct message *message_map_get(struct message_map *map, uint64_t seq)
     return page && page->occupied & slot_bit(seq) ? page->slots[seq % PAGE_SLOTS] : NULL;
 }
 
+uint64_t message_map_count(const struct message_map *map)
+{
+    uint64_t count = 0;
+    for (GTreeNode *node = map->pages ? g_tree_node_first(map->pages) : NULL; node;
+         node = g_tree_node_next(node)) {
+        const struct message_page *page = g_tree_node_value(node);
+        count += (uint64_t)__builtin_popcountll(page->occupied);
+    }
+    return count;
+}
+
 void message_map_prefetch(const struct message_map *map, uint64_t seq)
 {
     const struct message_page *page = map->recent;

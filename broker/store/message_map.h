@@ -22,6 +22,9 @@ void message_map_put(struct message_map *map, uint64_t seq, struct message *mess
 struct message *message_map_get(struct message_map *map, uint64_t seq);
 struct message *message_map_remove(struct message_map *map, uint64_t seq);
 
+/* Visits every page. */
+uint64_t message_map_count(const struct message_map *map);
+
 /* Asks the CPU to fetch the message at seq, if it is near the one last looked up. */
 void message_map_prefetch(const struct message_map *map, uint64_t seq);
 

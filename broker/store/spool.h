@@ -43,6 +43,13 @@ uint64_t spool_ready_bytes(const struct spool *spool);
 uint64_t spool_live_count(const struct spool *spool);
 bool spool_is_live(const struct spool *spool, uint64_t seq);
 
+struct spool_usage {
+    uint64_t live_bytes;                     /* of bodies */
+    uint64_t resident_count, resident_bytes; /* of the messages in memory */
+    const struct message *head;              /* the first ready one, if it is among those */
+};
+struct spool_usage spool_get_usage(struct spool *spool);
+
 /* The sequence number of the first ready message; there must be one. */
 uint64_t spool_head(const struct spool *spool);
 
