@@ -117,6 +117,20 @@ struct entry *catalog_next_entry(const struct catalog *catalog, const struct ent
     return first_in_force(g_tree_upper_bound(catalog->entries, after), after->kind);
 }
 
+void catalog_collect_entries(const struct catalog *catalog, enum definition_kind kind,
+                             struct slice vhost, struct buffer *entries)
+{
+    GTreeNode *node =
+        g_tree_lower_bound(catalog->entries, &(struct entry_key){kind, .vhost = vhost});
+    for (; node; node = g_tree_node_next(node)) {
+        struct entry *entry = g_tree_node_value(node);
+        if (entry->key.kind != kind || (vhost.len && !slice_equal(entry->key.vhost, vhost)))
+            return;
+        if (is_in_force(entry))
+            *BUFFER_PUSH(entries, struct entry *) = entry;
+    }
+}
+
 struct user *catalog_authenticate(const struct catalog *catalog, struct slice name,
                                   struct slice password)
 {

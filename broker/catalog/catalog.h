@@ -7,6 +7,7 @@
 
 #include "broker/catalog/change.h"
 #include "broker/catalog/definitions.h"
+#include "lib/base/buffer.h"
 #include "lib/base/error.h"
 #include "lib/base/worker.h"
 
@@ -43,6 +44,8 @@ struct catalog_observer {
     void (*changed)(struct catalog_observer *observer, struct definition *definition);
     /* It is about to be freed. Whatever belonged to it has been removed before. */
     void (*removed)(struct catalog_observer *observer, struct definition *definition);
+    /* It is about to be freed without having been added, since it could not be stored. */
+    void (*discarded)(struct catalog_observer *observer, struct definition *definition);
     /* Every queue and exchange of the vhost now obeys its latest policies. */
     void (*policies_applied)(struct catalog_observer *observer, struct vhost *vhost);
     TAILQ_ENTRY(catalog_observer) link;
@@ -94,6 +97,10 @@ struct user *catalog_find_user(const struct catalog *catalog, struct slice name)
 struct entry *catalog_first_entry(const struct catalog *catalog, enum definition_kind kind,
                                   struct slice vhost);
 struct entry *catalog_next_entry(const struct catalog *catalog, const struct entry_key *after);
+
+/* Appends a pointer to each of them at once, which is much faster than a walk. */
+void catalog_collect_entries(const struct catalog *catalog, enum definition_kind kind,
+                             struct slice vhost, struct buffer *entries);
 
 /* Declares `each`, and runs it over one kind in one vhost, or in all if the name is empty. */
 #define CATALOG_EACH_ENTRY(each, catalog, kind, vhost_name)                                        \

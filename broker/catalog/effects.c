@@ -111,10 +111,12 @@ void effects_apply(struct catalog *catalog, struct definition *subject)
 
 void effects_undo(struct catalog *catalog, struct definition *subject)
 {
-    if (subject->state == DEFINITION_CREATING)
+    if (subject->state == DEFINITION_CREATING) {
+        CATALOG_TELL(catalog, discarded, subject);
         registry_remove(catalog, subject);
-    else if (subject->state == DEFINITION_DELETING)
+    } else if (subject->state == DEFINITION_DELETING) {
         subject->state = DEFINITION_ACTIVE;
-    else
+    } else {
         g_clear_pointer(&AS_ENTRY(subject)->next_value, entry_value_unref);
+    }
 }

@@ -291,6 +291,13 @@ void call_not_found(struct call *call)
     call_fail_as(call, MHD_HTTP_NOT_FOUND, "Object Not Found", "Not Found");
 }
 
+bool call_check_node(struct call *call, struct slice name)
+{
+    return slice_equal(name, slice_of_string(call->manage->host.config->node_name)) ||
+           call_fail(call, MHD_HTTP_BAD_REQUEST, "Node %.*s could not be contacted",
+                     SLICE_ARG(name));
+}
+
 void call_refuse(struct call *call, const struct amqp_refusal *refusal)
 {
     unsigned status = MHD_HTTP_BAD_REQUEST;

@@ -83,6 +83,9 @@ void call_reject_body(struct call *call);
 /* 404, in the words for an object that does not exist. */
 void call_not_found(struct call *call);
 
+/* Answers 400, and returns false, unless that is this node's name. */
+bool call_check_node(struct call *call, struct slice name);
+
 /* 400, 401 or 404, for what AMQP would have refused with this code. */
 void call_refuse(struct call *call, const struct amqp_refusal *refusal);
 

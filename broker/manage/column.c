@@ -71,10 +71,11 @@ void column_put_key(const struct column *column, const struct shape *shape, cons
 {
     const struct field *field = column->names[1] ? NULL : column->field;
     if (field && field->text) {
-        put_text(key, field->text(&(struct row){row->call, row->object, field->variant}));
+        put_text(key,
+                 field->text(&(struct row){row->call, row->object, .variant = field->variant}));
     } else if (field && field->count) {
-        put_number(key,
-                   (double)field->count(&(struct row){row->call, row->object, field->variant}));
+        put_number(key, (double)field->count(
+                            &(struct row){row->call, row->object, .variant = field->variant}));
     } else {
         json_auto_t *value = column_value(column, shape, row);
         put_json(key, value);

@@ -106,7 +106,8 @@ static bool passes_filter(struct listing *listing, const struct row *row)
 
 static void consider(struct listing *listing, void *object)
 {
-    const struct row row = {.call = listing->call, .object = object};
+    const struct row row = {
+        .call = listing->call, .object = object, .context = listing->kind.context};
     if (listing->kind.shows && !listing->kind.shows(&row))
         return;
     listing->total_count++;

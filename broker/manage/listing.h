@@ -14,6 +14,7 @@ struct listing_kind {
     void (*expand)(struct call *call, void *parent, struct snapshot *rows);
     /* Unless NULL, it passes over the objects that are not this caller's, or not ready. */
     bool (*shows)(const struct row *row);
+    void *context;
     bool has_details; /* shows FIELD_DETAIL too */
 };
 

@@ -63,7 +63,7 @@ bool manage_attach(struct manage *manage, const struct manage_app *app, struct e
 {
     const struct http_config *config = &manage->host.config->http;
     manage->app = *app;
-    manage->catalog_observer.removed = on_removed;
+    manage->catalog_observer.removed = manage->catalog_observer.discarded = on_removed;
     catalog_observe(app->catalog, &manage->catalog_observer);
     if (config->ssl.is_on) {
         manage->tls =

@@ -4,3 +4,11 @@
 #include "broker/manage/route.h"
 
 extern const struct route about_routes[];
+extern const struct route vhost_routes[];
+extern const struct route user_routes[];
+extern const struct route permission_routes[];
+extern const struct route limit_routes[];
+extern const struct route parameter_routes[];
+extern const struct route exchange_routes[];
+extern const struct route queue_routes[];
+extern const struct route binding_routes[];

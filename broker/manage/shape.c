@@ -89,7 +89,7 @@ const struct field *shape_find_field(const struct shape *shape, const char *name
 
 json_t *field_to_json(const struct field *field, struct call *call, void *object)
 {
-    const struct row row = {call, object, field->variant};
+    const struct row row = {call, object, .variant = field->variant};
     if (field->text)
         return json_from_bytes(field->text(&row));
     if (field->count)
@@ -141,7 +141,7 @@ void view_put(const struct view *view, struct call *call, void *object, struct b
     buffer_append_u8(out, '{');
     for (size_t i = 0; i < BUFFER_COUNT(&view->fields, struct chosen_field); i++) {
         const struct chosen_field *chosen = BUFFER_ITEM(&view->fields, struct chosen_field, i);
-        put_field(chosen, &(struct row){call, object, chosen->field->variant}, out);
+        put_field(chosen, &(struct row){call, object, .variant = chosen->field->variant}, out);
     }
     if (view->shape->more) {
         json_auto_t *more = view->shape->more(&(struct row){.call = call, .object = object});

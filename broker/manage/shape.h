@@ -8,6 +8,7 @@ struct row {
     struct call *call;
     void *object;
     unsigned variant; /* the field's */
+    void *context;    /* for a listing's `shows` */
 };
 
 enum field_flag {

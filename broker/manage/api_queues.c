@@ -1,0 +1,121 @@
+/* api_queues.c: queues. */
+#include "broker/catalog/policy.h"
+#include "broker/manage/changes.h"
+#include "broker/manage/destinations.h"
+#include "broker/manage/routes.h"
+#include "broker/manage/submit.h"
+
+static const struct queue_definition *queue_of(const struct row *row)
+{
+    return row->object;
+}
+
+static bool is_quorum(const struct row *row)
+{
+    return queue_of(row)->settings.type == QUEUE_QUORUM;
+}
+
+static struct slice type(const struct row *row)
+{
+    return slice_of_string(queue_type_name(queue_of(row)->settings.type));
+}
+
+static bool is_exclusive(const struct row *row)
+{
+    return queue_of(row)->owner;
+}
+
+static struct slice node(const struct row *row)
+{
+    return slice_of_string(row->call->manage->host.config->node_name);
+}
+
+static struct slice state(const struct row *row)
+{
+    return row_is_active(row) ? SLICE("running") : SLICE("terminated");
+}
+
+static json_t *effective_policy(const struct row *row)
+{
+    return policy_effective_definition(&queue_of(row)->base);
+}
+
+static json_t *delivery_limit(const struct row *row)
+{
+    uint64_t limit = queue_of(row)->settings.delivery_limit;
+    if (!is_quorum(row))
+        return NULL;
+    return limit == QUEUE_UNLIMITED ? json_string("unlimited") : json_integer((json_int_t)limit);
+}
+
+static json_t *leader(const struct row *row)
+{
+    return is_quorum(row) ? json_from_bytes(node(row)) : NULL;
+}
+
+static json_t *members(const struct row *row)
+{
+    return is_quorum(row) ? json_pack("[o]", leader(row)) : NULL;
+}
+
+static const struct field queue_fields[] = {
+    {"type", .text = type},
+    {"exclusive", .flag = is_exclusive},
+    {"node", .text = node},
+    {"state", .text = state},
+    {"effective_policy_definition", .json = effective_policy},
+    {"delivery_limit", .json = delivery_limit},
+    {"leader", .json = leader},
+    {"members", .json = members},
+    {"online", .json = members},
+    {0},
+};
+
+const struct shape queue_shape = {.fields = {destination_fields, queue_fields}};
+
+static void list_queues(struct call *call)
+{
+    const struct listing_kind kind = {&queue_shape, .shows = row_is_active,
+                                      .has_details = call->route->variant};
+    destinations_collect(call, DEFINITION_QUEUE, listing_reply(call, &kind));
+}
+
+static void get_queue(struct call *call)
+{
+    struct queue_definition *queue = queue_in_path(call);
+    if (queue)
+        shape_reply(call, &queue_shape, queue);
+}
+
+static void put_queue(struct call *call)
+{
+    struct change change = {.vhost = call_param(call, "vhost"), .name = call_param(call, "queue")};
+    struct slice home = {0};
+    if (!change_read_queue(&call->body, &change) || !input_name(&call->body, "node", &home))
+        call_reject_body(call);
+    else if (home.len == 0 || call_check_node(call, home))
+        submit(call, &change);
+}
+
+static void delete_queue(struct call *call)
+{
+    const struct queue_definition *queue = queue_in_path(call);
+    if (!queue)
+        return;
+    if (call_query_is_true(call, "if-empty") || call_query_is_true(call, "if-unused"))
+        call_fail(call, MHD_HTTP_BAD_REQUEST, "if-empty and if-unused are not supported");
+    else
+        submit_update(call, &(struct change){.kind = CHANGE_DELETE_QUEUE,
+                                             .vhost = queue->base.vhost->name,
+                                             .name = queue->base.name});
+}
+
+const struct route queue_routes[] = {
+    {"GET", "/api/queues", ACCESS_MANAGEMENT, .handle = list_queues},
+    {"GET", "/api/queues/detailed", ACCESS_MANAGEMENT, list_queues, .variant = true},
+    {"GET", "/api/queues/{vhost}", ACCESS_VHOST, .handle = list_queues},
+    {"GET", "/api/queues/{vhost}/{queue}", ACCESS_VHOST, .handle = get_queue},
+    {"PUT", "/api/queues/{vhost}/{queue}", ACCESS_VHOST, .handle = put_queue},
+    {"DELETE", "/api/queues/{vhost}/{queue}", ACCESS_VHOST, .handle = delete_queue},
+    {0},
+};

@@ -1,0 +1,129 @@
+/* api_users.c: users and their passwords. */
+#include "broker/manage/entries.h"
+#include "broker/manage/routes.h"
+#include "broker/manage/submit.h"
+
+static const struct field user_fields[] = {{"name", .text = entry_name}, {0}};
+static const struct shape user_shape = {{user_fields}, entry_document};
+const struct listing_kind user_listing = {&user_shape, .order = "name"};
+
+static bool has_no_permissions(const struct row *row)
+{
+    return !slice_table_get(row->context, entry_name(row));
+}
+
+static void list_without_permissions(struct call *call)
+{
+    /* Copies of the names, since a permission may be deleted while the list is made. */
+    GHashTable *permitted =
+        call_keep(call, slice_table_new(g_free), (GDestroyNotify)g_hash_table_unref);
+    struct buffer permissions = {0};
+    catalog_collect_entries(call_catalog(call), DEFINITION_PERMISSION, SLICE(""), &permissions);
+    for (size_t i = 0; i < BUFFER_COUNT(&permissions, struct entry *); i++) {
+        struct slice user = (*BUFFER_ITEM(&permissions, struct entry *, i))->key.scope;
+        if (slice_table_get(permitted, user))
+            continue;
+        user = slice_store(user, call->body.storage);
+        struct slice *key = g_memdup2(&user, sizeof(user));
+        g_hash_table_insert(permitted, key, key);
+    }
+    buffer_free(&permissions);
+    const struct listing_kind kind = {&user_shape, "name", .shows = has_no_permissions,
+                                      .context = permitted};
+    entries_collect(call, DEFINITION_USER, listing_reply(call, &kind));
+}
+
+static json_t *tags_of(const struct user *user)
+{
+    return user ? json_object_get(user->entry.value->document, "tags") : NULL;
+}
+
+/* The tag "protected" leaves a user to the node's operator. */
+static bool check_unprotected(struct call *call, struct slice name)
+{
+    const json_t *tags = tags_of(catalog_find_user(call_catalog(call), name));
+    for (size_t i = 0; i < json_array_size(tags) && !call->caller.is_operator; i++)
+        if (slice_equal(json_slice(json_array_get(tags, i)), SLICE("protected")))
+            return call_fail(call, MHD_HTTP_BAD_REQUEST,
+                             "Protected users cannot be modified via the HTTP API");
+    return true;
+}
+
+static void put_user(struct call *call)
+{
+    if (!input_member(&call->body, "tags"))
+        call_fail(call, MHD_HTTP_BAD_REQUEST, "tags_not_present");
+    else if (check_unprotected(call, call_param(call, "user")))
+        entry_put(call);
+}
+
+static void patch_user(struct call *call)
+{
+    if (check_unprotected(call, call_param(call, "user")))
+        entry_patch(call);
+}
+
+static void delete_user(struct call *call)
+{
+    if (check_unprotected(call, call_param(call, "user")))
+        entry_delete(call);
+}
+
+static bool read_user_keys(struct call *call, struct buffer *keys)
+{
+    const json_t *names = input_member(&call->body, "users");
+    bool is_list = json_is_array(names);
+    for (size_t i = 0; is_list && i < json_array_size(names); i++) {
+        is_list = json_is_string(json_array_get(names, i));
+        struct slice name = json_slice(json_array_get(names, i));
+        if (!check_unprotected(call, name))
+            return false;
+        *BUFFER_PUSH(keys, struct entry_key) = (struct entry_key){DEFINITION_USER, .name = name};
+    }
+    return is_list || call_fail(call, MHD_HTTP_BAD_REQUEST, "'users' must be an array of names");
+}
+
+static void delete_users(struct call *call)
+{
+    struct buffer keys = {0};
+    if (read_user_keys(call, &keys))
+        submit_deletions(call, &keys);
+    else
+        buffer_free(&keys);
+}
+
+static void who_am_i(struct call *call)
+{
+    const struct caller *caller = &call->caller;
+    json_t *tags = caller->is_operator
+                       ? json_pack("[s]", "administrator")
+                       : json_incref(tags_of(catalog_find_user(call_catalog(call), caller->name)));
+    shape_reply_json(call, json_pack("{so so sb}", "name", json_from_bytes(caller->name), "tags",
+                                     tags, "is_internal_user", !caller->is_operator));
+}
+
+static void hash_password(struct call *call)
+{
+    unsigned algorithm = PASSWORD_SHA256;
+    slice_find_among(slice_of_string(call->manage->host.config->password_hashing_module),
+                     password_algorithm_names, &algorithm);
+    const struct password_hash hash = password_hash_new(algorithm, call_param(call, "password"));
+    g_autofree char *text = password_hash_encode(&hash);
+    call_reply(call, MHD_HTTP_OK, json_pack("{ss}", "ok", text));
+}
+
+#define USER "/api/users/{user}"
+
+const struct route user_routes[] = {
+    {"GET", "/api/whoami", ACCESS_MANAGEMENT, .handle = who_am_i},
+    {"GET", "/api/users", ACCESS_ADMINISTRATOR, entries_list, .variant = DEFINITION_USER},
+    {"GET", "/api/users/without-permissions", ACCESS_ADMINISTRATOR,
+     .handle = list_without_permissions},
+    {"POST", "/api/users/bulk-delete", ACCESS_ADMINISTRATOR, .handle = delete_users},
+    {"GET", USER, ACCESS_ADMINISTRATOR, entry_get, .variant = DEFINITION_USER},
+    {"PUT", USER, ACCESS_ADMINISTRATOR, put_user, .variant = DEFINITION_USER},
+    {"PATCH", USER, ACCESS_ADMINISTRATOR, patch_user, .variant = DEFINITION_USER},
+    {"DELETE", USER, ACCESS_ADMINISTRATOR, delete_user, .variant = DEFINITION_USER},
+    {"GET", "/api/auth/hash_password/{password}", ACCESS_ADMINISTRATOR, .handle = hash_password},
+    {0},
+};
