@@ -163,6 +163,11 @@ uint64_t catalog_new_id(struct catalog *catalog)
     return ++catalog->last_id;
 }
 
+bool catalog_id_is_later(uint64_t id, uint64_t earlier)
+{
+    return id_run(id) == id_run(earlier) && id > earlier;
+}
+
 struct destination *catalog_find_by_id(const struct catalog *catalog, uint64_t id)
 {
     return g_hash_table_lookup(catalog->by_id, &id);

@@ -124,6 +124,9 @@ const struct catalog_counts *catalog_get_counts(const struct catalog *catalog);
 /* An id that no definition has had or will have. */
 uint64_t catalog_new_id(struct catalog *catalog);
 
+/* Whether `id` was given out after `earlier`, which catalog_new_id() has returned in this run. */
+bool catalog_id_is_later(uint64_t id, uint64_t earlier);
+
 /* A stored queue or exchange. */
 struct destination *catalog_find_by_id(const struct catalog *catalog, uint64_t id);
 

@@ -3,5 +3,5 @@
 
 #include "broker/manage/call.h"
 
-/* Sets call->body or call->file and calls `then`, unless the call is refused or its client goes. */
+/* Sets call->body and calls `then`, unless the call is refused or its client goes. */
 void body_read(struct call *call, void (*then)(struct call *call));

@@ -39,9 +39,7 @@ static void destroy(struct call *call)
     task_cancel(&call->end);
     LIST_REMOVE(call, link);
     buffer_free(&call->unsent);
-    json_decref(call->body.object);
     g_string_chunk_free(call->body.storage);
-    g_clear_pointer(&call->file, g_bytes_unref);
     g_free(call->segments);
     g_free(call);
 }
@@ -75,7 +73,7 @@ struct call *call_new(struct manage *manage, struct http_request *request,
     *call = (struct call){.manage = manage,
                           .route = route,
                           .caller.catalog = manage->app.catalog,
-                          .body = {json_object(), g_string_chunk_new(256), &call->error},
+                          .body = {NULL, g_string_chunk_new(256), &call->error},
                           .request = request,
                           .segments = g_new(struct slice, path.count),
                           .end.run = on_end};

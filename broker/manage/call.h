@@ -21,8 +21,7 @@ struct call {
     struct manage *manage;
     const struct route *route;
     struct caller caller;
-    struct input body;            /* its object is empty if the request had none */
-    GBytes *file;                 /* the body instead, with ROUTE_FILE_BODY */
+    struct input body;            /* has no members if the request had none */
     struct error error;           /* where `body` says what is wrong with it */
     struct http_request *request; /* NULL once it is answered or the client has gone */
 

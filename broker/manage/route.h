@@ -22,7 +22,7 @@ enum access_rule {
 enum route_flag {
     ROUTE_ANY_VHOST = 1 << 0,     /* a vhost that does not exist is the handler's matter, not 404 */
     ROUTE_LARGE_BODY = 1 << 1,    /* up to the configured size, instead of 1 MiB */
-    ROUTE_FILE_BODY = 1 << 2,     /* as large, maybe in a form, and not parsed: see call->file */
+    ROUTE_FILE_BODY = 1 << 2,     /* a definitions file, maybe as the part "file" of a form */
     ROUTE_WHILE_STOPPED = 1 << 3, /* also served while there is no application */
     ROUTE_PROMETHEUS = 1 << 4,    /* also served on the Prometheus port, without a login */
 };

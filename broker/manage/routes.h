@@ -12,3 +12,4 @@ extern const struct route parameter_routes[];
 extern const struct route exchange_routes[];
 extern const struct route queue_routes[];
 extern const struct route binding_routes[];
+extern const struct route definitions_routes[];

@@ -14,7 +14,6 @@ void http_config_init(struct http_config *http)
 {
     *http = (struct http_config){.path_prefix = g_strdup(""),
                                  .cors_max_age_s = 1800,
-                                 .max_body_bytes = 20 * MIB,
                                  .statistics_interval_ms = 5000,
                                  .policy_headers = {{.name = "Strict-Transport-Security"},
                                                     {.name = "Content-Security-Policy"},
@@ -120,6 +119,9 @@ static bool adopt_listener(struct http_config *http, struct error *error)
 
 bool http_config_finish(struct http_config *http, struct error *error)
 {
+    http->max_file_bytes = http->max_body_bytes ? http->max_body_bytes : 128 * MIB;
+    if (!http->max_body_bytes)
+        http->max_body_bytes = 20 * MIB;
     http->cors_origins = setting_list_values(http->origins);
     if (!adopt_listener(http, error))
         return false;

@@ -1,0 +1,65 @@
+/* loader_files.c: the import of definitions at a node's start. */
+#include "broker/manage/loader.h"
+
+#include "lib/json/json.h"
+
+struct outcome {
+    struct ev_loop *ev;
+    bool is_known, succeeded;
+    struct error *error;
+};
+
+static void on_loaded(void *context, const struct error *error)
+{
+    struct outcome *outcome = context;
+    outcome->is_known = true;
+    outcome->succeeded = !error;
+    if (error)
+        *outcome->error = *error;
+    ev_break(outcome->ev, EVBREAK_ONE); /* it may be about to poll */
+}
+
+static bool load_file(struct loop *loop, struct catalog *catalog, const char *path,
+                      struct error *error)
+{
+    g_autofree char *text = NULL;
+    gsize len = 0;
+    g_autoptr(GError) failure = NULL;
+    if (!g_file_get_contents(path, &text, &len, &failure))
+        return error_set(error, "%s", failure->message);
+    json_auto_t *file = json_parse(slice_of(text, len), SIZE_MAX, error);
+    if (!json_is_object(file))
+        return file && error_set(error, "it must hold a JSON object");
+
+    struct outcome outcome = {.ev = loop->ev, .error = error};
+    struct loader *loader = loader_start(&(struct loader_options){
+        .loop = loop, .catalog = catalog, .file = file, .done = on_loaded, .context = &outcome});
+    while (!outcome.is_known)
+        ev_run(loop->ev, EVRUN_ONCE);
+    loader_free(loader);
+    if (outcome.succeeded)
+        log_info("imported the definitions in %s", path);
+    return outcome.succeeded;
+}
+
+static int order_paths(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+bool loader_load_path(struct loop *loop, struct catalog *catalog, const char *path,
+                      struct error *error)
+{
+    g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    if (!folder)
+        g_ptr_array_add(files, g_strdup(path));
+    for (const char *name = NULL; folder && (name = g_dir_read_name(folder));)
+        if (name[0] != '.' && g_str_has_suffix(name, ".json"))
+            g_ptr_array_add(files, g_build_filename(path, name, NULL));
+    g_ptr_array_sort(files, order_paths);
+    for (guint i = 0; i < files->len; i++)
+        if (!load_file(loop, catalog, files->pdata[i], error))
+            return error_wrap(error, "definitions in %s", (const char *)files->pdata[i]);
+    return true;
+}
