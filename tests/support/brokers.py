@@ -158,13 +158,25 @@ class Broker(ABC):
 
     def start(self) -> None:
         """Returns once the broker accepts connections."""
-        if not self._launch():
+        self.launch()
+        self.wait_until_ready()
+
+    def launch(self) -> None:
+        """Starts the process, and does not wait for it."""
+        assert self._process is None, "the broker is already started"
+        self.write_config()
+        self._log_start = self.log_file.stat().st_size
+        self._process = self._spawn()
+
+    def wait_until_ready(self) -> None:
+        if not self._becomes_ready():
             status = self._reap()
             raise self._error(f"exited with status {status} while starting")
 
     def start_expecting_failure(self) -> int:
         """Returns the exit status of a broker that should refuse to start."""
-        if self._launch():
+        self.launch()
+        if self._becomes_ready():
             self.kill()
             raise self._error("started, but should have refused to")
         status = self._reap()
@@ -257,12 +269,8 @@ class Broker(ABC):
                 stderr=log,
             )
 
-    def _launch(self) -> bool:
+    def _becomes_ready(self) -> bool:
         """True once the broker is ready, false if it exits first."""
-        assert self._process is None, "the broker is already started"
-        self.write_config()
-        self._log_start = self.log_file.stat().st_size
-        self._process = self._spawn()
         try:
             wait_until(
                 lambda: not self.running or self.ready_marker in self.log(),
