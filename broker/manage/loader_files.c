@@ -1,6 +1,7 @@
 /* loader_files.c: the import of definitions at a node's start. */
 #include "broker/manage/loader.h"
 
+#include "lib/base/log.h"
 #include "lib/json/json.h"
 
 struct outcome {
