@@ -26,10 +26,10 @@ _CALL_TIMEOUT_S = 2.0
 def program() -> str:
     """The machine's own etcd, or else the one that scripts/setup unpacks."""
     build = Path(os.environ.get("WARREN_BUILD_DIR", REPOSITORY / "build"))
-    found = shutil.which("etcd") or shutil.which(build / "tools" / "etcd")
+    found = shutil.which("etcd") or shutil.which("etcd", path=build / "tools")
     if found is None:
         raise BrokerError("etcd is missing: run scripts/setup test")
-    return str(found)
+    return found
 
 
 class EtcdMember:
