@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+/* Followed by the shard's number. */
+#define SHARD_NAME_FORMAT "sharding: %.*s - "
+
 struct shard {
     struct change_waiter waiter;
     struct shard_setup *setup;
@@ -35,6 +38,31 @@ void sharding_list(const struct exchange *exchange, struct buffer *shards)
             g_hash_table_add(seen, shard))
             *BUFFER_PUSH(shards, struct queue_definition *) = AS_QUEUE(shard);
     }
+}
+
+static bool is_own_shard(struct slice name, struct slice prefix)
+{
+    return slice_starts_with(name, prefix) &&
+           strspn((const char *)name.data + prefix.len, "0123456789") == name.len - prefix.len;
+}
+
+bool sharding_check_read(const struct access *access, struct slice queue_name,
+                         struct amqp_refusal *refusal)
+{
+    if (!access_check(access, PERMISSION_READ, DEFINITION_QUEUE, queue_name, refusal))
+        return false;
+    const struct exchange *exchange = sharding_find(access->vhost, queue_name);
+    if (!exchange)
+        return true;
+    g_autofree char *prefix = g_strdup_printf(SHARD_NAME_FORMAT, SLICE_ARG(queue_name));
+    const struct binding *binding;
+    TAILQ_FOREACH (binding, &exchange->outbound, among_outbound) {
+        const struct destination *bound = binding->destination;
+        if (destination_is_queue(bound) && !is_own_shard(bound->name, slice_of_string(prefix)) &&
+            !access_check(access, PERMISSION_READ, DEFINITION_QUEUE, bound->name, refusal))
+            return false;
+    }
+    return true;
 }
 
 static void finish_one(struct shard_setup *setup, const struct amqp_refusal *refusal)
@@ -71,7 +99,7 @@ static void declare_shard(struct shard_setup *setup, uint64_t index, const struc
                           bool durable)
 {
     g_autofree char *name =
-        g_strdup_printf("sharding: %.*s - %" PRIu64, SLICE_ARG(setup->exchange), index);
+        g_strdup_printf(SHARD_NAME_FORMAT "%" PRIu64, SLICE_ARG(setup->exchange), index);
     const struct slice queue_name = slice_of_string(name);
     const struct queue_definition *existing = vhost_find_queue(vhost, queue_name);
     const struct change declare = {.kind = CHANGE_DECLARE_QUEUE,

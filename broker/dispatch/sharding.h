@@ -1,7 +1,7 @@
 /* sharding.h: an x-modulus-hash exchange as one logical queue, made of the queues bound to it. */
 #pragma once
 
-#include "broker/catalog/catalog.h"
+#include "broker/catalog/access.h"
 #include "lib/base/buffer.h"
 
 /* The exchange that stands for a queue of this name; NULL if there is none, or a real queue. */
@@ -9,6 +9,11 @@ const struct exchange *sharding_find(const struct vhost *vhost, struct slice que
 
 /* Appends each struct queue_definition * that is bound to the exchange, once. */
 void sharding_list(const struct exchange *exchange, struct buffer *shards);
+
+/* Checks the permission to read a queue that may be sharded. That covers its own shards, but not
+ * other queues bound to the exchange, since binding one takes only the permission to write. */
+bool sharding_check_read(const struct access *access, struct slice queue_name,
+                         struct amqp_refusal *refusal);
 
 /* Declares and binds the shards that an exchange asks for, unless they exist. Calls `done` once,
  * with the first refusal if there is one, and perhaps before returning. */

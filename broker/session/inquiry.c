@@ -90,8 +90,11 @@ bool channel_check_queue_access(struct channel *channel, enum permission permiss
 const struct queue_definition *inquiry_find_queues_to_read(struct channel *channel,
                                                            struct slice name)
 {
-    bool is_allowed = channel_expand_queue_name(channel, &name) &&
-                      channel_check_queue_access(channel, PERMISSION_READ, name);
+    const struct access access = connection_access(channel->connection);
+    struct amqp_refusal refusal;
+    bool is_allowed =
+        channel_expand_queue_name(channel, &name) &&
+        (sharding_check_read(&access, name, &refusal) || channel_fail(channel, &refusal));
     return is_allowed ? inquiry_find_queues(channel, name) : NULL;
 }
 

@@ -120,8 +120,7 @@ static void review_consumers(gpointer pointer, gpointer unused G_GNUC_UNUSED)
     g_hash_table_iter_init(&consumers, channel->consumers);
     while (g_hash_table_iter_next(&consumers, NULL, (gpointer *)&consumer)) {
         if (!slice_equal(consumer->queue_name, SLICE(REPLY_TO_NAME)) &&
-            !access_check(&access, PERMISSION_READ, DEFINITION_QUEUE, consumer->queue_name,
-                          &refusal)) {
+            !sharding_check_read(&access, consumer->queue_name, &refusal)) {
             channel->method_id = AMQP_NO_METHOD;
             channel_fail(channel, &refusal);
             return;
