@@ -8,8 +8,9 @@ warren_layer(broker/dispatch route queue)
 warren_layer(broker/session dispatch node)
 warren_layer(broker/announce session json)
 warren_layer(broker/manage announce json http client m)
+warren_layer(broker/process manage)
 
-warren_program(warren-server broker manage)
+warren_program(warren-server broker process)
 if(NOT WARREN_SANITIZE) # the sanitizer brings its own allocator
   pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
   target_link_libraries(warren-server PRIVATE PkgConfig::JEMALLOC)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/node/alarms.h"
+#include "broker/node/life.h"
 #include "broker/node/machine.h"
 #include "broker/session/server.h"
 
@@ -15,6 +16,7 @@ struct manage_host {
     const struct config *config;
     struct machine *machine;
     struct alarms *alarms;
+    struct life *life;
     int control_fd; /* from control_socket_open() */
 };
 
@@ -24,6 +26,8 @@ struct manage_app {
     struct store *store;
     struct dispatch *dispatch;
     struct server *server;
+    void (*check_resources)(void *context); /* brings the alarms up to date now */
+    void *context;
 };
 
 /* Serves the control socket. */

@@ -13,3 +13,5 @@ extern const struct route exchange_routes[];
 extern const struct route queue_routes[];
 extern const struct route binding_routes[];
 extern const struct route definitions_routes[];
+extern const struct route control_routes[];
+extern const struct route status_routes[];

@@ -2,6 +2,7 @@
 
 #include "lib/base/settings.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -10,6 +11,9 @@
 #include <unistd.h>
 
 #define FORMAT_VERSION 1
+#define RESET_MARK "resetting"
+
+static const char *const data_folders[] = {"catalog", "journal", "spool", NULL};
 
 static bool check_format(const char *directory, struct error *error)
 {
@@ -51,12 +55,11 @@ static void close_to_others(int fd, const char *name)
  * keeps its own mode. */
 static void make_private(int fd, const char *path)
 {
-    static const char *const own_folders[] = {"catalog", "journal", "spool", "lost+found", NULL};
     struct stat status;
     bool is_shared = fstat(fd, &status) != 0 || (status.st_mode & S_ISVTX);
     g_autoptr(GDir) directory = g_dir_open(path, 0, NULL);
     for (const char *name; directory && (name = g_dir_read_name(directory));) {
-        if (g_strv_contains(own_folders, name))
+        if (g_strv_contains(data_folders, name) || g_str_equal(name, "lost+found"))
             close_to_others(fd, name);
         else
             is_shared |= fstatat(fd, name, &status, 0) == 0 && S_ISDIR(status.st_mode);
@@ -82,4 +85,38 @@ int data_dir_open(const char *path, struct error *error)
     }
     close(fd);
     return -1;
+}
+
+/* The folder stays, since it may be a mount point or a link to another disk. */
+static bool empty_folder(int data_dir_fd, const char *name, struct error *error)
+{
+    int fd = openat(data_dir_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    if (!folder)
+        return errno == ENOENT || error_from_errno(error, "cannot open %s", name);
+    bool ok = true;
+    for (const struct dirent *entry; ok && (errno = 0, entry = readdir(folder));)
+        ok = unlinkat(fd, entry->d_name, 0) == 0 || errno == EISDIR;
+    ok = (ok && errno == 0 && fsync(fd) == 0) || error_from_errno(error, "cannot empty %s", name);
+    closedir(folder);
+    return ok;
+}
+
+bool data_dir_finish_reset(int fd, struct error *error)
+{
+    if (faccessat(fd, RESET_MARK, F_OK, 0) != 0)
+        return true;
+    for (const char *const *name = data_folders; *name; name++) {
+        if (!empty_folder(fd, *name, error))
+            return false;
+    }
+    return (unlinkat(fd, RESET_MARK, 0) == 0 && fsync(fd) == 0) ||
+           error_from_errno(error, "cannot end the reset");
+}
+
+bool data_dir_reset(int fd, struct error *error)
+{
+    if ((mknodat(fd, RESET_MARK, S_IFREG | 0600, 0) != 0 && errno != EEXIST) || fsync(fd) != 0)
+        return error_from_errno(error, "cannot begin the reset");
+    return data_dir_finish_reset(fd, error);
 }

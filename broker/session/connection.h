@@ -17,6 +17,7 @@ enum {
 struct server {
     struct server_options options;
     GPtrArray *listeners;
+    bool is_listening, is_drained;
     LIST_HEAD(, connection) connections;
     uint64_t last_id;              /* of a connection or a channel */
     struct buffer start_frames[2]; /* connection.start, without and with TLS, once needed */

@@ -33,16 +33,52 @@ static bool start_listening(struct server *server, bool over_tls, struct error *
     return true;
 }
 
-struct server *server_open(const struct server_options *options, struct error *error)
+struct server *server_new(const struct server_options *options)
 {
     struct server *server = g_new0(struct server, 1);
     server->options = *options;
     server->listeners = g_ptr_array_new_with_free_func((GDestroyNotify)listener_close);
     standing_watch(server);
-    if (start_listening(server, false, error) && start_listening(server, true, error))
-        return server;
-    server_close(server);
-    return NULL;
+    return server;
+}
+
+bool server_listen(struct server *server, struct error *error)
+{
+    if (!server->is_listening &&
+        !(start_listening(server, false, error) && start_listening(server, true, error))) {
+        server_stop_listening(server);
+        return false;
+    }
+    server->is_listening = true;
+    server->is_drained = false;
+    return true;
+}
+
+void server_stop_listening(struct server *server)
+{
+    g_ptr_array_set_size(server->listeners, 0);
+    server->is_listening = false;
+}
+
+void server_drain(struct server *server)
+{
+    server_stop_listening(server);
+    server->is_drained = true;
+    for (struct connection *each = LIST_FIRST(&server->connections), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (!each->is_internal)
+            connection_force_close(each, "Node was put into maintenance mode");
+    }
+}
+
+bool server_is_listening(const struct server *server)
+{
+    return server->is_listening;
+}
+
+bool server_is_drained(const struct server *server)
+{
+    return server->is_drained;
 }
 
 void server_close(struct server *server)

@@ -20,8 +20,16 @@ struct server_options {
     struct tls_reloader *tls; /* NULL if there is no TLS listener */
 };
 
-/* Starts listening. */
-struct server *server_open(const struct server_options *options, struct error *error);
+struct server *server_new(const struct server_options *options);
+
+/* Opens every listener or none, unless they are open. That ends a drain. */
+bool server_listen(struct server *server, struct error *error);
+void server_stop_listening(struct server *server);
+bool server_is_listening(const struct server *server);
+
+/* For maintenance: stops listening, and closes the clients' connections with code 320. */
+void server_drain(struct server *server);
+bool server_is_drained(const struct server *server);
 
 /* Stops listening, and closes every connection with code 320. The loop must then run on, to send
  * them that. */

@@ -38,7 +38,8 @@ static bool blame_user_or_vhost(struct ctl *ctl, const struct call *call)
     ctl->item = has_user_option ? ctl_option(ctl, OPTION_USER) : ctl_argument(ctl, 1);
     if (command->no_user && is_absent(ctl, "users/{item}"))
         return !ctl_fail(ctl, command->no_user, "User \"%s\" does not exist", ctl->item);
-    if (strstr(call->path, "{vhost}") && is_absent(ctl, "vhosts/{vhost}"))
+    if (command->no_vhost != ANY_VHOST && strstr(call->path, "{vhost}") &&
+        is_absent(ctl, "vhosts/{vhost}"))
         return !ctl_fail(ctl, command->no_vhost ? command->no_vhost : EX_DATAERR,
                          "Virtual host '%s' does not exist", ctl_option(ctl, OPTION_VHOST));
     return false;

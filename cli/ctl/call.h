@@ -12,6 +12,8 @@ struct refusal {
     const char *text; /* NULL for the node's own reason */
 };
 
+#define NO_PARAMETER .refusal = {404, EX_UNAVAILABLE, "Parameter does not exist"}
+
 /* The texts are templates. */
 struct call {
     const char *method; /* GET if it is NULL */

@@ -10,9 +10,10 @@ struct notation {
     bool quotes_strings;
 };
 
-static const struct notation notations[] = {
+static const struct notation notations[STYLE_COUNT] = {
     [STYLE_PLAIN] = {"#{", "", " => ", "", "}", ", ", false},
     [STYLE_AMQP_TABLE] = {"[", "{\"", "\",", "}", "]", ",", true},
+    [STYLE_POLICY] = {"[", "{<<\"", "\">>, ", "}", "]", ", ", false},
     [STYLE_PAIRS] = {"[", "{'", "', ", "}", "]", ", ", false},
 };
 
@@ -66,6 +67,15 @@ static json_t *triples_of(json_t *table) /* NOLINT(misc-no-recursion): likewise 
     return triples;
 }
 
+static json_t *pairs_of(json_t *object)
+{
+    json_t *pairs = json_array();
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        json_array_append_new(
+            pairs, json_pack("[sO]", json_object_iter_key(at), json_object_iter_value(at)));
+    return pairs;
+}
+
 static json_t *pid_of(const char *name)
 {
     g_autoptr(GString) word = g_string_new(name);
@@ -99,16 +109,16 @@ json_t *cell_json(json_t *value, enum style style)
         return pid_of(json_string_value(value));
     if (is_amqp(value, style))
         return json_pack("[iii]", 0, 9, 1);
-    if (style == STYLE_AMQP_TABLE || (json_is_object(value) && json_object_size(value) == 0))
-        return triples_of(value);
-    return json_incref(value);
+    if (style == STYLE_POLICY)
+        return pairs_of(value);
+    return style == STYLE_AMQP_TABLE ? triples_of(value) : json_incref(value);
 }
 
 void cell_text(GString *out, json_t *value, enum style style)
 {
     if (is_amqp(value, style)) {
         g_string_append(out, "{0,9,1}");
-    } else if (json_is_object(value) && (style == STYLE_AMQP_TABLE || style == STYLE_PAIRS)) {
+    } else if (json_is_object(value) && notations[style].open) {
         append_value(out, value, &notations[style]);
     } else {
         json_auto_t *shown = cell_json(value, style);

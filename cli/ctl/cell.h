@@ -11,7 +11,9 @@ enum style {
     STYLE_AMQP_TABLE, /* [{"key",1}]; in JSON, triples of key, type and value */
     STYLE_JSON_TEXT,  /* a string that holds JSON */
     STYLE_PROTOCOL,   /* {0,9,1} */
+    STYLE_POLICY,     /* [{<<"key">>, value}]; in JSON, pairs */
     STYLE_PAIRS,      /* [{'key', value}] */
+    STYLE_COUNT
 };
 
 /* value may be NULL. Returns a reference. */

@@ -34,6 +34,9 @@ struct command {
     int no_user, no_vhost;
 };
 
+/* As no_vhost: an absent vhost is just the refusal that the call describes. */
+#define ANY_VHOST (-1)
+
 struct command_group {
     const char *title;
     enum tool tools;                /* the names under which help shows it */

@@ -74,7 +74,7 @@ static bool pass(struct ctl *ctl)
 
 static bool alarms(struct ctl *ctl)
 {
-    if (!reach_known_status(ctl))
+    if (!reach_whole_status(ctl))
         return false;
     json_t *lines = status_alarm_lines(ctl);
     for (size_t i = 0; i < json_array_size(lines); i++)
@@ -87,7 +87,7 @@ static bool alarms(struct ctl *ctl)
 
 static bool check_alarms(struct ctl *ctl)
 {
-    if (!reach_known_status(ctl))
+    if (!reach_whole_status(ctl))
         return false;
     json_auto_t *lines = status_alarm_lines(ctl);
     if (json_array_size(lines) == 0)
@@ -100,7 +100,7 @@ static bool check_alarms(struct ctl *ctl)
 /* `member` is "port" or "protocol". */
 static bool check_listener(struct ctl *ctl, const char *member, const char *wanted)
 {
-    if (!reach_known_status(ctl))
+    if (!reach_whole_status(ctl))
         return false;
     g_autofree char *present = join(json_object_get(ctl->status, "listeners"), member);
     g_auto(GStrv) list = g_strsplit(present, ", ", 0);
@@ -149,7 +149,7 @@ static char *host_of_listener(const struct ctl *ctl, const json_t *listener)
 
 static bool check_port_connectivity(struct ctl *ctl)
 {
-    if (!reach_known_status(ctl))
+    if (!reach_whole_status(ctl))
         return false;
     json_t *listeners = json_object_get(ctl->status, "listeners");
     for (size_t i = 0; i < json_array_size(listeners); i++) {

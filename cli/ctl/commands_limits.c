@@ -24,7 +24,7 @@ static bool print_limits(struct ctl *ctl, const char *path, const char *if_none)
         return false;
     g_autofree char *text = json_dumps(limits, JSON_COMPACT | JSON_SORT_KEYS);
     output_line(ctl, "%s", json_object_size(limits) ? text : if_none);
-    output_document(ctl, json_incref(limits));
+    output_member(ctl, "message", json_string(text)); /* rabbitmqctl has it here for a user */
     return true;
 }
 
@@ -109,7 +109,7 @@ static const struct command commands[] = {
         "Lift a vhost's limits",
         .options = WITH(VHOST),
         .banner = "Clearing vhost \"{vhost}\" limits ...",
-        .call = {"DELETE", VHOST_LIMITS, .refusal = {404}},
+        .call = {"DELETE", VHOST_LIMITS, NO_PARAMETER},
     },
     {
         "list_user_limits",

@@ -2,11 +2,13 @@
 #include "cli/ctl/command.h"
 #include "cli/ctl/output.h"
 #include "cli/ctl/reach.h"
+#include "lib/net/control_socket.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/pidfd.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 /* A process that has ended counts as gone even before its parent has noticed. */
@@ -55,10 +57,22 @@ static bool read_pid(struct ctl *ctl, const char *path, int *pid)
     return true;
 }
 
+/* The number that the node's process has here; 0 if it is in another container. */
+static int find_process(const struct ctl *ctl)
+{
+    struct ucred peer = {0};
+    int fd = ctl->data_dir ? control_socket_connect(ctl->data_dir, &(struct error){0}) : -1;
+    if (fd >= 0) {
+        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+        close(fd);
+    }
+    return peer.pid;
+}
+
 static bool halt(struct ctl *ctl, bool waits)
 {
-    int pid = http_peer_pid(ctl->http); /* 0 if it is in another container */
-    if (!call_make(ctl, &(struct call){"POST", "node/stop"}))
+    int pid = find_process(ctl);
+    if (!call_make(ctl, &(struct call){"POST", "node/stop", .header = "Connection: close"}))
         return false;
     while (waits && pid == 0 && reach_status(ctl) && ctl_pause(ctl))
         continue;
@@ -88,7 +102,7 @@ static bool shut_down(struct ctl *ctl)
 {
     if (!ctl_flag(ctl, OPTION_WAIT))
         return halt(ctl, false);
-    if (!reach_known_status(ctl))
+    if (!reach_whole_status(ctl))
         return false;
     g_autofree char *pid = json_dumps(json_object_get(ctl->status, "pid"), JSON_ENCODE_ANY);
     ctl->item = pid;

@@ -5,7 +5,6 @@
 #define POLICY "pattern={2} definition:={3} priority:={priority} apply-to={apply-to}"
 #define SET_TO                                                                                     \
     "for pattern \"{2}\" to \"{3}\" with priority \"{priority}\" for vhost \"{vhost}\" ..."
-#define ABSENT .refusal = {404, EX_UNAVAILABLE, "Parameter does not exist"}
 
 static const struct column policy_columns[] = {
     {"vhost"},    {"name"}, {"pattern"}, {"apply-to"}, {"definition", .style = STYLE_JSON_TEXT},
@@ -47,7 +46,8 @@ static const struct command commands[] = {
         "Delete a policy",
         .options = WITH(VHOST),
         .banner = "Clearing policy \"{1}\" on vhost \"{vhost}\" ...",
-        .call = {"DELETE", "policies/{vhost}/{1}", ABSENT},
+        .call = {"DELETE", "policies/{vhost}/{1}", NO_PARAMETER},
+        .no_vhost = EX_UNAVAILABLE,
     },
     {
         "list_operator_policies",
@@ -71,7 +71,8 @@ static const struct command commands[] = {
         "Delete an operator policy",
         .options = WITH(VHOST),
         .banner = "Clearing operator policy \"{1}\" on vhost \"{vhost}\" ...",
-        .call = {"DELETE", "operator-policies/{vhost}/{1}", ABSENT},
+        .call = {"DELETE", "operator-policies/{vhost}/{1}", NO_PARAMETER},
+        .no_vhost = EX_UNAVAILABLE,
     },
     {
         "list_parameters",
@@ -101,7 +102,8 @@ static const struct command commands[] = {
         .options = WITH(VHOST),
         .banner =
             "Clearing runtime parameter \"{2}\" for component \"{1}\" on vhost \"{vhost}\" ...",
-        .call = {"DELETE", "parameters/{1}/{vhost}/{2}", ABSENT},
+        .call = {"DELETE", "parameters/{1}/{vhost}/{2}", NO_PARAMETER},
+        .no_vhost = EX_UNAVAILABLE,
     },
     {
         "list_global_parameters",
@@ -122,7 +124,7 @@ static const struct command commands[] = {
         "<name>",
         "Delete a global parameter",
         .banner = "Clearing global runtime parameter \"{1}\" ...",
-        .call = {"DELETE", "global-parameters/{1}", ABSENT},
+        .call = {"DELETE", "global-parameters/{1}", NO_PARAMETER},
     },
     {0},
 };

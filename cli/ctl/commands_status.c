@@ -7,7 +7,7 @@
 
 static bool status(struct ctl *ctl)
 {
-    return reach_known_status(ctl) && status_print(ctl);
+    return reach_whole_status(ctl) && status_print(ctl);
 }
 
 static json_t *describe_cluster(const struct ctl *ctl, json_t *name, json_t *flags)
@@ -46,7 +46,7 @@ static void print_flags(struct ctl *ctl, const json_t *flags)
 
 static bool cluster_status(struct ctl *ctl)
 {
-    json_auto_t *name = reach_known_status(ctl) ? call_get(ctl, "cluster-name") : NULL;
+    json_auto_t *name = reach_whole_status(ctl) ? call_get(ctl, "cluster-name") : NULL;
     json_auto_t *flags = name ? call_get(ctl, "feature-flags") : NULL;
     if (!flags)
         return false;
@@ -132,7 +132,7 @@ static bool version(struct ctl *ctl)
 
 static bool server_version(struct ctl *ctl)
 {
-    if (!reach_known_status(ctl))
+    if (!reach_whole_status(ctl))
         return false;
     output_line(ctl, "%s", member_text(ctl->status, "rabbitmq_version"));
     return true;
@@ -140,7 +140,7 @@ static bool server_version(struct ctl *ctl)
 
 static bool listeners(struct ctl *ctl)
 {
-    if (!reach_known_status(ctl))
+    if (!reach_whole_status(ctl))
         return false;
     status_print_listeners(ctl);
     output_member(ctl, "listeners", json_incref(json_object_get(ctl->status, "listeners")));
@@ -149,12 +149,12 @@ static bool listeners(struct ctl *ctl)
 
 static bool memory_breakdown(struct ctl *ctl)
 {
-    return reach_known_status(ctl) && status_print_memory(ctl);
+    return reach_whole_status(ctl) && status_print_memory(ctl);
 }
 
 static const char *find_log_file(struct ctl *ctl)
 {
-    if (!reach_known_status(ctl))
+    if (!reach_whole_status(ctl))
         return NULL;
     const char *path =
         json_string_value(json_array_get(json_object_get(ctl->status, "log_files"), 0));

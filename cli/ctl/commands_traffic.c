@@ -12,7 +12,7 @@ static const struct column queue_columns[] = {
     {ARGUMENTS},
     {"policy"},
     {"operator_policy"},
-    {"effective_policy_definition"},
+    {"effective_policy_definition", .style = STYLE_POLICY},
     {"pid", "node", STYLE_PID},
     {"owner_pid", "owner_pid_details.name", STYLE_PID},
     {"exclusive"},
@@ -234,8 +234,7 @@ static const struct command commands[] = {
         "Delete a queue",
         .options = WITH(VHOST) | WITH(IF_EMPTY) | WITH(IF_UNUSED),
         .run = delete_queue,
-        .call = {"DELETE", QUEUE "?if-empty={if-empty}&if-unused={if-unused}",
-                 .refusal = {400, EX_USAGE}},
+        .call = {"DELETE", QUEUE "?if-empty={if-empty}&if-unused={if-unused}"},
     },
     {
         "close_connection",

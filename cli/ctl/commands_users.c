@@ -99,8 +99,7 @@ static const struct command users[] = {
         "<username>",
         "Delete a user, and close its connections",
         .banner = "Deleting user \"{1}\" ...",
-        .call = {"DELETE", "users/{1}"},
-        .no_user = EX_NOUSER,
+        .call = {"DELETE", "users/{1}", .refusal = {404}},
     },
     {
         "change_password",
@@ -212,8 +211,7 @@ static const struct command permissions[] = {
         .options = WITH(VHOST),
         .banner = "Clearing permissions for user \"{1}\" in vhost \"{vhost}\" ...",
         .call = {"DELETE", "permissions/{vhost}/{1}", .refusal = {404}},
-        .no_user = EX_NOUSER,
-        .no_vhost = EX_UNAVAILABLE,
+        .no_vhost = ANY_VHOST,
     },
     {
         "list_topic_permissions",
@@ -250,8 +248,7 @@ static const struct command permissions[] = {
         .options = WITH(VHOST),
         .run = clear_topic_permissions,
         .call = {"DELETE", "topic-permissions/{vhost}/{1}", .refusal = {404}},
-        .no_user = EX_NOUSER,
-        .no_vhost = EX_UNAVAILABLE,
+        .no_vhost = ANY_VHOST,
     },
     {0},
 };

@@ -5,14 +5,13 @@
 
 #include <curl/curl.h>
 #include <errno.h>
-#include <sys/socket.h>
+#include <unistd.h>
 
 #define MAX_KEPT_ANSWER_BYTES (64 * MIB)
 
 struct http {
     CURL *curl;
     char *url, *data_dir;
-    struct ucred peer;
 
     /* During an exchange. */
     struct http_exchange *exchange;
@@ -48,33 +47,11 @@ static struct http *http_new(const char *url)
     return http;
 }
 
-static curl_socket_t open_control_socket(void *context, curlsocktype purpose G_GNUC_UNUSED,
-                                         struct curl_sockaddr *address G_GNUC_UNUSED)
-{
-    struct http *http = context;
-    int fd = control_socket_connect(http->data_dir, http->error);
-    http->has_error = fd < 0;
-    if (fd >= 0)
-        getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &http->peer, &(socklen_t){sizeof(http->peer)});
-    return fd;
-}
-
-static int say_connected(void *context G_GNUC_UNUSED, curl_socket_t fd G_GNUC_UNUSED,
-                         curlsocktype purpose G_GNUC_UNUSED)
-{
-    return CURL_SOCKOPT_ALREADY_CONNECTED;
-}
-
 struct http *http_open_local(const char *data_dir)
 {
     struct http *http = http_new("http://localhost");
     http->data_dir = g_strdup(data_dir);
     curl_easy_setopt(http->curl, CURLOPT_PROXY, "");
-    /* This only tells curl the kind of socket: the real path may be too long for it. */
-    curl_easy_setopt(http->curl, CURLOPT_UNIX_SOCKET_PATH, CONTROL_SOCKET_NAME);
-    curl_easy_setopt(http->curl, CURLOPT_OPENSOCKETFUNCTION, open_control_socket);
-    curl_easy_setopt(http->curl, CURLOPT_OPENSOCKETDATA, http);
-    curl_easy_setopt(http->curl, CURLOPT_SOCKOPTFUNCTION, say_connected);
     return http;
 }
 
@@ -110,11 +87,6 @@ void http_close(struct http *http)
     g_free(http);
 }
 
-int http_peer_pid(const struct http *http)
-{
-    return http->peer.pid;
-}
-
 static void set_deadline(CURL *curl, int64_t deadline_us)
 {
     long left_ms = MAX((deadline_us - g_get_monotonic_time()) / 1000, 1);
@@ -143,12 +115,32 @@ static CURLcode perform(struct http *http, const struct http_exchange *exchange)
     return code;
 }
 
+static CURLcode perform_locally(struct http *http, const struct http_exchange *exchange)
+{
+    struct sockaddr_un address;
+    int directory_fd;
+    CURLcode code = CURLE_COULDNT_CONNECT;
+    if (control_socket_address(http->data_dir, &address, &directory_fd)) {
+        curl_easy_setopt(http->curl, CURLOPT_UNIX_SOCKET_PATH, address.sun_path);
+        code = perform(http, exchange);
+        long cause = 0;
+        curl_easy_getinfo(http->curl, CURLINFO_OS_ERRNO, &cause);
+        if (directory_fd >= 0)
+            close(directory_fd);
+        errno = (int)cause;
+    }
+    if (code == CURLE_COULDNT_CONNECT)
+        http->has_error = !error_from_errno(
+            http->error, "cannot connect to %s/" CONTROL_SOCKET_NAME, http->data_dir);
+    return code;
+}
+
 bool http_exchange(struct http *http, struct http_exchange *exchange, struct error *error)
 {
     http->exchange = exchange;
     http->error = error;
     http->has_error = false;
-    CURLcode code = perform(http, exchange);
+    CURLcode code = (http->data_dir ? perform_locally : perform)(http, exchange);
     curl_easy_getinfo(http->curl, CURLINFO_RESPONSE_CODE, &exchange->status);
     if (code == CURLE_OK || http->has_error)
         return code == CURLE_OK;

@@ -17,9 +17,6 @@ struct http *http_open_local(const char *data_dir);
 struct http *http_open_remote(const struct http_remote *remote);
 void http_close(struct http *http);
 
-/* The process behind the control socket; 0 if that is not known. */
-int http_peer_pid(const struct http *http);
-
 /* Gets the next bytes of a body. False ends the exchange. */
 typedef bool http_sink(void *context, struct slice bytes, struct error *error);
 

@@ -6,6 +6,8 @@
 
 #include <errno.h>
 
+#define STATE_PATH "node?brief=true"
+
 enum {
     MANAGEMENT_PORT = 15672,
     MANAGEMENT_TLS_PORT = 15671,
@@ -138,7 +140,7 @@ static bool read_local_status(struct ctl *ctl)
     for (int attempt = 0; attempt < STATUS_ATTEMPTS; attempt++) {
         g_autoptr(GString) answer = g_string_new(NULL);
         struct http_exchange exchange = {
-            .method = "GET", .path = "node", .deadline_us = ctl->deadline_us, .answer = answer};
+            .method = "GET", .path = STATE_PATH, .deadline_us = ctl->deadline_us, .answer = answer};
         if (http_exchange(ctl->http, &exchange, &error)) {
             if (exchange.status == 200)
                 ctl->status = json_loadb(answer->str, answer->len, 0, NULL);
@@ -157,13 +159,15 @@ bool reach_status(struct ctl *ctl)
     g_clear_pointer(&ctl->status, json_decref);
     if (ctl->data_dir)
         return read_local_status(ctl);
-    ctl->status = call_get(ctl, "node");
+    ctl->status = call_get(ctl, STATE_PATH);
     return ctl->status;
 }
 
-json_t *reach_known_status(struct ctl *ctl)
+bool reach_whole_status(struct ctl *ctl)
 {
-    return ctl->status || reach_status(ctl) ? ctl->status : NULL;
+    json_decref(ctl->status);
+    ctl->status = call_get(ctl, "node");
+    return ctl->status;
 }
 
 bool reach_state_is(const struct ctl *ctl, const char *state)

@@ -15,11 +15,9 @@ bool reach_node(struct ctl *ctl);
 /* Whether reach_node() or reach_status() has failed because no node is there. */
 bool reach_found_nobody(const struct ctl *ctl);
 
-/* Asks for ctl->status anew. */
+/* Asks for ctl->status anew: the node's name and state, or all of it. */
 bool reach_status(struct ctl *ctl);
-
-/* Returns ctl->status, asking for it if there is none yet. */
-json_t *reach_known_status(struct ctl *ctl);
+bool reach_whole_status(struct ctl *ctl);
 
 /* The states are booting, running, stopping, stopped and resetting. */
 bool reach_state_is(const struct ctl *ctl, const char *state);

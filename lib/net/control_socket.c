@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 typedef bool socket_step(int fd, const struct sockaddr_un *address);
@@ -45,20 +44,28 @@ static bool listen_at(int fd, const struct sockaddr_un *address)
            listen(fd, SOMAXCONN) == 0;
 }
 
+bool control_socket_address(const char *directory, struct sockaddr_un *address, int *directory_fd)
+{
+    const size_t capacity = sizeof(address->sun_path);
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    *directory_fd = -1;
+    if ((size_t)g_snprintf(address->sun_path, capacity, "%s/" CONTROL_SOCKET_NAME, directory) <
+        capacity)
+        return true;
+    *directory_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    g_snprintf(address->sun_path, capacity, "/proc/self/fd/%d/" CONTROL_SOCKET_NAME, *directory_fd);
+    return *directory_fd >= 0;
+}
+
 static int socket_in(const char *directory, socket_step *step)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    const size_t capacity = sizeof(address.sun_path);
-    if ((size_t)g_snprintf(address.sun_path, capacity, "%s/" CONTROL_SOCKET_NAME, directory) <
-        capacity)
-        return socket_after(step, &address);
-
-    int directory_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (directory_fd < 0)
+    struct sockaddr_un address;
+    int directory_fd;
+    if (!control_socket_address(directory, &address, &directory_fd))
         return -1;
-    g_snprintf(address.sun_path, capacity, "/proc/self/fd/%d/" CONTROL_SOCKET_NAME, directory_fd);
     int fd = socket_after(step, &address);
-    close_quietly(directory_fd);
+    if (directory_fd >= 0)
+        close_quietly(directory_fd);
     return fd;
 }
 

@@ -206,6 +206,13 @@ class Broker(ABC):
         if status != -signal.SIGKILL:
             raise self._error(f"had already exited with status {status}")
 
+    def wait_for_exit(self) -> int:
+        """Returns the exit status of a broker that something else has told to stop."""
+        self._started().wait(STOP_TIMEOUT_S)
+        status = self._reap()
+        self._check_log()
+        return status
+
     def restart(self) -> None:
         self.stop()
         self.start()
@@ -331,6 +338,8 @@ class Warren(Broker):
             "WARREN_NODENAME": f"warren-{self.port}@localhost",
             "WARREN_CONFIG_FILE": str(self.config_file),
             "WARREN_DATA_DIR": str(self.data_dir),
+            # Where it leaves a link for `warrenctl -n`, shared by the brokers of one test.
+            "XDG_RUNTIME_DIR": str(self.directory.parent),
         }
 
 

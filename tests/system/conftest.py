@@ -18,6 +18,7 @@ import pytest
 from support.api import Api, User, path
 from support.brokers import Broker, Config, Endpoint, RabbitMQLikeWarren, Warren
 from support.client import Channel, Connection
+from support.ctl import Ctl
 from support.node import Node
 
 BROKERS = {"warren": Warren, "rabbitmq": RabbitMQLikeWarren}
@@ -245,3 +246,12 @@ def connect_to(endpoint: Endpoint, connect: Callable[..., Connection]) -> Callab
         return connect(where, **options)
 
     return connect_to_vhost
+
+
+@pytest.fixture
+def ctl(request: pytest.FixtureRequest) -> Ctl:
+    """rabbitmqctl, or warrenctl under that name, for the shared broker."""
+    if request.config.getoption("url"):
+        pytest.skip("needs a broker that the tests started")
+    request.getfixturevalue("endpoint")
+    return Ctl.of(request.getfixturevalue("shared_broker"))

@@ -1,0 +1,199 @@
+#include "broker/process/app.h"
+
+#include "broker/announce/announce.h"
+#include "broker/node/data_dir.h"
+
+#define DISK_RESERVE_BYTES (16 * MIB)
+enum {
+    SPOOL_THREADS = 4
+};
+
+struct app {
+    struct manage_host host;
+    struct timetable *timetable;
+    struct worker *journal_worker, *spool_worker, *catalog_worker;
+    struct disk *disk;
+    struct catalog *catalog;
+    struct store *store;
+    struct dispatch *dispatch;
+    struct tls_reloader *tls;
+    struct server *server;
+    struct announcer *announcer;
+    struct manage *manage;
+    ev_timer tick;
+};
+
+static void check_resources(void *context)
+{
+    struct app *app = context;
+    struct alarms *alarms = app->host.alarms;
+    const struct alarm_readings readings = {.now_ms = loop_now_ms(app->host.loop),
+                                            .memory_used = machine_memory_used(app->host.machine),
+                                            .queue_memory_used = store_resident_bytes(app->store),
+                                            .disk_free = machine_disk_free(app->host.machine)};
+    if (alarms_update(alarms, &readings)) {
+        server_set_alarm(app->server, alarms_reason(alarms));
+        announcer_note_alarms(app->announcer, alarms);
+    }
+    store_set_memory_limit(app->store, alarms->queue_memory_limit);
+}
+
+static void on_tick(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer, int events G_GNUC_UNUSED)
+{
+    struct app *app = CONTAINER_OF(timer, struct app, tick);
+    store_tick(app->store);
+    if (app->server)
+        check_resources(app);
+}
+
+static bool open_tls(struct app *app, struct error *error)
+{
+    const struct config *config = app->host.config;
+    if (g_hash_table_size(config->tls.listeners) == 0)
+        return true;
+    app->tls =
+        tls_reloader_open(app->host.loop, app->spool_worker, &config->ssl_options.options, error);
+    return app->tls;
+}
+
+static struct catalog *open_catalog(const struct app *app, struct error *error)
+{
+    const struct config *config = app->host.config;
+    g_autofree char *directory = g_build_filename(config->data_dir, "catalog", NULL);
+    g_autofree gpointer *tag_list = g_hash_table_get_keys_as_array(config->default_user_tags, NULL);
+    g_autofree char *tags = g_strjoinv(",", (char **)tag_list);
+    struct catalog_options options = {
+        .loop = app->host.loop,
+        .worker = app->catalog_worker,
+        .default_vhost = config->default_vhost,
+        .default_queue_type =
+            g_str_equal(config->default_queue_type, "quorum") ? QUEUE_QUORUM : QUEUE_CLASSIC,
+        .most_vhosts = config->vhost_max,
+        .seed = {.user = config->definitions_path ? NULL : config->default_user,
+                 .password = config->default_pass,
+                 .tags = tags,
+                 .permitted = {config->default_permissions.configure,
+                               config->default_permissions.write,
+                               config->default_permissions.read}}};
+    slice_find_among(slice_of_string(config->password_hashing_module), password_algorithm_names,
+                     &options.password_algorithm);
+    return catalog_open(directory, &options, error);
+}
+
+static bool open_data(struct app *app, struct error *error)
+{
+    const struct manage_host *host = &app->host;
+    if (!data_dir_finish_reset(host->machine->data_dir_fd, error))
+        return false;
+    app->catalog = open_catalog(app, error);
+    if (!app->catalog)
+        return false;
+
+    app->disk = disk_new(host->machine->data_dir_fd);
+    app->store =
+        store_open(&(struct store_options){.loop = host->loop,
+                                           .disk = app->disk,
+                                           .journal_worker = app->journal_worker,
+                                           .spool_worker = app->spool_worker,
+                                           .journal_file_bytes = host->config->journal_file_bytes,
+                                           .reserve_bytes = DISK_RESERVE_BYTES,
+                                           .memory_bytes = host->alarms->queue_memory_limit},
+                   error);
+    return app->store;
+}
+
+static void recover(struct app *app)
+{
+    struct loop *loop = app->host.loop;
+    ev_now_update(loop->ev);
+    ev_timer_again(loop->ev, &app->tick);
+    app->dispatch = dispatch_new(
+        app->catalog,
+        &(struct queue_host){.loop = loop, .store = app->store, .timetable = app->timetable});
+    while (dispatch_is_recovering(app->dispatch))
+        ev_run(loop->ev, EVRUN_ONCE);
+}
+
+static bool serve(struct app *app, struct error *error)
+{
+    app->server = server_new(&(struct server_options){.loop = app->host.loop,
+                                                      .timetable = app->timetable,
+                                                      .config = app->host.config,
+                                                      .catalog = app->catalog,
+                                                      .dispatch = app->dispatch,
+                                                      .tls = app->tls});
+    app->announcer = announcer_open(app->server);
+    check_resources(app);
+    return server_listen(app->server, error) &&
+           manage_attach(app->manage,
+                         &(struct manage_app){app->catalog, app->store, app->dispatch, app->server,
+                                              check_resources, app},
+                         error);
+}
+
+static bool start(struct app *app, struct error *error)
+{
+    if (!open_tls(app, error))
+        return false;
+    if (!open_data(app, error))
+        return error_wrap(error, "data directory %s", app->host.config->data_dir);
+    app->manage = manage_open(&app->host, error);
+    if (!app->manage)
+        return false;
+    recover(app);
+    return serve(app, error);
+}
+
+struct app *app_start(const struct manage_host *host, struct error *error)
+{
+    struct app *app = g_new(struct app, 1);
+    *app = (struct app){.host = *host,
+                        .timetable = timetable_new(host->loop),
+                        .journal_worker = worker_pool_new(host->loop, 1),
+                        .catalog_worker = worker_pool_new(host->loop, 1),
+                        .spool_worker = worker_pool_new(host->loop, SPOOL_THREADS)};
+    ev_timer_init(&app->tick, on_tick, 0, STORE_TICK_MS / 1000.0);
+    if (start(app, error))
+        return app;
+    app_stop(app);
+    return NULL;
+}
+
+/* Undoes as much of start() as succeeded. */
+void app_stop(struct app *app)
+{
+    struct loop *loop = app->host.loop;
+    ev_timer_stop(loop->ev, &app->tick);
+    if (app->manage) {
+        manage_detach(app->manage);
+        g_clear_pointer(&app->manage, manage_close);
+    }
+    if (app->dispatch) {
+        dispatch_begin_shutdown(app->dispatch);
+        g_clear_pointer(&app->server, server_close);
+        g_clear_pointer(&app->announcer, announcer_close);
+        loop_finish_turn(loop); /* so that the last rejections become dead letters */
+        dispatch_stop(app->dispatch);
+        store_stop(app->store);
+    }
+    g_clear_pointer(&app->tls, tls_reloader_close);
+    loop_run(loop);
+
+    g_clear_pointer(&app->dispatch, dispatch_free);
+    g_clear_pointer(&app->store, store_free);
+    g_clear_pointer(&app->catalog, catalog_free);
+    g_free(app->disk);
+    loop_run(loop); /* for what the freeing has put off */
+    worker_pool_free(app->journal_worker);
+    worker_pool_free(app->catalog_worker);
+    worker_pool_free(app->spool_worker);
+    timetable_free(app->timetable);
+    g_free(app);
+}
+
+void app_reload_certificates(struct app *app)
+{
+    manage_reload_tls(app->manage);
+    if (app->tls)
+        tls_reloader_force(app->tls);
+}
