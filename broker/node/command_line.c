@@ -62,6 +62,7 @@ void command_line_handle(int argc, char **argv)
                  "  WARREN_CONFIG_FILE   its settings, in rabbitmq.conf's syntax\n"
                  "  WARREN_CONFIG_FILES  more of them; conf.d beside that file by default\n"
                  "  WARREN_LOG_BASE      a folder for <node>.log\n"
+                 "  WARREN_PID_FILE      where it writes its process id\n"
                  "  WARREN_NODE_PORT     its AMQP port; 5672 by default\n");
     g_autoptr(GError) failure = NULL;
     if (!g_option_context_parse(context, &argc, &argv, &failure) || argc > (checks ? 2 : 1)) {

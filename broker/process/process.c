@@ -130,6 +130,7 @@ static void restart_app(struct process *process)
 {
     struct life *life = &process->life;
     struct error error;
+    life->state = LIFE_BOOTING;
     life->start_error = (struct error){0};
     if (reload_config(process, &error) && start_app(process, &error)) {
         run_app(process);

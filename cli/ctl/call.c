@@ -8,6 +8,7 @@
 
 enum {
     HTTP_BAD_REQUEST = 400,
+    HTTP_UNAUTHORIZED = 401,
     HTTP_NOT_FOUND = 404
 };
 
@@ -49,15 +50,16 @@ static bool pass_reason_on(struct ctl *ctl, const struct http_exchange *exchange
 {
     json_auto_t *answer = json_loadb(exchange->answer->str, exchange->answer->len, 0, NULL);
     g_autoptr(GString) reason = g_string_new(member_text(answer, "reason"));
-    if (reason->len == 0)
-        return ctl_fail(ctl, EX_UNAVAILABLE, "node '%s' answered with HTTP status %ld", ctl->node,
-                        exchange->status);
+    if (reason->len == 0 || g_str_equal(reason->str, "Not Found"))
+        return ctl_fail(ctl, EX_UNAVAILABLE, "node '%s' answered %s /api/%s with HTTP status %ld",
+                        ctl->node, exchange->method, exchange->path, exchange->status);
     g_string_replace(reason, "Validation failed\n\n", "Validation failed: ", 1);
     return ctl_fail(ctl, exit_status, "%s", g_strchomp(reason->str));
 }
 
 static bool judge(struct ctl *ctl, const struct call *call, const struct http_exchange *exchange)
 {
+    ctl->was_turned_away = exchange->status == HTTP_UNAUTHORIZED;
     if (exchange->status / 100 == 2)
         return true;
     if ((exchange->status == HTTP_BAD_REQUEST || exchange->status == HTTP_NOT_FOUND) &&

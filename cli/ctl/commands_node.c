@@ -31,11 +31,12 @@ static bool await_end_of(struct ctl *ctl, int pid)
     return true;
 }
 
-/* Until the state is neither of the two. */
-static bool await_state_beyond(struct ctl *ctl, const char *first, const char *second)
+/* Until the node has come to rest, in another state than that one if it is given. */
+static bool await_rest(struct ctl *ctl, const char *left)
 {
     while (reach_status(ctl)) {
-        if (!reach_state_is(ctl, first) && !reach_state_is(ctl, second))
+        if (!reach_state_is(ctl, "booting") && !reach_state_is(ctl, "stopping") &&
+            !(left && reach_state_is(ctl, left)))
             return true;
         if (!ctl_pause(ctl))
             return false;
@@ -116,12 +117,12 @@ static bool shut_down(struct ctl *ctl)
 
 static bool stop_app(struct ctl *ctl)
 {
-    return command_call(ctl) && await_state_beyond(ctl, "running", "stopping");
+    return command_call(ctl) && await_rest(ctl, "running");
 }
 
 static bool start_app(struct ctl *ctl)
 {
-    if (!command_call(ctl) || !await_state_beyond(ctl, "booting", "stopping"))
+    if (!command_call(ctl) || !await_rest(ctl, NULL))
         return false;
     return reach_state_is(ctl, "running") ||
            ctl_fail(ctl, EX_UNAVAILABLE, "node %s cannot start: %s", ctl->node,
@@ -132,7 +133,7 @@ static bool start_app(struct ctl *ctl)
 static bool await_running(struct ctl *ctl, int pid)
 {
     while (!reach_node(ctl) || !reach_state_is(ctl, "running")) {
-        if (ctl->exit_status == EX_USAGE)
+        if (ctl->exit_status == EX_USAGE || ctl->was_turned_away)
             return false;
         if (pid > 0 && !is_alive(pid))
             return ctl_fail(ctl, EX_UNAVAILABLE, "process %d is not running.", pid);

@@ -36,8 +36,9 @@ struct ctl {
     char *node;     /* its name */
     char *data_dir; /* of a node that is reached through its control socket */
     struct http *http;
-    json_t *status;   /* its latest GET /api/node; may be NULL */
-    const char *item; /* for templates: what a command is working on */
+    bool was_turned_away; /* its latest answer refused the user */
+    json_t *status;       /* its latest GET /api/node; may be NULL */
+    const char *item;     /* for templates: what a command is working on */
 
     json_t *result; /* what --formatter json prints at the end; NULL once something else has been */
     int exit_status;

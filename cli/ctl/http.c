@@ -40,6 +40,7 @@ static struct http *http_new(const char *url)
     WR_ASSERT(http->curl);
     curl_easy_setopt(http->curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(http->curl, CURLOPT_PATH_AS_IS, 1L); /* ".." is a name like any other */
+    curl_easy_setopt(http->curl, CURLOPT_NOSIGNAL, 1L);   /* so that `| head` ends a listing */
     curl_easy_setopt(http->curl, CURLOPT_USERAGENT, "warrenctl/" WARREN_VERSION);
     curl_easy_setopt(http->curl, CURLOPT_ERRORBUFFER, http->curl_error);
     curl_easy_setopt(http->curl, CURLOPT_WRITEFUNCTION, on_body);

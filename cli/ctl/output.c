@@ -9,8 +9,9 @@ void output_escape(GString *out, struct slice text)
 {
     for (size_t at = 0; at < text.len;) {
         const char *next = (const char *)text.data + at;
-        gunichar character =
-            text.data[at] < 0x80 ? text.data[at] : g_utf8_get_char_validated(next, text.len - at);
+        gunichar character = text.data[at] < 0x80
+                                 ? text.data[at]
+                                 : g_utf8_get_char_validated(next, (gssize)(text.len - at));
         bool is_valid = g_unichar_validate(character);
         size_t len = is_valid ? (size_t)g_utf8_skip[text.data[at]] : 1;
         if (!is_valid)
@@ -18,7 +19,7 @@ void output_escape(GString *out, struct slice text)
         else if (character == '\t' || character == '\n')
             g_string_append(out, character == '\t' ? "\\t" : "\\n");
         else if (g_unichar_iscntrl(character))
-            g_string_append_printf(out, "\\u%04x", character);
+            g_string_append_printf(out, "\\u%04X", character);
         else
             g_string_append_len(out, next, (gssize)len);
         at += len;

@@ -81,7 +81,7 @@ static bool add_member(struct ctl *ctl, json_t *body, const char *member)
     if (!g_utf8_validate(text, -1, NULL))
         return ctl_fail(ctl, EX_DATAERR, "Bad argument: the %s is not valid UTF-8", name);
 
-    json_error_t error;
+    json_error_t error = {0};
     json_t *value =
         member[strlen(name)] == ':' ? json_loads(text, JSON_DECODE_ANY, &error) : json_string(text);
     if (!value) /* jansson's text quotes the input, which may hold a secret */

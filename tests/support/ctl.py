@@ -25,7 +25,8 @@ def tools_folder() -> Path:
 
 def tools_environment(broker: Broker) -> dict[str, str]:
     """Has the broker's own tools on its PATH."""
-    env = {**os.environ, **broker.environment, "LC_ALL": "C.UTF-8"}
+    env = {key: value for key, value in os.environ.items() if not key.startswith("WARRENCTL_")}
+    env.update(broker.environment, LC_ALL="C.UTF-8")
     if broker.name == "warren":
         env["PATH"] = f"{tools_folder()}:{Warren.program().parent}:{env['PATH']}"
     return env
@@ -49,11 +50,12 @@ class Ctl:
 
     def with_variables(self, **variables: Optional[str]) -> "Ctl":
         """None takes a variable away."""
-        merged = {**self.env, **variables}
-        return replace(self, env={key: value for key, value in merged.items() if value is not None})
+        merged = [*self.env.items(), *variables.items()]
+        return replace(self, env={key: value for key, value in dict(merged).items() if value})
 
-    def command(self, *words: Word) -> list[Union[str, bytes]]:
-        return [self.program, *(word if isinstance(word, bytes) else str(word) for word in words)]
+    def command(self, *words: Word) -> list[bytes]:
+        return [word if isinstance(word, bytes) else str(word).encode()
+                for word in (self.program, *words)]
 
     def run(self, *words: Word, stdin: str = "") -> "subprocess.CompletedProcess[str]":
         done = subprocess.run(self.command(*words), env=self.env, input=stdin, capture_output=True,

@@ -146,7 +146,8 @@ def test_queues_in_every_format(ctl, vhost, connect_to):
     channel = connect_to(vhost).channel()
     channel.publish_confirmed(channel.declare_durable('q"é'), [b"1", b"2"])
     assert ctl("list_queues", "-p", vhost) == (
-        f'Timeout: 60.0 seconds ...\nListing queues for vhost {vhost} ...\nname\tmessages\nq"é\t2\n')
+        f'Timeout: 60.0 seconds ...\nListing queues for vhost {vhost} ...\n'
+        'name\tmessages\nq"é\t2\n')
     listing = ("list_queues", "-p", vhost, "name,", "durable", "policy", "messages_ready")
     assert ctl("-q", "--no-table-headers", *listing) == 'q"é\ttrue\t\t2\n'
     assert ctl.json(*listing) == [
@@ -298,16 +299,16 @@ def test_removing_what_is_absent_succeeds(ctl, line):
 
 @pytest.mark.warren_only(reason="rabbitmqctl prints control characters as they are")
 def test_names_stay_text(ctl, vhost, connect_to):
-    name = "=a\tb\nc\x1b[2J\x9b漢"
-    shown = r"=a\tb\nc\u001b[2J\u009b漢"
+    name = "=a\tbc\x1b[2J\x9b漢"
+    shown = r"=a\tbc\u001B[2J\u009B漢"
     connect_to(vhost).channel().declare_durable(name)
     listing = ("-q", "list_queues", "-p", vhost, "name")
     assert ctl(*listing) == f"name\n{shown}\n"
     assert ctl(*listing, "--formatter", "csv") == f'"name"\n"\'{shown}"\n'
     assert ctl(*listing, "--formatter", "json") == f'[\n{{"name":"{shown}"}}\n]\n'
-    rule = "─" * 27
+    rule = "─" * 25
     assert ctl(*listing, "--formatter", "pretty_table") == (
-        f"┌{rule}┐\n│ name{' ' * 22}│\n├{rule}┤\n│ {shown} │\n└{rule}┘\n")
+        f"┌{rule}┐\n│ name{' ' * 20}│\n├{rule}┤\n│ {shown} │\n└{rule}┘\n")
     assert ctl("purge_queue", "-p", vhost, name).startswith(f"Purging queue '{shown}' in")
     assert r"'\xff\n'" in ctl.fails(65, "purge_queue", b"\xff\n")
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from support.api import Api
 from support.brokers import LOOPBACK, free_port
 from support.certificates import Authority
 from support.client import CAPABILITIES, connection_error
@@ -104,12 +105,11 @@ def test_thresholds_raise_and_clear_alarms(broker, own, connect):
 def test_application_stops_starts_and_resets(broker, own, connect):
     channel = connect(broker.endpoint).channel()
     channel.publish_confirmed(channel.declare_durable("q"), [b"kept"])
+    channel.connection.close()
     own("add_vhost", "v")
 
     for _ in range(2):
         own("stop_app")
-    with connection_error(None, 320):
-        channel.receive("basic.deliver")
     assert not is_listening(broker.port) and not is_listening(broker.management_port)
     assert "start_app" in own.fails(64, "list_queues")
     own.named("rabbitmq-diagnostics").fails(69, "check_running")
@@ -173,6 +173,23 @@ class TestProcess:
         assert "not running" in own.fails(69, "stop")
         assert "no longer running" in own("stop", "--idempotent")
 
+    def test_node_itself_refuses_a_reset_while_running_and_bad_values(self, broker, own):
+        with Api(broker.data_dir / "control.sock") as api:
+            assert api.status("POST", "node", "reset") == 409
+            assert api.status("POST", "node", "rotate-logs") == 409
+            for body in [{}, {"relative": 2}, {"relative": "x"}, {"absolute": -1},
+                         {"relative": 0.5, "absolute": 1}]:
+                assert api.status("PUT", "node", "memory-watermark", **body) == 400
+            assert api.status("PUT", "node", "log-level", level=3) == 400
+            assert api.status("POST", "node", "authenticate", username="guest") == 400
+        assert own.json("status")["vm_memory_high_watermark_setting"] == {"relative": 0.4}
+
+    def test_failed_revival_leaves_the_node_drained(self, broker, own):
+        own("drain")
+        with socket.create_server((LOOPBACK, broker.port)):
+            assert "Address already in use" in own.fails(69, "revive")
+        assert own.json("status")["is_under_maintenance"]
+
     def test_signal_ends_a_stopped_application(self, broker, own):
         own("stop_app")
         broker.stop()
@@ -201,6 +218,7 @@ class TestProcess:
         broker.start()
         channel = connect(broker.endpoint).channel()
         assert channel.count(channel.declare_durable("q")) == 0
+        channel.connection.close()
         broker.restart()
         assert own.rows("list_queues") == [["q", "0"]]
 

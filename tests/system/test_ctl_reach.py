@@ -66,7 +66,8 @@ def test_remote_user_has_the_rights_of_the_api(ctl, shared_broker, make_user, vh
     assert name_of(administrator, *where) == ctl.node
     for command in ("stop", "stop_app"):
         assert "control socket" in administrator.fails(69, *where, command)
-    assert "refused the login" in administrator.fails(69, *where, "--password", "wrong", "status")
+    assert "refused the login" in administrator.fails(
+        69, *where, "--password", "wrong", "await_startup")
     assert f"is '{ctl.node}'" in administrator.fails(69, *where, "-n", "other@localhost", "status")
 
     assert as_user(member).rows(*where, "list_vhosts") == [[vhost]]
