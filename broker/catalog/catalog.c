@@ -66,6 +66,12 @@ void catalog_stop_observing(struct catalog *catalog, struct catalog_observer *ob
     TAILQ_REMOVE(&catalog->observers, observer, link);
 }
 
+void catalog_choose_homes(struct catalog *catalog, home_chooser *choose, void *context)
+{
+    catalog->choose_home = choose;
+    catalog->chooser_context = context;
+}
+
 struct slice catalog_acting_user(const struct catalog *catalog)
 {
     return catalog->acting_user;

@@ -64,6 +64,14 @@ typedef void definition_visitor(struct catalog_observer *context, struct definit
 void catalog_each(struct catalog *catalog, definition_visitor *visit,
                   struct catalog_observer *context);
 
+/* Appends the home of a queue or delayed-message exchange that this node is about to create. Its
+ * policies are known. The creation may yet lose to another node's, and be planned again. */
+typedef void home_chooser(void *context, const struct destination *destination,
+                          struct buffer *home);
+
+/* Without a chooser, homes are empty. */
+void catalog_choose_homes(struct catalog *catalog, home_chooser *choose, void *context);
+
 /* Embedded in whoever waits for a change. */
 struct change_waiter {
     /* refusal is NULL on success, and `declared` then borrows what a declaration named. */
@@ -127,7 +135,7 @@ uint64_t catalog_new_id(struct catalog *catalog);
 /* Whether `id` was given out after `earlier`, which catalog_new_id() has returned in this run. */
 bool catalog_id_is_later(uint64_t id, uint64_t earlier);
 
-/* A stored queue or exchange. */
+/* A queue or exchange, other than a built-in one. */
 struct destination *catalog_find_by_id(const struct catalog *catalog, uint64_t id);
 
 /* True only if this very catalog once stored the id and has since deleted it. A new or restored

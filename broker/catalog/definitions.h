@@ -45,6 +45,8 @@ struct destination {
     struct definition definition;
     struct vhost *vhost;
     struct slice name, arguments;
+    struct slice
+        home; /* in a cluster, where a queue or delayed-message exchange was first placed */
     bool durable, auto_delete;
     struct binding_list inbound;
     struct entry_value *policy, *operator_policy; /* references, or NULL; its settings obey them */
@@ -102,6 +104,13 @@ static inline bool exchange_tells_of_all(struct slice name)
 static inline bool destination_is_queue(const struct destination *destination)
 {
     return destination->definition.kind == DEFINITION_QUEUE;
+}
+
+static inline bool definition_holds_messages(const struct definition *definition)
+{
+    return definition->kind == DEFINITION_QUEUE ||
+           (definition->kind == DEFINITION_EXCHANGE &&
+            AS_EXCHANGE(AS_DESTINATION(definition))->settings.delays);
 }
 
 static inline bool destination_is_active(const struct destination *destination)

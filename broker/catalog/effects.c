@@ -63,6 +63,18 @@ static void write_deletion(struct catalog *catalog G_GNUC_UNUSED, struct definit
     stored_form_delete(writes, definition);
 }
 
+void effects_give_home(struct catalog *catalog, struct definition *subject)
+{
+    if (!catalog->choose_home || !definition_holds_messages(subject))
+        return;
+    struct destination *destination = AS_DESTINATION(subject);
+    struct buffer home = {0};
+    sweep_one(catalog, destination);
+    catalog->choose_home(catalog->chooser_context, destination, &home);
+    destination->home = slice_copy(buffer_slice(&home));
+    buffer_free(&home);
+}
+
 void effects_write(struct catalog *catalog, struct buffer *writes, struct definition *subject)
 {
     if (subject->state == DEFINITION_DELETING)

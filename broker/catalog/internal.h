@@ -29,12 +29,14 @@ struct catalog {
     struct database *database; /* NULL in a scratch catalog, where nothing waits */
     TAILQ_HEAD(, catalog_observer) observers;
     struct slice acting_user;
+    home_chooser *choose_home;
+    void *chooser_context;
     struct catalog_counts counts;
 
     GTree *entries; /* by key */
     size_t vhost_count;
     GHashTable *bindings;
-    GHashTable *by_id;  /* stored queues and exchanges */
+    GHashTable *by_id;  /* queues and exchanges */
     GHashTable *owners; /* from a connection to its struct owned_queues */
 
     /* An id is a random number for this run of the node, then a counter. */
@@ -117,6 +119,8 @@ enum plan plan_owner(const struct catalog *catalog, enum definition_kind kind, s
                      struct entry **owner, struct amqp_refusal *refusal);
 
 /* effects.c: what a planned change does to the database and to the tables */
+/* Does nothing unless the subject holds messages. */
+void effects_give_home(struct catalog *catalog, struct definition *subject);
 void effects_write(struct catalog *catalog, struct buffer *writes, struct definition *subject);
 void effects_apply(struct catalog *catalog, struct definition *subject);
 void effects_undo(struct catalog *catalog, struct definition *subject);

@@ -65,6 +65,7 @@ static void free_destination(gpointer pointer)
     struct destination *destination = pointer;
     slice_free(&destination->name);
     slice_free(&destination->arguments);
+    slice_free(&destination->home);
     entry_value_unref(destination->policy);
     entry_value_unref(destination->operator_policy);
     g_free(destination);
@@ -228,7 +229,7 @@ static struct destination *register_if_valid(struct catalog *catalog,
     }
     g_hash_table_replace(table_of(destination), &destination->name, destination);
     g_tree_insert(tree_of(destination), &destination->name, destination);
-    if (destination->definition.stored && destination->definition.id)
+    if (destination->definition.id)
         g_hash_table_insert(catalog->by_id, &destination->definition.id, destination);
     return destination;
 }

@@ -51,6 +51,8 @@ static void describe_destination(struct buffer *table, const struct destination 
     amqp_table_put_string(table, "name", change.name);
     amqp_table_put_bool(table, "auto_delete", change.auto_delete);
     amqp_table_put_table(table, "arguments", change.arguments);
+    if (destination->home.len > 0)
+        amqp_table_put_string(table, "home", destination->home);
     if (destination_is_queue(destination))
         return;
     amqp_table_put_string(table, "type", change.exchange_type);
@@ -202,6 +204,9 @@ static struct definition *load_definition(struct catalog *catalog, unsigned kind
         destination = registry_add_exchange(catalog, id, vhost, &change, &refusal);
     else if (vhost && kind == DEFINITION_QUEUE)
         destination = registry_add_queue(catalog, id, vhost, &change, &refusal);
+    struct slice home = amqp_table_get_string(table, "home");
+    if (destination && home.len > 0)
+        destination->home = slice_copy(home);
     return destination ? &destination->definition : NULL;
 }
 

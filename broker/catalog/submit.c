@@ -73,6 +73,8 @@ static void carry_out(struct catalog *catalog, struct submission *submission, en
     struct definition *subject = submission->subject;
     if (plan == PLAN_DELETE)
         subject->state = DEFINITION_DELETING;
+    if (plan == PLAN_CREATE)
+        effects_give_home(catalog, subject);
     if (!subject->stored || !catalog->database) {
         take_effect(catalog, submission);
         return;
