@@ -365,12 +365,29 @@ struct stream *stream_adopt(struct loop *loop, int fd, const union address *peer
     return stream;
 }
 
+static bool bind_host(int fd, const union address *local, const union address *peer)
+{
+    if (!local || local->any.sa_family != peer->any.sa_family)
+        return true;
+    union address host = *local;
+    address_set_port(&host, 0);
+    return bind(fd, &host.any, address_size(&host)) == 0;
+}
+
 struct stream *stream_connect(struct loop *loop, const union address *peer,
                               const struct stream_handler *handler, void *context)
+{
+    return stream_connect_from(loop, NULL, peer, handler, context);
+}
+
+struct stream *stream_connect_from(struct loop *loop, const union address *local,
+                                   const union address *peer, const struct stream_handler *handler,
+                                   void *context)
 {
     const int on = 1;
     int fd = socket(peer->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     bool started = fd >= 0 && setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)) == 0 &&
+                   bind_host(fd, local, peer) &&
                    (connect(fd, &peer->any, address_size(peer)) == 0 || errno == EINPROGRESS);
     int connect_errno = started ? 0 : errno;
 

@@ -32,6 +32,11 @@ struct stream *stream_adopt(struct loop *loop, int fd, const union address *peer
 struct stream *stream_connect(struct loop *loop, const union address *peer,
                               const struct stream_handler *handler, void *context);
 
+/* Likewise, from the host of `local` if that is one address that suits the peer's. */
+struct stream *stream_connect_from(struct loop *loop, const union address *local,
+                                   const union address *peer, const struct stream_handler *handler,
+                                   void *context);
+
 /* Reads 64 KiB at a time instead of a megabyte, which bounds the input that a pause can strand. */
 void stream_read_sparingly(struct stream *stream);
 

@@ -1,0 +1,14 @@
+/* mesh_tls.h: TLS 1.3 between nodes, with a key derived from the cookie instead of certificates. */
+#pragma once
+
+#include "lib/base/error.h"
+
+#include <openssl/ssl.h>
+
+#define MESH_TLS_HOST "warren" /* for stream_connect_tls() */
+
+/* Serves both ends of a connection. Takes some milliseconds. Release it with SSL_CTX_free(). */
+SSL_CTX *mesh_tls_new(const char *cookie, struct error *error);
+
+/* Why a stream ended, given what on_closed() got. */
+const char *mesh_tls_explain(const struct error *error);

@@ -1,0 +1,393 @@
+#include "broker/cluster/requests.h"
+
+#include "broker/cluster/mesh_wire.h"
+#include "lib/base/clock.h"
+
+#define NOTICE_BACKLOG_BYTES (32 * MIB)
+static const ev_tstamp CHECK_SECONDS = 0.05;
+
+/* A payload is one of these, the inquiry's number, the topic, and a body. */
+enum step {
+    STEP_ASK,
+    STEP_NOTIFY,
+    STEP_MORE,
+    STEP_CANCEL,
+    STEP_PART,
+    STEP_LAST_PART,
+    STEP_FAIL,
+};
+
+struct requests {
+    struct loop *loop;
+    struct mesh *mesh;
+    uint64_t self, inquiries_made;
+    struct mesh_observer observer;
+    struct {
+        const struct request_service *service;
+        void *context;
+    } topics[UINT8_MAX + 1];
+    GQueue answering, asking;
+    struct buffer to_self;
+    struct task deliver;
+    ev_timer check;
+};
+
+struct request {
+    struct requests *requests;
+    uint64_t asker, number;
+    uint8_t topic;
+    void *kept;
+};
+
+struct answerer {
+    uint64_t member, due_ms;
+    bool is_held, has_ended, is_unlinked;
+};
+
+struct inquiry {
+    struct requests *requests;
+    uint64_t number;
+    unsigned timeout_ms;
+    const struct inquiry_handler *handler; /* NULL once it has ended */
+    void *context;
+    struct task settle;
+    size_t count;
+    struct answerer answerers[];
+};
+
+static bool send_step(struct requests *requests, uint64_t member, enum step step, uint64_t number,
+                      uint8_t topic, struct slice body)
+{
+    struct buffer *out = mesh_output(requests->mesh, member);
+    if (member == requests->self) {
+        out = &requests->to_self;
+        loop_yield(requests->loop, &requests->deliver);
+    }
+    if (!out)
+        return false;
+    size_t start = mesh_frame_begin(out, step < STEP_PART ? MESH_REQUEST : MESH_REPLY);
+    buffer_append_u8(out, (uint8_t)step);
+    buffer_append_u64(out, number);
+    buffer_append_u8(out, topic);
+    buffer_append(out, body);
+    mesh_frame_end(out, start);
+    return true;
+}
+
+static void forget_request(struct request *request)
+{
+    g_queue_remove(&request->requests->answering, request);
+    g_free(request);
+}
+
+void request_keep(struct request *request, void *kept)
+{
+    request->kept = kept;
+}
+
+void request_send(struct request *request, struct slice part, bool is_last)
+{
+    send_step(request->requests, request->asker, is_last ? STEP_LAST_PART : STEP_PART,
+              request->number, request->topic, part);
+    if (is_last)
+        forget_request(request);
+}
+
+void request_fail(struct request *request, const char *reason)
+{
+    send_step(request->requests, request->asker, STEP_FAIL, request->number, request->topic,
+              slice_of_string(reason));
+    forget_request(request);
+}
+
+static void cancel_request(struct request *request)
+{
+    const struct request_service *service = request->requests->topics[request->topic].service;
+    void *kept = request->kept;
+    request_fail(request, "it has stopped answering");
+    if (service->on_cancel)
+        service->on_cancel(kept);
+}
+
+/* 0 stands for any. */
+static struct request *find_request(const struct requests *requests, uint64_t asker,
+                                    uint64_t number, uint8_t topic)
+{
+    for (const GList *item = requests->answering.head; item; item = item->next) {
+        struct request *request = item->data;
+        if ((!asker || request->asker == asker) && (!number || request->number == number) &&
+            (!topic || request->topic == topic))
+            return request;
+    }
+    return NULL;
+}
+
+static void cancel_requests(struct requests *requests, uint64_t asker, uint8_t topic)
+{
+    for (struct request *request; (request = find_request(requests, asker, 0, topic));)
+        cancel_request(request);
+}
+
+void requests_serve(struct requests *requests, enum request_topic topic,
+                    const struct request_service *service, void *context)
+{
+    cancel_requests(requests, 0, (uint8_t)topic);
+    requests->topics[topic].service = service;
+    requests->topics[topic].context = context;
+}
+
+static void on_question(struct requests *requests, uint64_t asker, enum step step, uint64_t number,
+                        uint8_t topic, struct slice body)
+{
+    const struct request_service *service = requests->topics[topic].service;
+    struct request *request = NULL;
+    if (step == STEP_ASK) {
+        request = g_new(struct request, 1);
+        *request = (struct request){requests, asker, number, topic, NULL};
+        g_queue_push_tail(&requests->answering, request);
+    }
+    if (service)
+        service->on_request(requests->topics[topic].context, request, asker, body);
+    else if (request)
+        request_fail(request, "it does not answer such requests now");
+}
+
+static void await_part(struct inquiry *inquiry, struct answerer *answerer)
+{
+    answerer->is_held = false;
+    answerer->due_ms = clock_monotonic_ms() + inquiry->timeout_ms;
+}
+
+static void ask_for_more(struct inquiry *inquiry, struct answerer *answerer)
+{
+    await_part(inquiry, answerer);
+    send_step(inquiry->requests, answerer->member, STEP_MORE, inquiry->number, 0,
+              (struct slice){0});
+}
+
+static void give_up(struct inquiry *inquiry, struct answerer *answerer)
+{
+    answerer->has_ended = true;
+    send_step(inquiry->requests, answerer->member, STEP_CANCEL, inquiry->number, 0,
+              (struct slice){0});
+}
+
+static void report_failure(struct inquiry *inquiry, struct answerer *answerer, const char *reason)
+{
+    give_up(inquiry, answerer);
+    if (inquiry->handler->on_failure)
+        inquiry->handler->on_failure(inquiry->context, answerer->member, reason);
+}
+
+/* The one place that frees an inquiry. */
+static void settle(struct task *task)
+{
+    struct inquiry *inquiry = CONTAINER_OF(task, struct inquiry, settle);
+    bool is_open = false;
+    for (size_t i = 0; i < inquiry->count; i++) {
+        struct answerer *answerer = &inquiry->answerers[i];
+        if (!answerer->has_ended && answerer->is_unlinked)
+            report_failure(inquiry, answerer, "there is no link to it");
+        if (!answerer->has_ended && !answerer->is_held && clock_monotonic_ms() >= answerer->due_ms)
+            report_failure(inquiry, answerer, "it did not answer in time");
+        is_open |= !answerer->has_ended;
+    }
+    if (is_open)
+        return;
+    if (inquiry->handler) {
+        g_queue_remove(&inquiry->requests->asking, inquiry);
+        inquiry->handler->on_done(inquiry->context);
+    }
+    task_cancel(task);
+    g_free(inquiry);
+}
+
+static struct answerer *find_answerer(struct inquiry *inquiry, uint64_t member)
+{
+    for (size_t i = 0; i < inquiry->count; i++) {
+        if (inquiry->answerers[i].member == member && !inquiry->answerers[i].has_ended)
+            return &inquiry->answerers[i];
+    }
+    return NULL;
+}
+
+static void on_answer(struct inquiry *inquiry, struct answerer *answerer, enum step step,
+                      struct slice body)
+{
+    loop_defer(inquiry->requests->loop, &inquiry->settle);
+    if (step == STEP_FAIL) {
+        g_autofree char *reason = g_strdup_printf("%.*s", SLICE_ARG(body));
+        report_failure(inquiry, answerer, reason);
+        return;
+    }
+    answerer->has_ended = step == STEP_LAST_PART;
+    answerer->is_held =
+        !inquiry->handler->on_part(inquiry->context, answerer->member, body, answerer->has_ended);
+    if (!answerer->has_ended && !answerer->is_held)
+        ask_for_more(inquiry, answerer);
+}
+
+static bool on_frame(void *context, uint64_t member, uint8_t type G_GNUC_UNUSED,
+                     struct slice payload)
+{
+    struct requests *requests = context;
+    struct reader reader = reader_of(payload);
+    enum step step = read_u8(&reader);
+    uint64_t number = read_u64(&reader);
+    uint8_t topic = read_u8(&reader);
+    if (reader.failed || step > STEP_FAIL)
+        return false;
+
+    if (step == STEP_ASK || step == STEP_NOTIFY) {
+        on_question(requests, member, step, number, topic, reader.rest);
+    } else if (step == STEP_MORE || step == STEP_CANCEL) {
+        struct request *request = find_request(requests, member, number, 0);
+        if (request && step == STEP_MORE)
+            requests->topics[request->topic].service->on_more(request->kept, request);
+        else if (request)
+            cancel_request(request);
+    } else {
+        const GList *item = requests->asking.head;
+        while (item && ((struct inquiry *)item->data)->number != number)
+            item = item->next;
+        struct answerer *answerer = item ? find_answerer(item->data, member) : NULL;
+        if (answerer)
+            on_answer(item->data, answerer, step, reader.rest);
+    }
+    return true;
+}
+
+static void deliver_to_self(struct task *task)
+{
+    struct requests *requests = CONTAINER_OF(task, struct requests, deliver);
+    struct buffer frames = requests->to_self;
+    requests->to_self = (struct buffer){0};
+    struct slice rest = buffer_slice(&frames);
+    for (struct mesh_frame frame; mesh_frame_parse(&rest, SIZE_MAX, &frame) == MESH_PARSED;)
+        on_frame(requests, requests->self, frame.type, frame.payload);
+    buffer_free(&frames);
+}
+
+static void on_check(struct ev_loop *ev, ev_timer *timer, int events G_GNUC_UNUSED)
+{
+    struct requests *requests = CONTAINER_OF(timer, struct requests, check);
+    for (const GList *item = requests->asking.head; item; item = item->next)
+        loop_defer(requests->loop, &((struct inquiry *)item->data)->settle);
+    if (!requests->asking.head)
+        ev_timer_stop(ev, timer);
+}
+
+static void on_link(struct mesh_observer *observer, uint64_t member, bool is_up)
+{
+    struct requests *requests = CONTAINER_OF(observer, struct requests, observer);
+    if (is_up)
+        return;
+    for (const GList *item = requests->asking.head; item; item = item->next) {
+        struct inquiry *inquiry = item->data;
+        struct answerer *answerer = find_answerer(inquiry, member);
+        if (answerer)
+            answerer->is_unlinked = true;
+        loop_defer(requests->loop, &inquiry->settle);
+    }
+    cancel_requests(requests, member, 0);
+}
+
+static struct buffer list_addressees(const struct requests *requests, uint64_t member)
+{
+    struct buffer members = {0};
+    if (member == REQUEST_EVERYONE)
+        mesh_list_linked(requests->mesh, &members);
+    else
+        *BUFFER_PUSH(&members, uint64_t) = member;
+    return members;
+}
+
+struct inquiry *requests_ask(struct requests *requests, uint64_t member, enum request_topic topic,
+                             struct slice question, unsigned timeout_ms,
+                             const struct inquiry_handler *handler, void *context)
+{
+    struct buffer members = list_addressees(requests, member);
+    if (member == REQUEST_EVERYONE)
+        *BUFFER_PUSH(&members, uint64_t) = requests->self;
+    size_t count = BUFFER_COUNT(&members, uint64_t);
+    struct inquiry *inquiry = g_malloc0(sizeof(*inquiry) + count * sizeof(struct answerer));
+    *inquiry = (struct inquiry){.requests = requests,
+                                .number = ++requests->inquiries_made,
+                                .timeout_ms = timeout_ms,
+                                .handler = handler,
+                                .context = context,
+                                .settle.run = settle,
+                                .count = count};
+    for (size_t i = 0; i < count; i++) {
+        struct answerer *answerer = &inquiry->answerers[i];
+        answerer->member = *BUFFER_ITEM(&members, uint64_t, i);
+        await_part(inquiry, answerer);
+        answerer->is_unlinked = !send_step(requests, answerer->member, STEP_ASK, inquiry->number,
+                                           (uint8_t)topic, question);
+    }
+    buffer_free(&members);
+    g_queue_push_tail(&requests->asking, inquiry);
+    loop_defer(requests->loop, &inquiry->settle);
+    if (!ev_is_active(&requests->check))
+        ev_timer_again(requests->loop->ev, &requests->check);
+    return inquiry;
+}
+
+void inquiry_resume(struct inquiry *inquiry)
+{
+    for (size_t i = 0; i < inquiry->count; i++) {
+        if (inquiry->answerers[i].is_held && !inquiry->answerers[i].has_ended)
+            ask_for_more(inquiry, &inquiry->answerers[i]);
+    }
+}
+
+void inquiry_cancel(struct inquiry *inquiry)
+{
+    for (size_t i = 0; i < inquiry->count; i++) {
+        if (!inquiry->answerers[i].has_ended)
+            give_up(inquiry, &inquiry->answerers[i]);
+    }
+    inquiry->handler = NULL;
+    g_queue_remove(&inquiry->requests->asking, inquiry);
+    loop_defer(inquiry->requests->loop, &inquiry->settle);
+}
+
+bool requests_notify(struct requests *requests, uint64_t member, enum request_topic topic,
+                     struct slice notice)
+{
+    struct buffer members = list_addressees(requests, member);
+    bool reached_all = true;
+    for (size_t i = 0; i < BUFFER_COUNT(&members, uint64_t); i++) {
+        uint64_t to = *BUFFER_ITEM(&members, uint64_t, i);
+        reached_all &= mesh_link_status(requests->mesh, to).bytes_pending < NOTICE_BACKLOG_BYTES &&
+                       send_step(requests, to, STEP_NOTIFY, 0, (uint8_t)topic, notice);
+    }
+    buffer_free(&members);
+    return reached_all;
+}
+
+struct requests *requests_new(struct loop *loop, struct mesh *mesh, uint64_t self)
+{
+    struct requests *requests = g_new(struct requests, 1);
+    *requests = (struct requests){.loop = loop,
+                                  .mesh = mesh,
+                                  .self = self,
+                                  .observer.on_link = on_link,
+                                  .deliver.run = deliver_to_self};
+    ev_timer_init(&requests->check, on_check, 0, CHECK_SECONDS);
+    mesh_observe(mesh, &requests->observer);
+    mesh_handle(mesh, MESH_REQUEST, MESH_REPLY, on_frame, requests);
+    return requests;
+}
+
+void requests_free(struct requests *requests)
+{
+    cancel_requests(requests, 0, 0);
+    WR_ASSERT(!requests->asking.head);
+    mesh_handle(requests->mesh, MESH_REQUEST, MESH_REPLY, NULL, NULL);
+    mesh_stop_observing(&requests->observer);
+    ev_timer_stop(requests->loop->ev, &requests->check);
+    task_cancel(&requests->deliver);
+    buffer_free(&requests->to_self);
+    g_free(requests);
+}
