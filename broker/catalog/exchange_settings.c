@@ -4,23 +4,21 @@
 
 #include <inttypes.h>
 
-#define DELAYED_TYPE "x-delayed-message"
-
-static const char *const type_names[] = {
+const char *const exchange_type_names[] = {
     "direct", "fanout", "topic", "headers", "x-consistent-hash", "x-modulus-hash", NULL,
 };
 
 static bool parse_type(struct slice type, const struct arguments *arguments,
                        struct exchange_settings *settings)
 {
-    settings->delays = slice_equal(type, SLICE(DELAYED_TYPE));
+    settings->delays = slice_equal(type, SLICE(EXCHANGE_DELAYED_TYPE));
     if (settings->delays) {
         type = amqp_table_get(arguments->table, SLICE("x-delayed-type"), AMQP_STRING);
-        return slice_find_among(type, type_names, &settings->type) ||
+        return slice_find_among(type, exchange_type_names, &settings->type) ||
                amqp_refuse(arguments->refusal, AMQP_PRECONDITION_FAILED,
                            "Invalid argument, 'x-delayed-type' must be an existing exchange type");
     }
-    return slice_find_among(type, type_names, &settings->type) ||
+    return slice_find_among(type, exchange_type_names, &settings->type) ||
            amqp_refuse(arguments->refusal, AMQP_PRECONDITION_FAILED, "%s exchange type '%.*s'",
                        type.len ? "unknown" : "invalid", SLICE_ARG(type));
 }
@@ -71,7 +69,7 @@ bool exchange_settings_parse(struct slice type, struct slice arguments, const ch
 
 const char *exchange_settings_type_name(const struct exchange_settings *settings)
 {
-    return settings->delays ? DELAYED_TYPE : type_names[settings->type];
+    return settings->delays ? EXCHANGE_DELAYED_TYPE : exchange_type_names[settings->type];
 }
 
 bool exchange_arguments_check_same(struct slice received, struct slice current,

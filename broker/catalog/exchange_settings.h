@@ -19,6 +19,10 @@ enum exchange_type {
     EXCHANGE_MODULUS_HASH,
 };
 
+/* By type, and ended by NULL. The delayed type routes as one of these. */
+extern const char *const exchange_type_names[];
+#define EXCHANGE_DELAYED_TYPE "x-delayed-message"
+
 enum hash_source {
     HASH_ROUTING_KEY,
     HASH_HEADER,

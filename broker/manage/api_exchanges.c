@@ -2,6 +2,7 @@
 #include "broker/manage/changes.h"
 #include "broker/manage/destinations.h"
 #include "broker/manage/routes.h"
+#include "broker/manage/running.h"
 #include "broker/manage/submit.h"
 
 static struct slice type(const struct row *row)
@@ -21,7 +22,8 @@ static const struct field exchange_fields[] = {
     {0},
 };
 
-const struct shape exchange_shape = {.fields = {destination_fields, exchange_fields}};
+const struct shape exchange_shape = {
+    .fields = {destination_fields, exchange_fields, exchange_stats_fields}};
 
 static void list_exchanges(struct call *call)
 {

@@ -3,6 +3,7 @@
 #include "broker/manage/changes.h"
 #include "broker/manage/destinations.h"
 #include "broker/manage/routes.h"
+#include "broker/manage/running.h"
 #include "broker/manage/submit.h"
 
 static const struct queue_definition *queue_of(const struct row *row)
@@ -25,11 +26,6 @@ static bool is_exclusive(const struct row *row)
     return queue_of(row)->owner;
 }
 
-static struct slice node(const struct row *row)
-{
-    return slice_of_string(row->call->manage->host.config->node_name);
-}
-
 static struct slice state(const struct row *row)
 {
     return row_is_active(row) ? SLICE("running") : SLICE("terminated");
@@ -50,7 +46,7 @@ static json_t *delivery_limit(const struct row *row)
 
 static json_t *leader(const struct row *row)
 {
-    return is_quorum(row) ? json_from_bytes(node(row)) : NULL;
+    return is_quorum(row) ? json_from_bytes(node_get_name(row)) : NULL;
 }
 
 static json_t *members(const struct row *row)
@@ -61,7 +57,7 @@ static json_t *members(const struct row *row)
 static const struct field queue_fields[] = {
     {"type", .text = type},
     {"exclusive", .flag = is_exclusive},
-    {"node", .text = node},
+    {"node", .text = node_get_name},
     {"state", .text = state},
     {"effective_policy_definition", .json = effective_policy},
     {"delivery_limit", .json = delivery_limit},
@@ -71,7 +67,7 @@ static const struct field queue_fields[] = {
     {0},
 };
 
-const struct shape queue_shape = {.fields = {destination_fields, queue_fields}};
+const struct shape queue_shape = {.fields = {destination_fields, queue_fields, queue_stats_fields}};
 
 static void list_queues(struct call *call)
 {
@@ -103,7 +99,7 @@ static void delete_queue(struct call *call)
     if (!queue)
         return;
     if (call_query_is_true(call, "if-empty") || call_query_is_true(call, "if-unused"))
-        call_fail(call, MHD_HTTP_BAD_REQUEST, "if-empty and if-unused are not supported");
+        errand_delete_queue(call);
     else
         submit_update(call, &(struct change){.kind = CHANGE_DELETE_QUEUE,
                                              .vhost = queue->base.vhost->name,

@@ -2,6 +2,7 @@
 #include "broker/manage/changes.h"
 #include "broker/manage/entries.h"
 #include "broker/manage/routes.h"
+#include "broker/manage/running.h"
 #include "broker/manage/submit.h"
 
 static struct slice default_queue_type(const struct row *row)
@@ -40,7 +41,7 @@ static const struct field vhost_fields[] = {
     {0},
 };
 
-static const struct shape vhost_shape = {{vhost_fields}, settings};
+static const struct shape vhost_shape = {{vhost_fields, vhost_stats_fields}, settings};
 
 static bool is_visible(const struct row *row)
 {

@@ -17,13 +17,23 @@
 /* Appends to `out` until call_should_yield(), and returns true once all is written. */
 typedef bool call_producer(void *state, struct buffer *out);
 
+/* The kinds of number whose past a query can ask for. */
+enum range_kind {
+    RANGE_LENGTHS,
+    RANGE_MSG_RATES,
+    RANGE_DATA_RATES,
+    RANGE_NODE_STATS,
+    RANGE_KINDS
+};
+
 struct call {
     struct manage *manage;
     const struct route *route;
     struct caller caller;
-    struct input body;            /* has no members if the request had none */
-    struct error error;           /* where `body` says what is wrong with it */
-    struct http_request *request; /* NULL once it is answered or the client has gone */
+    struct input body;                    /* has no members if the request had none */
+    struct error error;                   /* where `body` says what is wrong with it */
+    struct http_request *request;         /* NULL once it is answered or the client has gone */
+    struct retention ranges[RANGE_KINDS]; /* zeroed where the query asks for none */
 
     /* The rest is call.c's. */
     struct slice *segments;

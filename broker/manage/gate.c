@@ -2,6 +2,7 @@
 
 #include "broker/manage/body.h"
 #include "broker/manage/browser.h"
+#include "broker/manage/rates.h"
 #include "broker/session/login.h"
 
 #define NOT_IN_VHOST "User not authorised to access virtual host"
@@ -89,10 +90,10 @@ static void proceed(struct call *call)
 {
     if (!check_access(call))
         return;
-    if (is_method(call, "GET"))
-        call_begin(call);
-    else
+    if (!is_method(call, "GET"))
         body_read(call, on_body);
+    else if (rates_read_ranges(call))
+        call_begin(call);
 }
 
 static void refuse_login(struct call *call)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/manage/manage.h"
-#include "broker/manage/snapshot.h"
+#include "broker/manage/sampler.h"
 
 struct manage {
     struct manage_host host;
@@ -16,5 +16,6 @@ struct manage {
     size_t sort_bytes;     /* held by listings that are being sorted */
     unsigned held_logins;  /* calls that wait out the login throttle */
     struct snapshot_list snapshots;
-    struct catalog_observer catalog_observer;
+    struct subjects subjects;
+    struct sampler *sampler;
 };

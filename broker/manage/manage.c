@@ -53,18 +53,12 @@ static bool listen_on(struct manage *manage, struct http_server **server, http_h
     return true;
 }
 
-static void on_removed(struct catalog_observer *observer, struct definition *definition)
-{
-    snapshots_forget(&CONTAINER_OF(observer, struct manage, catalog_observer)->snapshots,
-                     definition);
-}
-
 bool manage_attach(struct manage *manage, const struct manage_app *app, struct error *error)
 {
     const struct http_config *config = &manage->host.config->http;
     manage->app = *app;
-    manage->catalog_observer.removed = manage->catalog_observer.discarded = on_removed;
-    catalog_observe(app->catalog, &manage->catalog_observer);
+    manage->sampler = sampler_new(manage);
+    subjects_watch(manage);
     if (config->ssl.is_on) {
         manage->tls =
             tls_reloader_open(manage->host.loop, manage->host.worker, &config->tls.options, error);
@@ -89,12 +83,13 @@ void manage_detach(struct manage *manage)
 {
     if (!manage->app.catalog)
         return;
-    catalog_stop_observing(manage->app.catalog, &manage->catalog_observer);
     for (struct call *call = LIST_FIRST(&manage->calls), *next = NULL; call; call = next) {
         next = LIST_NEXT(call, link);
         if (needs_app(call))
             call_abort(call);
     }
+    subjects_stop_watching(manage);
+    g_clear_pointer(&manage->sampler, sampler_free);
     g_clear_pointer(&manage->api, http_server_close);
     g_clear_pointer(&manage->prometheus, http_server_close);
     g_clear_pointer(&manage->tls, tls_reloader_close);

@@ -10,9 +10,11 @@ static const struct route index_routes[] = {
 };
 
 static const struct route *const tables[] = {
-    index_routes,       about_routes,     vhost_routes,    user_routes,  permission_routes,
-    limit_routes,       parameter_routes, exchange_routes, queue_routes, binding_routes,
-    definitions_routes, control_routes,   status_routes,
+    index_routes,       about_routes,     vhost_routes,    user_routes,     permission_routes,
+    limit_routes,       parameter_routes, exchange_routes, queue_routes,    binding_routes,
+    definitions_routes, control_routes,   status_routes,   overview_routes, node_routes,
+    connection_routes,  channel_routes,   consumer_routes, publish_routes,  get_routes,
+    errand_routes,      health_routes,    metrics_routes,
 };
 
 static const char *const access_names[] = {

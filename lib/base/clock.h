@@ -4,11 +4,16 @@
 #include <stdint.h>
 #include <time.h>
 
-static inline uint64_t clock_monotonic_ns(void)
+static inline uint64_t clock_read_ns(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t clock_monotonic_ns(void)
+{
+    return clock_read_ns(CLOCK_MONOTONIC);
 }
 
 static inline uint64_t clock_monotonic_ms(void)

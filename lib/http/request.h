@@ -33,6 +33,9 @@ const char *http_header(const struct http_request *request, const char *name);
  * is absent, and its len is 0 if it has no value. */
 struct slice http_query(const struct http_request *request, const char *name);
 
+/* The decoded text of every query argument of that name, for the caller to free. */
+GPtrArray *http_query_all(const struct http_request *request, const char *name);
+
 /* False unless there is a well-formed Authorization header of the Basic kind. Both are ended like
  * segments. */
 bool http_basic_credentials(const struct http_request *request, struct slice *user,

@@ -1,0 +1,252 @@
+/* api_nodes.c: shows the node, its resources and its listeners. */
+#include "broker/manage/rates.h"
+#include "broker/manage/routes.h"
+#include "broker/manage/running.h"
+#include "broker/node/logs.h"
+#include "lib/base/plugins.h"
+
+#include <openssl/crypto.h>
+#include <unistd.h>
+
+static json_t *text(const char *string)
+{
+    return json_from_bytes(slice_of_string(string));
+}
+
+struct slice node_get_name(const struct row *row)
+{
+    return slice_of_string(row->call->manage->host.config->node_name);
+}
+
+bool node_check_name(struct call *call)
+{
+    struct slice name = call_param(call, "node");
+    if (!name.data || slice_equal(name, slice_of_string(call->manage->host.config->node_name)))
+        return true;
+    call_not_found(call);
+    return false;
+}
+
+static void add_amqp(GArray *ports, GHashTable *addresses, struct open_port port)
+{
+    GHashTableIter iterator;
+    g_hash_table_iter_init(&iterator, addresses);
+    while (g_hash_table_iter_next(&iterator, NULL, (gpointer *)&port.address))
+        g_array_append_val(ports, port);
+}
+
+static void add_http(GArray *ports, const struct http_port *setting, struct open_port port)
+{
+    port.address = &setting->address;
+    if (setting->is_on)
+        g_array_append_val(ports, port);
+}
+
+GArray *node_open_ports(const struct manage *manage)
+{
+    const struct config *config = manage->host.config;
+    const struct http_config *http = &config->http;
+    const struct server *server = manage->app.server;
+    GArray *ports = g_array_sized_new(true, false, sizeof(struct open_port), 1);
+    if (!server)
+        return ports;
+    if (server->is_listening) {
+        add_amqp(ports, config->listeners, (struct open_port){.protocol = "amqp"});
+        add_amqp(ports, config->tls.listeners,
+                 (struct open_port){"amqp/ssl", NULL, server->options.tls, &config->ssl_options});
+    }
+    add_http(ports, &http->tcp, (struct open_port){.protocol = "http"});
+    add_http(ports, &http->prometheus, (struct open_port){.protocol = "http/prometheus"});
+    add_http(ports, &http->ssl, (struct open_port){"https", NULL, manage->tls, &http->tls});
+    return ports;
+}
+
+json_t *node_listeners(const struct manage *manage)
+{
+    json_t *listeners = json_array();
+    g_autoptr(GArray) ports = node_open_ports(manage);
+    FOR_EACH_OPEN_PORT (port, ports)
+        json_array_append_new(listeners, json_pack("{so ss ss si sb s{}}", "node",
+                                                   text(manage->host.config->node_name), "protocol",
+                                                   port->protocol, "ip_address",
+                                                   address_format_host(port->address).text, "port",
+                                                   address_port(port->address), "tls",
+                                                   port->tls != NULL, "socket_opts"));
+    return listeners;
+}
+
+static json_t *describe_enabled(const char *name)
+{
+    return json_pack("{ss ss sb}", "name", name, "description", name, "enabled", true);
+}
+
+json_t *node_add_software(json_t *object, const struct config *config)
+{
+    json_t *types = json_array();
+    for (const char *const *name = exchange_type_names; *name; name++)
+        json_array_append_new(types, describe_enabled(*name));
+    json_array_append_new(types, describe_enabled(EXCHANGE_DELAYED_TYPE));
+    json_object_update_new(object, json_pack("{so ss ss ss ss so}", "rabbitmq_version",
+                                             text(config->version), "erlang_version", NO_ERLANG,
+                                             "erlang_full_version", NO_ERLANG, "crypto_lib_version",
+                                             OpenSSL_version(OPENSSL_VERSION), "rates_mode",
+                                             "basic", "exchange_types", types));
+    return object;
+}
+
+static json_int_t share_of(uint64_t part, uint64_t total, bool in_percent)
+{
+    return (json_int_t)(in_percent && part ? MAX((part * 100 + total / 2) / total, 1) : part);
+}
+
+json_t *node_memory(const struct manage *manage, bool in_percent)
+{
+    /* Parts of Erlang's runtime. Tools demand them all. */
+    static const char *const absent[] = {
+        "allocated_unused",
+        "atom",
+        "code",
+        "connection_channels",
+        "connection_other",
+        "connection_readers",
+        "connection_writers",
+        "metadata_store",
+        "metadata_store_ets",
+        "metrics",
+        "mnesia",
+        "msg_index",
+        "other_ets",
+        "other_proc",
+        "plugins",
+        "queue_procs",
+        "quorum_ets",
+        "quorum_queue_dlx_procs",
+        "quorum_queue_procs",
+        "reserved_unallocated",
+        "stream_queue_coordinator_procs",
+        "stream_queue_procs",
+        "stream_queue_replica_reader_procs",
+    };
+    uint64_t total = MAX(machine_memory_used(manage->host.machine), 1);
+    uint64_t messages = manage->app.store ? MIN(store_resident_bytes(manage->app.store), total) : 0;
+    uint64_t history = manage->sampler ? MIN(sampler_bytes(manage->sampler), total - messages) : 0;
+    json_t *memory = json_pack("{sI sI sI}", "binary", share_of(messages, total, in_percent),
+                               "mgmt_db", share_of(history, total, in_percent), "other_system",
+                               share_of(total - messages - history, total, in_percent));
+    for (size_t i = 0; i < G_N_ELEMENTS(absent); i++)
+        json_object_set_new(memory, absent[i], json_integer(0));
+    json_int_t whole = share_of(total, total, in_percent);
+    json_object_update_new(memory, in_percent ? json_pack("{sI}", "total", whole)
+                                              : json_pack("{ss s{sI sI sI}}", "strategy", "rss",
+                                                          "total", "rss", whole, "allocated", whole,
+                                                          "erlang", whole));
+    return memory;
+}
+
+static void add_setup(json_t *node, const struct config *config)
+{
+    json_t *enabled = json_array(), *files = json_array(), *mechanisms = json_array();
+    for (const struct plugin *plugin = plugins; plugin->name; plugin++) {
+        if (!plugin->is_implicit)
+            json_array_append_new(enabled, json_string(plugin->name));
+    }
+    for (unsigned i = 0; i < config->files->len; i++)
+        json_array_append_new(files, text(g_ptr_array_index(config->files, i)));
+    for (char **name = config->tls.mechanism_names; *name; name++)
+        json_array_append_new(mechanisms, describe_enabled(*name));
+    json_object_update_new(
+        node,
+        json_pack("{so so so so s[o*] s[{ss ss ss}]}", "enabled_plugins", enabled, "config_files",
+                  files, "auth_mechanisms", mechanisms, "db_dir", text(config->data_dir),
+                  "log_files", logs_file_path() ? text(logs_file_path()) : NULL, "applications",
+                  "name", "warren", "description", "warren", "version", WARREN_VERSION));
+}
+
+static void add_resources(json_t *node, const struct call *call)
+{
+    /* Descriptors are what runs out here, where RabbitMQ runs out of processes or sockets. */
+    static const struct {
+        const char *name;
+        enum measure measure;
+    } counts[] = {
+        {"uptime", MEASURE_UPTIME_MS},
+        {"mem_limit", MEASURE_MEM_LIMIT},
+        {"disk_free_limit", MEASURE_DISK_FREE_LIMIT},
+        {"fd_total", MEASURE_FD_TOTAL},
+        {"sockets_total", MEASURE_FD_TOTAL},
+        {"proc_total", MEASURE_FD_TOTAL},
+        {"proc_used", MEASURE_FD_USED},
+    };
+    const struct manage_host *host = &call->manage->host;
+    struct series series;
+    series_read(&series, call->manage, SUBJECT_NODE, call->manage);
+    rates_add(node, call, &series, 1, MEASURE_CONNECTION_CREATED, MEASURE_DISK_FREE);
+    for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
+        json_object_set_new(node, counts[i].name,
+                            json_integer((json_int_t)series.present.of[counts[i].measure]));
+    json_object_update_new(
+        node, json_pack("{sb sb ss si si so}", "mem_alarm", host->alarms->memory, "disk_free_alarm",
+                        host->alarms->disk, "mem_calculation_strategy", "rss", "processors",
+                        machine_processors(), "run_queue", ev_pending_count(host->loop->ev),
+                        "os_pid", json_sprintf("%d", getpid())));
+}
+
+static json_t *describe(const struct call *call)
+{
+    const struct config *config = call->manage->host.config;
+    json_t *node =
+        json_pack("{so ss sb sb s[] s[]}", "name", text(config->node_name), "type", "disc",
+                  "running", true, "being_drained", server_is_drained(call->manage->app.server),
+                  "partitions", "cluster_links");
+    if (call_query_is_true(call, "disable_stats"))
+        return node;
+    add_resources(node, call);
+    add_setup(node, config);
+    if (call_query_is_true(call, "memory"))
+        json_object_set_new(node, "memory", node_memory(call->manage, false));
+    return node_add_software(node, config);
+}
+
+static void list(struct call *call)
+{
+    listing_reply_json(call, json_pack("[o]", describe(call)), "name");
+}
+
+static void show(struct call *call)
+{
+    if (node_check_name(call))
+        shape_reply_json(call, describe(call));
+}
+
+static void show_memory(struct call *call)
+{
+    if (node_check_name(call))
+        shape_reply_json(
+            call, json_pack("{so}", "memory", node_memory(call->manage, call->route->variant)));
+}
+
+static void reset_history(struct call *call)
+{
+    if (!node_check_name(call))
+        return;
+    sampler_reset(call->manage->sampler);
+    call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
+}
+
+/* With one node, every queue is where it should be. */
+static void rebalance(struct call *call)
+{
+    call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
+}
+
+const struct route node_routes[] = {
+    {"GET", "/api/nodes", ACCESS_MONITORING, .handle = list},
+    {"GET", "/api/nodes/{node}", ACCESS_MONITORING, .handle = show},
+    {"GET", "/api/nodes/{node}/memory", ACCESS_MONITORING, .handle = show_memory},
+    {"GET", "/api/nodes/{node}/memory/relative", ACCESS_MONITORING, .handle = show_memory,
+     .variant = true},
+    {"DELETE", "/api/reset", ACCESS_ADMINISTRATOR, .handle = reset_history},
+    {"DELETE", "/api/reset/{node}", ACCESS_ADMINISTRATOR, .handle = reset_history},
+    {"POST", "/api/rebalance/queues", ACCESS_ADMINISTRATOR, .handle = rebalance},
+    {0},
+};
