@@ -13,16 +13,18 @@ import resource
 import signal
 import sys
 from pathlib import Path
-from typing import Iterable, Optional, Sequence
+from typing import Iterable, Mapping, Optional, Sequence
 
 from support.brokers import Broker, RabbitMQ, Warren
 
 from . import table
+from .cluster import ClusterMeasurer
 from .features import Features
 from .lavinmq import LavinMQ
+from .management import Management
 from .measure import Measurer, Settings
 from .stalls import Stalls
-from .targets import SIZE, SPEED, Figure, Figures, Target
+from .targets import CLUSTER, SIZE, SPEED, Figure, Figures
 from .vip import Vip
 
 BROKERS: dict[str, type[Broker]] = {"warren": Warren, "rabbitmq": RabbitMQ, "lavinmq": LavinMQ}
@@ -48,9 +50,13 @@ def parse_arguments() -> argparse.Namespace:
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--size", action="store_true",
          help="measure backlog, memory and restarts, and only the workloads that are named")
+    mode("--cluster", action="store_true",
+         help="three nodes beside three of RabbitMQ with quorum queues: rates, and the longest "
+              "wait for a confirm in --rounds failovers")
     for option, study, summary in (
         ("--features", Features, "each feature's cost, in rounds of 0.7 s after 0.5 s"),
         ("--stalls", Stalls, "how long heavy work holds up other clients; delayed messages"),
+        ("--management", Management, "warrenctl, and importing and listing many queues"),
         ("--vip", Vip, "the cost of the load balancer, in a lab of its own; needs root"),
     ):
         mode(option, dest="study", action="store_const", const=study,
@@ -58,7 +64,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--messages", type=positive, default=10_000_000,
         help="for --size and --stalls (%(default)s)")
     add("--connections", type=positive, default=10_000, help="for --size (%(default)s)")
-    add("--queues", type=positive, default=10_000, help="for --size (%(default)s)")
+    add("--queues", type=positive, help="for --size and --cluster (10000), --management (100000)")
     add("--cap", type=positive, default=300, metavar="SECONDS",
         help="give up on a workload or a start after this long (%(default)s)")
     add("--directory", type=Path, default=Path("/var/tmp"),
@@ -67,8 +73,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--save", type=Path, metavar="FILE", help="also write the output to this file")
 
     arguments = parser.parse_intermixed_args()
-    if arguments.study and arguments.workloads:
-        parser.error("--features, --stalls and --vip take no workloads")
+    if (arguments.study or arguments.cluster) and arguments.workloads:
+        parser.error("--cluster, --features, --management, --stalls and --vip take no workloads")
+    arguments.queues = arguments.queues or (100_000 if arguments.study is Management else 10_000)
     arguments.brokers = ["warren"] if arguments.study else arguments.brokers.split(",")
     for what, given, known in (("workload", arguments.workloads, workloads),
                                ("broker", arguments.brokers, list(BROKERS))):
@@ -77,7 +84,9 @@ def parse_arguments() -> argparse.Namespace:
     for directory in (arguments.directory, *([arguments.save.parent] if arguments.save else [])):
         if not directory.is_dir() or not os.access(directory, os.W_OK):
             parser.error(f"{directory} is not a writable directory")
-    if not arguments.workloads and not arguments.size:
+    if arguments.cluster:
+        arguments.brokers = [name for name in arguments.brokers if name != "lavinmq"]
+    elif not arguments.workloads and not arguments.size:
         arguments.workloads = workloads
     return arguments
 
@@ -87,7 +96,7 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
               "warm-up": arguments.warm_up}
     perf_options = [f"--{name}={value}" for name, value in timing.items() if value is not None]
     return Settings(arguments.directory, perf_options, arguments.messages, arguments.connections,
-                    arguments.queues, arguments.cap)
+                    arguments.queues, arguments.cap, arguments.rounds or 3)
 
 
 def why_missing(name: str) -> Optional[str]:
@@ -104,17 +113,18 @@ def require_programs(brokers: Sequence[str]) -> None:
             sys.exit(f"{Warren.program(name)} is missing; build it with: {BUILD_COMMAND}")
 
 
-def render(arguments: argparse.Namespace, measurers: dict[str, Measurer],
+def render(arguments: argparse.Namespace, measurers: Mapping[str, Measurer],
            missing: dict[str, str]) -> str:
-    targets: list[Target] = [target for target in SPEED if target.key in arguments.workloads]
-    targets += SIZE if arguments.size else []
+    targets = [target for target in SPEED if target.key in arguments.workloads]
+    targets += SIZE if arguments.size else CLUSTER if arguments.cluster else []
     figures: dict[str, Figures] = {
-        target.key: {name: measurer.figures[target.key] for name, measurer in measurers.items()}
+        target.key: {name: measurer.figures[target.key] for name, measurer in measurers.items()
+                     if target.key in measurer.figures}
         for target in targets
     }
     versions = {name: measurer.version for name, measurer in measurers.items() if measurer.version}
     sizes = {name: getattr(arguments, name) for name in ("messages", "connections", "queues")
-             if arguments.size}
+             if arguments.size or (arguments.cluster and name == "queues")}
     if arguments.json:
         rows = [table.as_data(target, figures[target.key]) for target in targets]
         return json.dumps({"versions": versions, "missing": missing, "cores": os.cpu_count(),
@@ -125,13 +135,19 @@ def render(arguments: argparse.Namespace, measurers: dict[str, Measurer],
     if sizes:
         notes.append(f"Sizes: {', '.join(f'{count:,} {name}' for name, count in sizes.items())}.")
     notes += [f"{table.TITLES[name]} was not run: {why}." for name, why in missing.items()]
-    return "\n".join([table.as_markdown(targets, figures), "", *notes])
+    if arguments.cluster:
+        notes.append("`durable-remote` has warren's clients on a node that does not lead the "
+                     "queue, and RabbitMQ's on the leader.")
+    peers = ["rabbitmq"] if arguments.cluster else table.PEERS
+    return "\n".join([table.as_markdown(targets, figures, peers), "", *notes])
 
 
 def run_study(arguments: argparse.Namespace) -> int:
     study = arguments.study(Warren, settings_from(arguments))
     rows = study.rows()
-    sizes = {"messages": arguments.messages} if isinstance(study, Stalls) else {}
+    sizes = {name: getattr(arguments, name)
+             for name, kind in (("messages", Stalls), ("queues", Management))
+             if isinstance(study, kind)}
     if arguments.json:
         output = json.dumps({"versions": {"warren": study.version}, "cores": os.cpu_count(),
                              "sizes": sizes, "rows": rows}, indent=2)
@@ -144,9 +160,12 @@ def run_study(arguments: argparse.Namespace) -> int:
 
 def run(arguments: argparse.Namespace) -> int:
     missing = {name: why for name in arguments.brokers if (why := why_missing(name))}
-    measurers = {name: Measurer(BROKERS[name], settings_from(arguments))
+    kind = ClusterMeasurer if arguments.cluster else Measurer
+    measurers = {name: kind(BROKERS[name], settings_from(arguments))
                  for name in arguments.brokers if name not in missing}
     for measurer in measurers.values():
+        if isinstance(measurer, ClusterMeasurer):
+            measurer.cluster()
         if arguments.workloads:
             measurer.speed(arguments.workloads)
         if arguments.size:

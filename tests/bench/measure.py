@@ -38,6 +38,7 @@ class Settings:
     connections: int
     queues: int
     cap_s: float
+    failovers: int
 
 
 @dataclass
@@ -113,7 +114,7 @@ class Measurer:
         """Carries on after a failure, which becomes the figure of the keys that have none."""
         try:
             yield
-        except (TimeoutError, BrokerError, PerfError) as error:
+        except (OSError, BrokerError, PerfError, Disconnected, Refused) as error:
             print(f"{self.kind.name}: {error}", file=sys.stderr)
             missing = [key for key in keys if key not in self.figures]
             self.figures.update(dict.fromkeys(missing, "failed"))

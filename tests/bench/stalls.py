@@ -1,24 +1,19 @@
 """How long one client's heavy work holds up another, and how punctual delayed messages are."""
 
-import contextlib
-import json
-import subprocess
 import time
-from typing import Any, Callable, Iterator
+from typing import Callable
 
 from support.brokers import Broker
-from support.client import Channel, Connection, dead_letters_to
+from support.client import Channel, dead_letters_to
 
 from .features import EXCHANGE, HOUR_MS, QUEUE, declare_delayed
-from .measure import BACKLOG, SETTLE_S, Measurer, PerfError, settled_memory
+from .measure import BACKLOG, SETTLE_S, PerfError, settled_memory
+from .probe import PROBE, Prober
 from .table import Row
 from .targets import Target
 
-PROBE, DEAD = "bench-probe", "bench-dead"
-PROBE_RATE = 1000
+DEAD = "bench-dead"
 RUN_S = 3
-# Slow, so that asking takes no core from the broker or the probe.
-POLL_S = 0.05
 FLOOD = ("--body-bytes=16", "--window=0", "--rounds=1", "--warm-up=0", f"--seconds={RUN_S}")
 PENDING_VARIANTS = 10_000
 MEMORY = Target("delayed messages pending: anonymous memory", "MB")
@@ -29,7 +24,7 @@ LATEST = Target("delays of 0.1 to 3 s beside them: worst lateness", "ms", at_mos
 Scene = Callable[[Broker, Channel], Callable[[], object]]
 
 
-class Stalls(Measurer):
+class Stalls(Prober):
     def rows(self) -> list[Row]:
         scenes: dict[str, Scene] = {
             "nothing": lambda *_: lambda: time.sleep(RUN_S),
@@ -50,11 +45,6 @@ class Stalls(Measurer):
         with self._attempt(MEMORY.key, EARLIEST.key, LATEST.key), self._connected() as both:
             self._delayed(*both)
         return [self._row(target) for target in (*stalls, MEMORY, EARLIEST, LATEST)]
-
-    def _row(self, target: Target) -> Row:
-        figure, limits = self.figures[target.key], target.limits()
-        return {"Measure": target.key, "Unit": target.unit, "warren": figure, "Target": limits,
-                "Result": target.verdict({"warren": figure}) if limits else ""}
 
     def _flood(self, *workload: str) -> Scene:
         return lambda broker, _: lambda: self._perf(broker, *workload, *FLOOD,
@@ -96,35 +86,3 @@ class Stalls(Measurer):
     def _fill(self, broker: Broker, queue: str, *options: str) -> None:
         self._perf(broker, "fill", f"--queue={queue}", f"--messages={self.settings.messages}",
                    *options)
-
-    def _wait(self, condition: Callable[[], object], what: str) -> None:
-        deadline = time.monotonic() + self.settings.cap_s
-        while not condition():
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"{what} took more than {self.settings.cap_s:g} s")
-            time.sleep(POLL_S)
-
-    @contextlib.contextmanager
-    def _connected(self) -> Iterator[tuple[Broker, Channel]]:
-        with self._fresh_broker() as broker, Connection(broker.endpoint) as connection:
-            connection.socket.settimeout(self.settings.cap_s)
-            yield broker, connection.handshake().channel()
-
-    @contextlib.contextmanager
-    def _probe(self, broker: Broker, channel: Channel, queue: str,
-               *options: str) -> Iterator[dict[str, Any]]:
-        """Runs `latency` throughout the block, after which the yielded report is filled in."""
-        command = self._command(broker.url, "latency", "--hold", f"--rate={PROBE_RATE}",
-                                f"--consume={queue}", *options)
-        report: dict[str, Any] = {}
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as probe:
-            try:
-                self._wait(lambda: probe.poll() or channel.inspect(queue).consumer_count,
-                           "starting the probe")
-                yield report
-                output, _ = probe.communicate()
-            finally:
-                probe.kill()
-        if probe.returncode != 0:
-            raise PerfError("the probe failed")
-        report.update(json.loads(output))

@@ -31,22 +31,25 @@ def _target_cell(target: Target) -> str:
     return ", ".join(filter(None, [*parts, target.limits()]))
 
 
-def _row(target: Target, figures: Figures) -> list[str]:
-    ratios = [target.ratio(figures, peer) for peer in PEERS]
+def _row(target: Target, figures: Figures, peers: Sequence[str]) -> list[str]:
+    ratios = [target.ratio(figures, peer) for peer in peers]
     return [
         f"`{target.key}`",
         target.unit,
-        *(format_figure(figures.get(broker)) for broker in TITLES),
+        *(format_figure(figures.get(broker)) for broker in ("warren", *peers)),
         *("" if ratio is None else format_figure(ratio) for ratio in ratios),
         _target_cell(target),
         target.verdict(figures),
     ]
 
 
-def as_markdown(targets: Sequence[Target], figures: Mapping[str, Figures]) -> str:
-    header = ["Workload", "Unit", *TITLES.values(), *(f"× {TITLES[peer]}" for peer in PEERS),
+def as_markdown(targets: Sequence[Target], figures: Mapping[str, Figures],
+                peers: Sequence[str]) -> str:
+    titles = [TITLES[peer] for peer in peers]
+    header = ["Workload", "Unit", "warren", *titles, *(f"× {title}" for title in titles),
               "Target", "Result"]
-    return _markdown([header, *(_row(target, figures.get(target.key, {})) for target in targets)])
+    return _markdown([header, *(_row(target, figures.get(target.key, {}), peers)
+                                for target in targets)])
 
 
 def rows_as_markdown(rows: Sequence[Row]) -> str:

@@ -68,3 +68,16 @@ SIZE = [
     Target("queues", "declared/s", {"lavinmq": 2}),
     Target("queues-restart", "s", at_most=0.5),
 ]
+
+# RabbitMQ's figure for this one is that of `durable`, with its clients on the leader.
+REMOTE = Target("durable-remote", "msg/s", {"rabbitmq": 7})
+CLUSTER = [
+    Target("durable", "msg/s", {"rabbitmq": 10}),
+    REMOTE,
+    Target("durable-100q", "msg/s", {"rabbitmq": 10}),
+    Target("durable-sync", "msg/s", {"rabbitmq": 3}),
+    Target("leader-killed", "s", at_most=0.1),
+    Target("leader-frozen", "s", at_most=1.5),
+    Target("false-failovers", "leaders lost", at_most=0),
+    Target("queues-failover", "s", at_most=3),
+]

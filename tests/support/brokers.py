@@ -213,6 +213,12 @@ class Broker(ABC):
         self._check_log()
         return status
 
+    def freeze(self) -> None:
+        self._started().send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._started().send_signal(signal.SIGCONT)
+
     def restart(self) -> None:
         self.stop()
         self.start()
@@ -372,9 +378,12 @@ class RabbitMQ(Broker):
 
     def _spawn(self) -> "subprocess.Popen[bytes]":
         (self.directory / "enabled_plugins").write_text(f"[{','.join(self.plugins)}].\n")
-        # Left alone, Erlang would start a port mapper that outlives the broker.
-        self._epmd = self._run(["epmd"])
+        self._start_epmd()
         return self._run([str(self._server())])
+
+    def _start_epmd(self) -> None:
+        """Left alone, Erlang would start a port mapper that outlives the broker."""
+        self._epmd = self._run(["epmd"])
 
     def _usual_config(self) -> dict[str, object]:
         """It refuses the keys of a plugin that is not enabled."""

@@ -56,6 +56,10 @@ class Connection:
     def __exit__(self, *exception: object) -> None:
         self.drop()
 
+    @property
+    def has_buffered_input(self) -> bool:
+        return bool(self._received)
+
     def start_tls(self, context: ssl.SSLContext) -> "Connection":
         self.socket = context.wrap_socket(self.socket, server_hostname=self.endpoint.host)
         return self

@@ -12,7 +12,6 @@ import contextlib
 import functools
 import secrets
 import shutil
-import signal
 import socket
 import threading
 from pathlib import Path
@@ -34,12 +33,6 @@ class Member(Warren):
 
     def __repr__(self) -> str:
         return self.node_name
-
-    def freeze(self) -> None:
-        self._started().send_signal(signal.SIGSTOP)
-
-    def thaw(self) -> None:
-        self._started().send_signal(signal.SIGCONT)
 
     def wipe(self) -> None:
         """Removes the data of a stopped node."""
