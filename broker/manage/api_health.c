@@ -183,12 +183,11 @@ static void check_protocols(struct call *call)
 /* All vhosts share the store, so they are down together. */
 static void check_vhosts(struct call *call)
 {
-    json_t *down = json_array();
     if (!store_has_failed(call->manage->app.store)) {
-        json_decref(down);
         pass(call, NULL);
         return;
     }
+    json_t *down = json_array();
     CATALOG_EACH_ENTRY (entry, call_catalog(call), DEFINITION_VHOST, SLICE("")) {
         if (caller_may_view(&call->caller, AS_VHOST(entry)))
             json_array_append_new(down, json_from_bytes(entry->key.name));

@@ -50,7 +50,7 @@ GArray *node_open_ports(const struct manage *manage)
     GArray *ports = g_array_sized_new(true, false, sizeof(struct open_port), 1);
     if (!server)
         return ports;
-    if (server->is_listening) {
+    if (server_is_listening(server)) {
         add_amqp(ports, config->listeners, (struct open_port){.protocol = "amqp"});
         add_amqp(ports, config->tls.listeners,
                  (struct open_port){"amqp/ssl", NULL, server->options.tls, &config->ssl_options});

@@ -69,8 +69,6 @@ static void on_closed(void *context, uint16_t reply_code, const struct error *er
         (errand->steps->refuse ? errand->steps->refuse : call_refuse)(call, &errand->refusal);
     else if (reply_code && !errand->is_open)
         call_fail(call, MHD_HTTP_UNAUTHORIZED, "Access refused.");
-    else if (reply_code == AMQP_FRAME_ERROR)
-        call_fail(call, MHD_HTTP_BAD_REQUEST, "%s", error->text);
     else if (error)
         call_fail(call, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", error->text);
     else if (errand->steps->answer)

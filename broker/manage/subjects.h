@@ -28,13 +28,12 @@ struct subjects {
 void subjects_watch(struct manage *manage);
 void subjects_stop_watching(struct manage *manage);
 
-/* All of one subject that exist when it starts, and still do when their turn comes. */
+/* Visits all of one subject, a vhost or a connection at a time, apart from those that end first. */
 struct walk {
     enum subject subject;
     struct snapshot parents, objects;
 };
 
-/* Takes a vhost's exchanges, or a connection's channels, at a time. */
 void walk_start(struct walk *walk, struct manage *manage, enum subject subject);
 void walk_free(struct walk *walk);
 

@@ -81,3 +81,15 @@ def test_troubled_node_fails(make_broker, open_api, dial, connect, tmp_path):
     for limited in ("below-node-connection-limit", "ready-to-serve-clients"):
         assert failure(api, limited)["reason"] == "node connection limit is reached"
     assert api.request("GET", path("health", "checks", "is-in-service")).status == 200
+
+
+@pytest.mark.warren_only(reason="warren's own routes")
+def test_drained_node_is_out_of_service(start_broker, open_api):
+    api = open_api(start_broker())
+    api.post("node", "suspend-listeners")
+    assert failure(api, "ready-to-serve-clients")["reason"] == "no active listeners for AMQP/AMQPS"
+    assert check(api, "is-in-service").status == 200
+    api.post("node", "drain")
+    for name in ("is-in-service", "ready-to-serve-clients", "protocol-listener/amqp"):
+        failure(api, name)
+    assert api.get("nodes")[0]["being_drained"]

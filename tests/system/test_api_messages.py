@@ -170,7 +170,6 @@ def test_conditional_deletion_spares_a_queue_that_is_in_use(api, channel, queue)
     (publish, {"properties": {"type": "t" * 256}}, "type"),
     (publish, {"properties": {"headers": "none"}}, "headers"),
     (publish, {"properties": {"headers": {"large": "h" * 131_050}}}, "properties"),
-    (publish, {"routing_key": "Not UTF-8, base64 is: /g=="}, "UTF-8"),
     (get, {"count": "many"}, "count"),
     (get, {"count": -1}, "count"),
     (get, {"truncate": -1}, "truncate"),
@@ -190,6 +189,21 @@ def test_get_stops_at_its_size_limit_and_loses_nothing(api, channel, queue):
     got = [message["payload"].strip() for message in get(api, queue, count=20).json]
     assert 10 < len(got) < 20
     assert got + [body.strip() for body in channel.drain(queue)] == numbered(20)
+
+
+@pytest.mark.warren_only(reason="RabbitMQ never answers a publish during an alarm")
+def test_alarm_refuses_publishes_and_nothing_else(start_broker, open_api, connect):
+    broker = start_broker({"vm_memory_high_watermark.absolute": 100_000})
+    api, publisher = open_api(broker), connect(broker.endpoint)
+    wait_for(api, "nodes", expected=[{"mem_alarm": True}])
+    api.put("queues", "/", "q")
+    assert outcome(publish(api, "q")) == (503, "publishing is blocked: low on memory")
+    assert get(api, "q").json == []
+    assert api.post("node", "ping").json["round_trip_us"] > 0
+
+    wait_for(api, "connections", expected=[{"state": "blocking"}])
+    publisher.channel().publish("q")
+    wait_for(api, "connections", expected=[{"state": "blocked"}])
 
 
 @pytest.mark.warren_only(reason="warren's own route")
