@@ -1,4 +1,3 @@
-pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
 warren_layer(cli/ctl net PkgConfig::JANSSON PkgConfig::CURL)
 # The rows of its tables leave out the members that they do not need.
 target_compile_options(ctl PRIVATE -Wno-missing-field-initializers)
