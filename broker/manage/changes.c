@@ -1,11 +1,13 @@
 #include "broker/manage/changes.h"
 
-/* AMQP drops line breaks from names, so no client could reach one that had them. */
+/* No AMQP client could reach what these refuse: even line breaks are dropped from its names. */
 static bool check_name(const struct input *input, struct slice name)
 {
     if (name.len == 0 || name.len > INPUT_MAX_NAME_BYTES)
         return error_set(input->error, "the name must be 1 to %d bytes long, not %zu",
                          INPUT_MAX_NAME_BYTES, name.len);
+    if (!slice_is_utf8(name))
+        return error_set(input->error, "the name must be UTF-8");
     return (!memchr(name.data, '\n', name.len) && !memchr(name.data, '\r', name.len)) ||
            error_set(input->error, "the name must have no line break");
 }

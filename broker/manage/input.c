@@ -41,8 +41,9 @@ bool input_string(const struct input *input, const char *name, struct slice *out
 bool input_name(const struct input *input, const char *name, struct slice *out)
 {
     return input_string(input, name, out) &&
-           (out->len <= INPUT_MAX_NAME_BYTES ||
-            error_set(input->error, "'%s' is longer than %d bytes", name, INPUT_MAX_NAME_BYTES));
+           ((out->len <= INPUT_MAX_NAME_BYTES && slice_is_utf8(*out)) ||
+            error_set(input->error, "'%s' must be at most %d bytes of UTF-8", name,
+                      INPUT_MAX_NAME_BYTES));
 }
 
 bool input_bool(const struct input *input, const char *name, bool *out)

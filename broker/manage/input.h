@@ -24,7 +24,7 @@ bool input_require(const struct input *input, ...) G_GNUC_NULL_TERMINATED;
 
 bool input_string(const struct input *input, const char *name, struct slice *out);
 
-/* A string that must fit in 255 bytes. */
+/* A string that must be UTF-8 and fit in 255 bytes, as AMQP demands. */
 bool input_name(const struct input *input, const char *name, struct slice *out);
 
 /* Also reads "true" and "false", and numbers in strings, as forms send them. */

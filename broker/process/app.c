@@ -1,6 +1,7 @@
 #include "broker/process/app.h"
 
 #include "broker/announce/announce.h"
+#include "broker/manage/loader.h"
 #include "broker/node/data_dir.h"
 
 #define DISK_RESERVE_BYTES (16 * MIB)
@@ -124,7 +125,9 @@ static bool serve(struct app *app, struct error *error)
                                                       .tls = app->tls});
     app->announcer = announcer_open(app->server);
     check_resources(app);
-    return server_listen(app->server, error) &&
+    const char *definitions = app->host.config->definitions_path;
+    return (!definitions || loader_load_path(app->host.loop, app->catalog, definitions, error)) &&
+           server_listen(app->server, error) &&
            manage_attach(app->manage,
                          &(struct manage_app){app->catalog, app->store, app->dispatch, app->server,
                                               check_resources, app},

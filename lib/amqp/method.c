@@ -47,18 +47,6 @@ FLATTEN enum amqp_decode_result amqp_method_decode(struct slice payload, struct 
     return reader_finished(&reader) ? AMQP_DECODED : AMQP_MALFORMED_METHOD;
 }
 
-/* GLib takes NUL for an error, but it is a character like any other. */
-static bool is_utf8(struct slice text)
-{
-    const char *at = text.len ? (const char *)text.data : "";
-    const char *end = at + text.len;
-    while (!g_utf8_validate_len(at, (size_t)(end - at), &at)) {
-        if (*at++ != '\0')
-            return false;
-    }
-    return true;
-}
-
 bool amqp_method_is_utf8(const struct amqp_method *method)
 {
     switch (method->id) {
@@ -66,7 +54,7 @@ bool amqp_method_is_utf8(const struct amqp_method *method)
 #define U16(field)
 #define U32(field)
 #define U64(field)
-#define SHORT_STRING(field) &&is_utf8(method->field)
+#define SHORT_STRING(field) &&slice_is_utf8(method->field)
 #define LONG_STRING(field)
 #define TABLE(field)
 #define UNUSED_SHORT_STRING

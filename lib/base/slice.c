@@ -34,3 +34,15 @@ void slice_free(struct slice *slice)
     g_free((void *)slice->data);
     *slice = (struct slice){0};
 }
+
+/* GLib takes NUL for an error, but it is a character like any other. */
+bool slice_is_utf8(struct slice text)
+{
+    const char *at = text.len ? (const char *)text.data : "";
+    const char *end = at + text.len;
+    while (!g_utf8_validate_len(at, (size_t)(end - at), &at)) {
+        if (*at++ != '\0')
+            return false;
+    }
+    return true;
+}

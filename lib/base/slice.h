@@ -51,6 +51,8 @@ static inline uint8_t *slice_put(uint8_t *destination, struct slice slice)
     return destination + slice.len;
 }
 
+bool slice_is_utf8(struct slice text);
+
 /* Orders bytewise, like strcmp(). */
 int slice_compare(struct slice a, struct slice b);
 

@@ -50,21 +50,9 @@ json_t *json_parse(struct slice text, size_t max_values, struct error *error)
     return NULL;
 }
 
-/* JSON can hold NUL, which GLib stops at. */
-static bool is_utf8(struct slice bytes)
-{
-    const char *end = NULL;
-    while (bytes.len && !g_utf8_validate_len((const char *)bytes.data, bytes.len, &end)) {
-        if (*end)
-            return false;
-        bytes = slice_from(bytes, (size_t)(end - (const char *)bytes.data) + 1);
-    }
-    return true;
-}
-
 static bool needs_spelling(struct slice bytes)
 {
-    return !is_utf8(bytes) || slice_starts_with(bytes, SPELLING);
+    return !slice_is_utf8(bytes) || slice_starts_with(bytes, SPELLING);
 }
 
 static char *spell(struct slice bytes)

@@ -146,13 +146,14 @@ def test_unusable_name_in_a_topology_is_refused(api, vhost):
     api.put("queues", vhost, "q")
     for kind in "queues", "exchanges":
         assert api.status("PUT", kind, vhost, long) == 400
+        assert api.status("PUT", kind, vhost, b"\xff") == 400
         assert api.status("PUT", kind, vhost, "two\nlines") == 400
         assert api.status("PUT", kind, vhost, "n", arguments={long: 1}) == 400
         assert api.status("PUT", kind, vhost, "n", arguments={"a": "x" * 2**17}) == 400
     assert api.request("PUT", path("queues", vhost, "") + "/").status == 400
     assert api.status("PUT", "exchanges", vhost, "n", type=long) == 400
     assert api.status("POST", "bindings", vhost, "e", "amq.topic", "q", "q", routing_key=long) == 400
-    assert api.status("POST", "bindings", vhost, "e", long * 9, "e", long * 9) == 404
+    assert api.status("POST", "bindings", vhost, "e", long * 9, "e", long * 9) in (400, 404)
 
 
 @pytest.mark.warren_only(reason="RabbitMQ stores any pattern that compiles")

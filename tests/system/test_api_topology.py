@@ -169,18 +169,19 @@ def test_binding_needs_both_ends(api, vhost, ends):
     assert api.status("POST", "bindings", vhost, "e", "none", "q", "q") == 404
 
 
-@pytest.mark.warren_only(reason="RabbitMQ answers 500 to every list that has such a name")
+@pytest.mark.warren_only(reason="RabbitMQ does not read its own spelling back")
 def test_bytes_that_are_not_utf8_are_shown_and_read_back(api, vhost, tenant):
     raw, spelt = "a\udcffb", "Not UTF-8, base64 is: Yf9i"
-    tenant.declare_queue(raw, arguments={raw: raw, "nul\0": "a\0b", "look-alike": spelt})
-    [queue] = api.get("queues", vhost)
-    assert queue["name"] == spelt and queue["arguments"][spelt] == spelt
-    assert api.get("queues", vhost, b"a\xffb")["name"] == spelt
+    headers = {raw: raw, "nul\0": "a\0b", "look-alike": spelt}
+    tenant.bind(tenant.declare_queue("q"), "amq.headers", arguments=headers)
+    between = ("bindings", vhost, "e", "amq.headers", "q", "q")
+    [binding] = api.get(*between)
+    assert binding["arguments"][spelt] == spelt != binding["arguments"]["look-alike"]
 
-    api.put("queues", vhost, "copy", arguments=queue["arguments"])
-    assert api.get("queues", vhost, "copy")["arguments"] == queue["arguments"]
-    api.post("bindings", vhost, "e", "amq.direct", "q", spelt, routing_key=spelt)
-    assert tenant.is_routable(raw, exchange="amq.direct")
+    api.delete(*between, binding["properties_key"])
+    api.post(*between, arguments=binding["arguments"])
+    assert api.get(*between) == [binding]
+    assert tenant.is_routable("", exchange="amq.headers", headers=headers)
 
 
 @pytest.mark.warren_only(reason="RabbitMQ cannot show some of these")
