@@ -57,9 +57,9 @@ def test_limits_and_policies_are_parameters_too(api, vhost):
     assert limits in api.get("parameters", "vhost-limits")
     assert api.get("vhost-limits", vhost)[0]["value"] == {"max-queues": 7}
 
-    api.put("parameters", "policy", vhost, "p", value=POLICY)
-    api.put("operator-policies", vhost, "o", body=POLICY)
-    assert api.get("policies", vhost, "p")["definition"] == POLICY["definition"]
+    api.put("policies", vhost, "p", body=POLICY)
+    api.put("parameters", "operator_policy", vhost, "o", value=POLICY)
+    assert api.get("operator-policies", vhost, "o")["definition"] == POLICY["definition"]
     assert api.get("parameters", "operator_policy", vhost, "o")["value"] == POLICY
     assert [row["name"] for row in api.get("parameters", "policy", vhost)] == ["p"]
     assert [row["component"] for row in api.get("parameters") if row["vhost"] == vhost] == [

@@ -115,7 +115,7 @@ def test_member_of_the_wrong_type_is_refused_by_name(api, vhost, make_user):
         ("PUT", "permissions", vhost, user): {"configure": "", "write": "", "read": ""},
         ("PUT", "topic-permissions", vhost, user): {"exchange": "x", "write": "", "read": ""},
         ("PUT", "policies", vhost, "p"): {**POLICY, "apply-to": "all"},
-        ("PUT", "parameters", "policy", vhost, "p"): {"value": POLICY},
+        ("PUT", "parameters", "operator_policy", vhost, "p"): {"value": POLICY},
         ("PUT", "queues", vhost, "q"): {"durable": False, "auto_delete": False, "arguments": {}},
         ("PUT", "exchanges", vhost, "x"): {"type": "direct", "internal": False, "arguments": {}},
         ("POST", "bindings", vhost, "e", "x", "q", "q"): {"routing_key": "", "arguments": {}},
@@ -212,10 +212,12 @@ def test_configured_origin_and_prefix(start_broker, open_api):
         asked = browser.request("OPTIONS", "/api/vhosts/v", headers={
             "Origin": ELSEWHERE, "Access-Control-Request-Headers": "authorization"})
         assert {name: asked.headers[f"Access-Control-{name}"] for name in (
-            "Allow-Origin", "Allow-Credentials", "Allow-Headers", "Max-Age")} == {
+            "Allow-Origin", "Allow-Credentials", "Allow-Headers")} == {
             "Allow-Origin": ELSEWHERE, "Allow-Credentials": "true",
-            "Allow-Headers": "authorization", "Max-Age": "60"}
+            "Allow-Headers": "authorization"}
         assert "PUT" in asked.headers["Access-Control-Allow-Methods"]
+        asked = browser.request("OPTIONS", "/api/whoami", headers={"Origin": ELSEWHERE})
+        assert asked.headers["Access-Control-Max-Age"] == "60"
         reply = api.request("PUT", "/api/vhosts/v", {}, {"Origin": ELSEWHERE})
         assert (reply.status, reply.headers["Access-Control-Allow-Origin"]) == (201, ELSEWHERE)
 

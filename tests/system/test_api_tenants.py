@@ -34,7 +34,7 @@ def test_vhost_is_created_replaced_and_deleted(api, name):
     assert picked(shown, "name", "description", "tags", "default_queue_type", "tracing") == [
         name, "ours", ["a", "b"], "quorum", False]
     assert list(shown["cluster_state"].values()) == ["running"]
-    assert {"name": name} in api.get("vhosts", columns="name")
+    assert name in [vhost["name"] for vhost in api.get("vhosts")]
 
     assert api.status("PUT", "vhosts", name, tracing=True) == 204
     assert api.status("PUT", "vhosts", name) == 204

@@ -222,7 +222,7 @@ def test_node_starts_with_a_folder_of_files_instead_of_its_defaults(start_broker
     api = open_api(broker, user="site", password="secret")
     exported = api.get("definitions")
     assert part_of(exported, "site") == ordered(file)
-    assert len(exported["users"]) == len(exported["vhosts"]) == 1
+    assert len(exported["users"]) == len(exported["permissions"]) == 1
 
     api.delete("policies", "site", "ttl")
     broker.restart()
