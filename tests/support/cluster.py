@@ -9,26 +9,33 @@ Leaving the block stops everything, and raises BrokerError if a node misbehaved 
 """
 
 import contextlib
+import dataclasses
 import functools
+import itertools
 import secrets
 import shutil
-import socket
 import threading
 from pathlib import Path
 from typing import Iterable, Optional, Union
 
-from .brokers import LOOPBACK, Config, Warren, free_port
+from .brokers import LOOPBACK, Config, Endpoint, Warren, free_port
 from .etcd import Etcd
-from .relay import Relay, calling_process
+from .relay import OPEN_GATE, Address, Relay, Route
 
 ETCD_KEY = "cluster_formation.etcd"
 
 
 class Member(Warren):
-    def __init__(self, directory: Path, cookie: str, config: Config) -> None:
-        super().__init__(directory, {"distribution.listener.interface": LOOPBACK, **config})
-        self.node_name = f"{self.directory.name}@localhost"
+    def __init__(self, parent: Path, number: int, cookie: str, config: Config) -> None:
+        # A node also dials from this address, which tells a relay who is calling.
+        self.dist_host = f"127.0.0.{10 + number}"
         self.dist_port = free_port()
+        super().__init__(parent / f"node{number}", {
+            "distribution.listener.interface": self.dist_host,
+            "distribution.advertised.host": self.dist_host,
+            **config,
+        })
+        self.node_name = f"node{number}@localhost"
         self.cookie = cookie
 
     def __repr__(self) -> str:
@@ -88,16 +95,16 @@ class Cluster:
 
     def add_node(self, config: Optional[Config] = None) -> Member:
         """One more node, not yet started."""
-        node = Member(self.directory / f"node{len(self.nodes) + 1}", self.cookie, self._config)
+        node = Member(self.directory, len(self.nodes) + 1, self.cookie, self._config)
         parties: list[Party] = [self.etcd, *self.nodes]
         for other in parties:
             self._gates[frozenset((node, other))] = gate = threading.Event()
             gate.set()
         node.config.update(self._etcd_settings(node))
         if self._cuttable:
-            relay = Relay(node.dist_port, functools.partial(self._gate_from_caller, node))
-            self._relays.append(relay)
-            node.config["distribution.advertised_address"] = relay.address
+            node.config["distribution.advertised.host"] = LOOPBACK
+            node.config["distribution.advertised.port"] = self._relay(
+                functools.partial(self._route_to_node, node))
         node.config.update(config or {})
         self.nodes.append(node)
         return node
@@ -156,23 +163,42 @@ class Cluster:
 
     def _etcd_settings(self, node: Member) -> dict[str, object]:
         settings: dict[str, object] = {}
-        gate = self._gates[frozenset((node, self.etcd))]
         for number, member in enumerate(self.etcd.members, 1):
-            address = member.address
+            port = member.port
             if self._cuttable:
-                self._relays.append(Relay(member.port, lambda _: gate))
-                address = self._relays[-1].address
-            settings[f"endpoints.{number}"] = address
+                port = self._relay(functools.partial(self._route_to_etcd, node, port))
+            settings[f"endpoints.{number}"] = f"{LOOPBACK}:{port}"
         if self.etcd.authority:
             settings["ssl_options.cacertfile"] = self.etcd.authority.certfile
             settings["ssl_options.certfile"] = self.etcd.client_identity.certfile
             settings["ssl_options.keyfile"] = self.etcd.client_identity.keyfile
         return {f"{ETCD_KEY}.{key}": value for key, value in settings.items()}
 
-    def _gate_from_caller(
-        self, callee: Member, accepted: socket.socket
-    ) -> Optional[threading.Event]:
-        """Every node dials the same relay, so only the kernel can tell who is calling."""
-        callers = {node.pid: node for node in self.others(callee) if node.running}
-        pid = calling_process(accepted, callers)
-        return None if pid is None else self._gates[frozenset((callers[pid], callee))]
+    def _relay(self, route: Route) -> int:
+        self._relays.append(Relay(route))
+        return self._relays[-1].port
+
+    def _route_to_etcd(self, node: Member, port: int, _: str) -> tuple[Address, threading.Event]:
+        return (LOOPBACK, port), self._gates[frozenset((node, self.etcd))]
+
+    def _route_to_node(self, callee: Member, host: str) -> tuple[Address, threading.Event]:
+        caller = next(node for node in self.nodes if node.dist_host == host)
+        return (callee.dist_host, callee.dist_port), self._gates[frozenset((caller, callee))]
+
+
+class Balancer:
+    """Sends each new connection to the next node, as the VIP does."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._nodes = itertools.cycle(cluster.nodes)
+        self._relay = Relay(lambda _: ((LOOPBACK, next(self._nodes).port), OPEN_GATE))
+        self.endpoint = dataclasses.replace(cluster.nodes[0].endpoint, port=self._relay.port)
+
+    def close(self) -> None:
+        self._relay.close()
+
+    def bypass(self, endpoint: Endpoint) -> Endpoint:
+        """Puts the next node in the relay's place, so that no buffer lies between."""
+        if endpoint.port != self.endpoint.port:
+            return endpoint
+        return dataclasses.replace(endpoint, port=next(self._nodes).port)

@@ -3,7 +3,8 @@
 Tests share one broker per pytest process and keep apart by using unique names. A test that needs
 its own settings, log or restarts asks for `start_broker` instead.
 
-    python3 -m pytest tests/system -n 2 [--broker=rabbitmq] [--url=amqp://...] [--long]
+    python3 -m pytest tests/system -n 2 [--broker=rabbitmq] [--long]
+    python3 -m pytest tests/system -m messaging [--cluster | --url=amqp://...]
 """
 
 import contextlib
@@ -18,10 +19,18 @@ import pytest
 from support.api import Api, User, path
 from support.brokers import Broker, Config, Endpoint, RabbitMQLikeWarren, Warren
 from support.client import Channel, Connection
+from support.cluster import Balancer, Cluster
 from support.ctl import Ctl
 from support.node import Node
 
 BROKERS = {"warren": Warren, "rabbitmq": RabbitMQLikeWarren}
+# Their tests get the marker `messaging`: they hold for whatever answers at an AMQP URL.
+MESSAGING_MODULES = """
+    acknowledgements alternate_exchanges amqplib celery channels confirms consumer_timeout consumers
+    dead_letters deduplication delay_patterns delayed_exchange direct_reply_to exchanges expiry
+    hash_exchanges length_limits librabbitmq messages pika priorities py_amqp queue_arguments queues
+    quorum_queues routing sharded_queues single_active_consumer transactions waiting_dead_letters
+""".split()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,35 +39,73 @@ def pytest_addoption(parser: pytest.Parser) -> None:
                     help="the broker to test; rabbitmq proves the tests' expectations")
     group.addoption("--url", help="test the broker already running at this amqp:// URL, and skip "
                                   "the tests that need a process of their own")
+    group.addoption("--cluster", action="store_true",
+                    help="likewise test three nodes, giving each new connection to the next")
     group.addoption("--long", action="store_true", help="run many more rounds and larger backlogs")
 
 
+def may_be_cluster(config: pytest.Config) -> bool:
+    return bool(config.getoption("url") or config.getoption("cluster"))
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     for item in items:
+        if item.path.stem.removeprefix("test_") in MESSAGING_MODULES:
+            item.add_marker(pytest.mark.messaging)
         marker = item.get_closest_marker("warren_only")
         if marker and config.getoption("broker") != "warren":
             item.add_marker(pytest.mark.skip(reason=marker.kwargs["reason"]))
 
 
 @pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
+    """Leaders are spread, so that even a test with one connection mostly uses remote queues."""
+    with Cluster(tmp_path_factory.mktemp("cluster"),
+                 config={"queue_leader_locator": "balanced"}) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def balancer(request: pytest.FixtureRequest) -> Iterator[Optional[Balancer]]:
+    if not request.config.getoption("cluster"):
+        yield None
+        return
+    with contextlib.closing(Balancer(request.getfixturevalue("shared_cluster"))) as balancer:
+        yield balancer
+
+
+@pytest.fixture(scope="session")
 def shared_broker(
-    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+    request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Broker]:
-    with BROKERS[pytestconfig.getoption("broker")](tmp_path_factory.mktemp("shared")) as broker:
+    """With --cluster, the first node."""
+    if request.config.getoption("cluster"):
+        yield request.getfixturevalue("shared_cluster").nodes[0]
+        return
+    with BROKERS[request.config.getoption("broker")](tmp_path_factory.mktemp("shared")) as broker:
         yield broker
 
 
 @pytest.fixture
-def endpoint(request: pytest.FixtureRequest) -> Iterator[Endpoint]:
+def endpoint(request: pytest.FixtureRequest, balancer: Optional[Balancer]) -> Iterator[Endpoint]:
     """The shared broker's address. Fails the test that crashes it, and replaces it for the rest."""
     url = request.config.getoption("url")
     if url:
         yield Endpoint.from_url(url)
         return
-    broker = request.getfixturevalue("shared_broker")
-    if not broker.running:
-        broker.start()
-    yield broker.endpoint
+    brokers = (request.getfixturevalue("shared_cluster").nodes if balancer
+               else [request.getfixturevalue("shared_broker")])
+    for broker in brokers:
+        if not broker.running:
+            broker.start()
+    yield (balancer or brokers[0]).endpoint
+    with contextlib.ExitStack() as checks:
+        for broker in brokers:
+            checks.callback(check_or_kill, broker)
+
+
+def check_or_kill(broker: Broker) -> None:
     try:
         broker.check()
     except AssertionError:
@@ -70,7 +117,7 @@ def endpoint(request: pytest.FixtureRequest) -> Iterator[Endpoint]:
 @pytest.fixture
 def make_broker(pytestconfig: pytest.Config, tmp_path: Path) -> Iterator[Callable[..., Broker]]:
     """Makes brokers for this test alone, not yet started. They must survive until its end."""
-    if pytestconfig.getoption("url"):
+    if may_be_cluster(pytestconfig):
         pytest.skip("needs a broker process of its own")
     numbers = itertools.count(1)
     with contextlib.ExitStack() as cleanup:
@@ -96,7 +143,9 @@ def start_broker(make_broker: Callable[..., Broker]) -> Callable[..., Broker]:
 
 
 @pytest.fixture
-def dial(request: pytest.FixtureRequest) -> Iterator[Callable[..., Connection]]:
+def dial(
+    request: pytest.FixtureRequest, balancer: Optional[Balancer]
+) -> Iterator[Callable[..., Connection]]:
     """Opens bare sockets, to the shared broker unless given another endpoint."""
     # Set up first means torn down last: a broker stops sooner once its clients are gone.
     if "make_broker" in request.fixturenames:
@@ -106,7 +155,8 @@ def dial(request: pytest.FixtureRequest) -> Iterator[Callable[..., Connection]]:
         shared = request.getfixturevalue("endpoint")
     with contextlib.ExitStack() as cleanup:
         def open_socket(endpoint: Optional[Endpoint] = None, **options: Any) -> Connection:
-            return cleanup.enter_context(Connection(endpoint or shared, **options))
+            endpoint = balancer.bypass(endpoint or shared) if balancer else endpoint or shared
+            return cleanup.enter_context(Connection(endpoint, **options))
 
         yield open_socket
 
