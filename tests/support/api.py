@@ -129,6 +129,11 @@ class Api:
         response = self._connection.getresponse()
         return Reply(response.status, response.headers, response.read())
 
+    def head(self, method: str, target: str, body_bytes: int = 0) -> bytes:
+        """A request's head, for a test that writes to a socket itself."""
+        return (f"{method} {target} HTTP/1.1\r\nHost: test\r\nContent-Length: {body_bytes}\r\n"
+                f"Authorization: {self.authorization}\r\n\r\n").encode()
+
     def status(self, method: str, *segments: Segment, **body: Any) -> int:
         """The status alone. PUT and POST always send an object."""
         return self.request(method, path(*segments),

@@ -15,11 +15,6 @@ POLICY = {"pattern": "^a", "definition": {"max-length": 1}}
 ELSEWHERE = "https://elsewhere.example"
 
 
-def head_of(api, method, target, length):
-    return (f"{method} {target} HTTP/1.1\r\nHost: test\r\nAuthorization: {api.authorization}\r\n"
-            f"Content-Length: {length}\r\n\r\n").encode()
-
-
 @pytest.fixture
 def raw(shared_broker, api):
     """Opens sockets to the API, and sends the given bytes."""
@@ -56,11 +51,11 @@ def test_guessing_is_slowed_and_others_are_not(api, open_api, make_user, raw):
     for _ in range(3):
         guesser.status("GET", "whoami")
     watch = Stopwatch()
-    guess = raw(head_of(guesser, "GET", "/api/whoami", 0))
+    guess = raw(guesser.head("GET", "/api/whoami"))
     assert api.status("GET", "whoami") == 200
     assert status_from(guess) == 401
     watch.assert_reached(190)
-    raw(head_of(guesser, "GET", "/api/whoami", 0)).close()
+    raw(guesser.head("GET", "/api/whoami")).close()
     assert victim.api.status("GET", "whoami") == 200
 
 
@@ -169,7 +164,7 @@ def test_pathological_pattern_is_refused(api, vhost):
 def test_stalled_clients_hold_nothing_up(api, vhost, raw):
     for _ in range(20):
         raw(b"GET /api/who")
-    stalled = [raw(head_of(api, "PUT", path("queues", vhost, f"q{n}"), 2) + b"{") for n in range(20)]
+    stalled = [raw(api.head("PUT", path("queues", vhost, f"q{n}"), 2) + b"{") for n in range(20)]
     assert api.get("queues", vhost) == []
     stalled[0].sendall(b"}")
     assert status_from(stalled[0]) == 201
@@ -178,7 +173,7 @@ def test_stalled_clients_hold_nothing_up(api, vhost, raw):
 @pytest.mark.warren_only(reason="RabbitMQ checks only before it reads the body")
 def test_rights_lost_while_the_body_arrives_count(api, make_user, name, raw):
     admin = make_user("administrator")
-    client = raw(head_of(admin.api, "PUT", path("vhosts", name), 2) + b"{")
+    client = raw(admin.api.head("PUT", path("vhosts", name), 2) + b"{")
     time.sleep(0.05)  # nothing shows that the head has been read
     api.put("users", admin.name, password=admin.password, tags="management")
     client.sendall(b"}")

@@ -3,11 +3,13 @@
 import base64
 import hashlib
 import json
+import socket
+import time
 
 import pytest
 
 from support.api import path
-from support.brokers import RabbitMQ
+from support.brokers import LOOPBACK, RabbitMQ
 
 SECTIONS = ["users", "vhosts", "permissions", "topic_permissions", "global_parameters",
             "parameters", "policies", "queues", "exchanges", "bindings"]
@@ -255,3 +257,17 @@ def test_export_goes_to_rabbitmq_and_back(api, open_api, start_broker, file, nam
         second.post("definitions", body=theirs.get("definitions"))
     assert part_of(second.get("definitions"), name) == ordered(file)
     assert ordered(second.get("definitions", "copy"), OF_A_VHOST) == without_vhosts(file)
+
+
+@pytest.mark.warren_only(reason="RabbitMQ needs minutes for this")
+@pytest.mark.parametrize("delay_s", [0, 0.05, 0.1, 0.2])
+def test_stop_during_an_import_leaves_all_of_it_or_none(start_broker, open_api, delay_s):
+    broker = start_broker()
+    api = open_api(broker)
+    count = 10000
+    body = json.dumps({"queues": [{"name": f"q{number}"} for number in range(count)]})
+    with socket.create_connection((LOOPBACK, broker.management_port)) as client:
+        client.sendall(api.head("POST", path("definitions", "/"), len(body)) + body.encode())
+        time.sleep(delay_s)
+        broker.restart()
+    assert api.get("queues", page=1)["total_count"] in (0, count)
