@@ -35,7 +35,8 @@ static void free_getting(void *state)
 
 static bool read_options(const struct input *body, struct getting *getting)
 {
-    struct slice ackmode = {0}, encoding = {0};
+    struct slice ackmode = {0};
+    struct slice encoding = {0};
     getting->truncate = INT64_MAX;
     if (!input_require(body, "ackmode", "count", "encoding", NULL) ||
         !input_name(body, "ackmode", &ackmode) || !input_name(body, "encoding", &encoding) ||

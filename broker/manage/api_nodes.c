@@ -145,7 +145,9 @@ json_t *node_memory(const struct manage *manage, bool in_percent)
 
 static void add_setup(json_t *node, const struct config *config)
 {
-    json_t *enabled = json_array(), *files = json_array(), *mechanisms = json_array();
+    json_t *enabled = json_array();
+    json_t *files = json_array();
+    json_t *mechanisms = json_array();
     for (const struct plugin *plugin = plugins; plugin->name; plugin++) {
         if (!plugin->is_implicit)
             json_array_append_new(enabled, json_string(plugin->name));

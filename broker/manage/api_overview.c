@@ -15,7 +15,8 @@ static void read_own_vhosts(const struct call *call, struct buffer *parts)
 
 static json_t *count_objects(const struct call *call, const struct series *parts, size_t count)
 {
-    json_int_t queues = 0, exchanges = 0;
+    json_int_t queues = 0;
+    json_int_t exchanges = 0;
     for (size_t i = 0; i < count; i++) {
         queues += (json_int_t)parts[i].present.of[MEASURE_QUEUES];
         exchanges += (json_int_t)parts[i].present.of[MEASURE_EXCHANGES];
@@ -42,8 +43,9 @@ static void add_totals(json_t *overview, const struct call *call)
     size_t count = 1;
     if (!caller_is(&call->caller, ROLE_MONITORING)) {
         read_own_vhosts(call, &own);
-        parts = (const void *)buffer_slice(&own).data;
         count = BUFFER_COUNT(&own, struct series);
+        if (count > 0)
+            parts = BUFFER_ITEM(&own, struct series, 0);
     }
 
     json_object_set_new(overview, "object_totals", count_objects(call, parts, count));

@@ -3,49 +3,41 @@
 #include "broker/manage/properties.h"
 #include "broker/manage/routes.h"
 
-#define BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+#include <openssl/evp.h>
+
+#define DECODED_PER_TURN (256 * KIB)
 
 enum {
     HEADER_FRAME_OVERHEAD = AMQP_FRAME_OVERHEAD + 12
 };
 
 struct publishing {
+    struct call *call;
     struct client_message message;
     struct buffer properties;
-    uint8_t *decoded;
     bool is_returned, is_accepted;
+
+    /* For a payload in base64. */
+    EVP_ENCODE_CTX *decoder;
+    struct buffer decoded;
+    struct task decode;
 };
 
 static void free_publishing(void *state)
 {
     struct publishing *publishing = state;
+    task_cancel(&publishing->decode);
+    EVP_ENCODE_CTX_free(publishing->decoder);
     buffer_free(&publishing->properties);
-    g_free(publishing->decoded);
+    buffer_free(&publishing->decoded);
     g_free(publishing);
-}
-
-/* GLib's decoder would skip whatever is not base64. The text ends with a NUL. */
-static bool is_base64(struct slice text)
-{
-    const char *chars = (const char *)text.data;
-    size_t digits = 0, padding = 0;
-    for (size_t at = 0; at < text.len;) {
-        size_t run = padding ? 0 : strspn(chars + at, BASE64_DIGITS);
-        size_t pads = strspn(chars + at + run, "=");
-        size_t spaces = strspn(chars + at + run + pads, " \t\r\n");
-        if (run + pads + spaces == 0)
-            return false;
-        digits += run;
-        padding += pads;
-        at += run + pads + spaces;
-    }
-    return padding <= 2 && (digits + padding) % 4 == 0;
 }
 
 static bool read_payload(const struct input *body, struct publishing *publishing)
 {
     const json_t *payload = input_member(body, "payload");
-    struct slice encoding = {0}, *bytes = &publishing->message.body;
+    struct slice encoding = {0};
+    struct slice *bytes = &publishing->message.body;
     if (!json_is_string(payload))
         return error_set(body->error, "payload must be a string");
     if (!input_string(body, "payload_encoding", &encoding))
@@ -55,10 +47,9 @@ static bool read_payload(const struct input *body, struct publishing *publishing
         return true;
     if (!slice_equal(encoding, SLICE("base64")))
         return error_set(body->error, "payload_encoding must be string or base64");
-    if (!is_base64(*bytes))
-        return error_set(body->error, "payload is not base64");
-    publishing->decoded = g_base64_decode(json_string_value(payload), &bytes->len);
-    bytes->data = publishing->decoded;
+    publishing->decoder = EVP_ENCODE_CTX_new();
+    EVP_DecodeInit(publishing->decoder);
+    buffer_reserve(&publishing->decoded, bytes->len);
     return true;
 }
 
@@ -117,25 +108,72 @@ static void answer(struct errand *errand)
                   "rejected Unable to publish message. Check queue limits.");
 }
 
-static void publish(struct call *call)
+static bool check_exchange(struct call *call)
+{
+    const struct vhost *vhost = call_vhost(call);
+    return (vhost && vhost_find_exchange(vhost, call_exchange_param(call, "exchange"))) ||
+           call_fail(call, MHD_HTTP_NOT_FOUND, "%s_not_found", vhost ? "exchange" : "vhost");
+}
+
+static void send_message(struct publishing *publishing)
 {
     static const struct errand_steps steps = {begin, on_method, on_return, refuse, answer};
-
-    const struct vhost *vhost = call_vhost(call);
+    struct call *call = publishing->call;
     const char *alarm = alarms_reason(call->manage->host.alarms);
-    struct publishing *publishing = call_keep(call, g_new0(struct publishing, 1), free_publishing);
-    struct amqp_method *method = &publishing->message.method;
-    *method = (struct amqp_method){.id = AMQP_BASIC_PUBLISH,
-                                   .exchange = call_exchange_param(call, "exchange"),
-                                   .mandatory = true};
-    if (!vhost || !vhost_find_exchange(vhost, method->exchange))
-        call_fail(call, MHD_HTTP_NOT_FOUND, "%s_not_found", vhost ? "exchange" : "vhost");
-    else if (!read_message(&call->body, publishing))
-        call_reject_body(call);
-    else if (alarm)
+    if (alarm)
         call_fail(call, MHD_HTTP_SERVICE_UNAVAILABLE, "publishing is blocked: %s", alarm);
+    else if (check_exchange(call))
+        errand_start(call, call_vhost(call), &steps, publishing);
+}
+
+/* The message's body is what is left of the text, until all of it has been decoded. */
+static bool decode_piece(struct publishing *publishing)
+{
+    struct slice *text = &publishing->message.body;
+    const struct slice piece = slice_of(text->data, MIN(text->len, DECODED_PER_TURN));
+    *text = slice_from(*text, piece.len);
+    uint8_t *room = buffer_reserve(&publishing->decoded, EVP_DECODE_LENGTH(piece.len));
+    int len = 0;
+    int last_len = 0;
+    /* OpenSSL would take a dash for the end, as in PEM. */
+    if (memchr(piece.data, '-', piece.len) ||
+        EVP_DecodeUpdate(publishing->decoder, room, &len, piece.data, (int)piece.len) < 0 ||
+        (text->len == 0 && EVP_DecodeFinal(publishing->decoder, room + len, &last_len) < 0))
+        return false;
+    buffer_commit(&publishing->decoded, room + len + last_len);
+    return true;
+}
+
+static void decode(struct task *task)
+{
+    struct publishing *publishing = CONTAINER_OF(task, struct publishing, decode);
+    if (!decode_piece(publishing)) {
+        call_fail(publishing->call, MHD_HTTP_BAD_REQUEST, "payload is not base64");
+    } else if (publishing->message.body.len > 0) {
+        loop_yield(publishing->call->manage->host.loop, task);
+    } else {
+        publishing->message.body = buffer_slice(&publishing->decoded);
+        send_message(publishing);
+    }
+}
+
+static void publish(struct call *call)
+{
+    if (!check_exchange(call))
+        return;
+    struct publishing *publishing = call_keep(call, g_new(struct publishing, 1), free_publishing);
+    *publishing =
+        (struct publishing){.call = call,
+                            .message.method = {.id = AMQP_BASIC_PUBLISH,
+                                               .exchange = call_exchange_param(call, "exchange"),
+                                               .mandatory = true},
+                            .decode.run = decode};
+    if (!read_message(&call->body, publishing))
+        call_reject_body(call);
+    else if (publishing->decoder)
+        decode(&publishing->decode);
     else
-        errand_start(call, vhost, &steps, publishing);
+        send_message(publishing);
 }
 
 const struct route publish_routes[] = {

@@ -66,7 +66,8 @@ static bool is_worth_keeping(const struct span *span, const struct span *next, u
 static void thin_out(struct history *history, uint64_t now_ms, const struct retention *retention,
                      size_t max_bytes)
 {
-    size_t room = CLAMP(max_bytes / span_bytes(history), MIN_SPANS, UINT16_MAX - 1), kept = 0;
+    size_t room = CLAMP(max_bytes / span_bytes(history), MIN_SPANS, UINT16_MAX - 1);
+    size_t kept = 0;
     for (size_t i = history->count > room ? history->count - room : 0; i < history->count; i++) {
         const struct span *span = span_at(history, i);
         if (i + 1 == history->count || span_at(history, i + 1)->from_ms == now_ms ||
@@ -117,7 +118,8 @@ uint64_t history_start_ms(const struct history *history)
 /* How many spans had begun by then. */
 static size_t count_begun(const struct history *history, uint64_t at_ms)
 {
-    size_t low = 0, high = history->count;
+    size_t low = 0;
+    size_t high = history->count;
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (span_at(history, middle)->from_ms <= at_ms)

@@ -64,7 +64,8 @@ bool rates_read_ranges(struct call *call)
         [RANGE_NODE_STATS] = {"node_stats_age", "node_stats_incr"},
     };
     for (enum range_kind kind = 0; kind < RANGE_KINDS; kind++) {
-        gint64 age = 0, step = 0;
+        gint64 age = 0;
+        gint64 step = 0;
         if (!read_seconds(call, names[kind][0], &age) || !read_seconds(call, names[kind][1], &step))
             continue;
         if (age <= 0 || step <= 0 || age / step > MAX_SAMPLE_STEPS)
@@ -105,14 +106,17 @@ static void add_samples(json_t *details, const struct call *call, const struct s
 {
     const struct retention *range = &call->ranges[shown[measure].range];
     uint64_t step_ms = (uint64_t)range->step_s * MS_PER_S;
-    uint64_t now_ms = loop_now_ms(call->manage->host.loop), start_ms = 0;
+    uint64_t now_ms = loop_now_ms(call->manage->host.loop);
+    uint64_t start_ms = 0;
     for (size_t i = 0; i < count; i++)
         start_ms = MAX(start_ms, history_start_ms(parts[i].history));
     uint64_t newest_ms = MAX(now_ms - now_ms % step_ms, start_ms);
     uint64_t steps = MIN(range->age_s / range->step_s, (newest_ms - start_ms) / step_ms);
 
     json_t *samples = json_array();
-    double newest = 0, oldest = 0, total = 0;
+    double newest = 0;
+    double oldest = 0;
+    double total = 0;
     for (uint64_t i = 0; i <= steps; i++) {
         uint64_t at_ms = newest_ms - i * step_ms;
         uint64_t value = sum_at(parts, count, measure, at_ms, now_ms);
@@ -180,7 +184,8 @@ json_t *rates_get_message_stats(const struct row *row)
 {
     struct series series;
     series_read(&series, row->call->manage, subject_of(row), row->object);
-    enum measure first = measure_of(row), last = samplings[subject_of(row)].last;
+    enum measure first = measure_of(row);
+    enum measure last = samplings[subject_of(row)].last;
     for (enum measure measure = first; measure <= last; measure++) {
         if (series.present.of[measure])
             return rates_add(json_object(), row->call, &series, 1, first, last);

@@ -48,7 +48,7 @@ struct open_port {
 /* For the caller to free. */
 GArray *node_open_ports(const struct manage *manage);
 #define FOR_EACH_OPEN_PORT(port, ports)                                                            \
-    for (const struct open_port *port = (const void *)(ports)->data; (port)->protocol; (port)++)
+    for (const struct open_port *(port) = (const void *)(ports)->data; (port)->protocol; (port)++)
 
 /* Both return a reference. */
 json_t *node_listeners(const struct manage *manage);

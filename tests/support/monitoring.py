@@ -57,6 +57,10 @@ def wait_for(api: Api, *segments: Segment, expected: Any, **query: Any) -> Any:
     return wait_for_match(lambda: api.request("GET", path(*segments, **query)).json, expected)
 
 
+def _unescape(value: str) -> str:
+    return re.sub(r"\\(.)", lambda escape: "\n" if escape[1] == "n" else escape[1], value)
+
+
 class Metrics:
     """A page in Prometheus's text format."""
 
@@ -67,8 +71,7 @@ class Metrics:
             if line and not line.startswith("#"):
                 match = _SERIES.fullmatch(line)
                 assert match, f"not a series: {line!r}"
-                labels = {name: re.sub(r"\\(.)", lambda m: m[1].replace("n", "\n"), value)
-                          for name, value in _LABEL.findall(match[2] or "")}
+                labels = {name: _unescape(value) for name, value in _LABEL.findall(match[2] or "")}
                 self.series.append((match[1], labels, float(match[3])))
 
     @property

@@ -58,6 +58,12 @@ def test_large_binary_payload_makes_the_round_trip(api, queue):
     assert (message["payload_encoding"], message["payload"]) == ("base64", payload)
 
 
+@pytest.mark.parametrize("payload, body", [("", b""), ("YQ==", b"a"), ("YWJj\nZGU=\n", b"abcde")])
+def test_base64_payload_is_decoded(api, channel, queue, payload, body):
+    publish(api, queue, payload=payload, payload_encoding="base64")
+    assert channel.get(queue).body == body
+
+
 def test_large_text_payload_makes_the_round_trip(api, queue):
     payload = 'é"€\n\U0001f430' * 100_000
     publish(api, queue, payload=payload)
@@ -161,6 +167,8 @@ def test_conditional_deletion_spares_a_queue_that_is_in_use(api, channel, queue)
     (publish, {"payload": 1}, "payload"),
     (publish, {"payload_encoding": "hex"}, "payload_encoding"),
     (publish, {"payload_encoding": "base64", "payload": "a!b="}, "base64"),
+    (publish, {"payload_encoding": "base64", "payload": "YWJj-WJj"}, "base64"),
+    (publish, {"payload_encoding": "base64", "payload": "YWJjY"}, "base64"),
     (publish, {"routing_key": None}, "routing_key"),
     (publish, {"routing_key": "k" * 256}, "routing_key"),
     (publish, {"properties": "none"}, "properties"),
