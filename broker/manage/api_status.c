@@ -1,6 +1,8 @@
 /* api_status.c: a node's status, in the shape of `rabbitmqctl status --formatter json`. */
 #include "broker/manage/call.h"
+#include "broker/manage/measures.h"
 #include "broker/manage/routes.h"
+#include "broker/manage/running.h"
 #include "broker/node/logs.h"
 #include "lib/base/clock.h"
 #include "lib/base/plugins.h"
@@ -74,44 +76,56 @@ static void add_thresholds(json_t *status, const struct manage_host *host)
                   "disk_free_limit", (json_int_t)alarms->disk_free_limit));
 }
 
-static void add_resources(json_t *status, const struct machine *machine)
+static void add_resources(json_t *status, struct manage *manage)
 {
-    json_object_update_new(status,
-                           json_pack("{s{s{sI}} sI s{sIsI} si}", "memory", "total", "rss",
-                                     (json_int_t)machine_memory_used(machine), "disk_free",
-                                     (json_int_t)machine_disk_free(machine), "file_descriptors",
-                                     "total_used", (json_int_t)machine_descriptors_open(machine),
-                                     "total_limit", (json_int_t)machine_descriptors_max(),
-                                     "cpu_cores", (int)machine_processors()));
+    struct measures node;
+    measures_read(SUBJECT_NODE, manage, &node);
+    json_object_update_new(
+        status,
+        json_pack("{so sI s{sIsI} si}", "memory", node_memory(manage, false), "disk_free",
+                  (json_int_t)node.of[MEASURE_DISK_FREE], "file_descriptors", "total_used",
+                  (json_int_t)node.of[MEASURE_FD_USED], "total_limit",
+                  (json_int_t)node.of[MEASURE_FD_TOTAL], "cpu_cores", (int)machine_processors()));
+    if (!manage->app.server)
+        return;
+    json_object_set_new(status, "totals",
+                        json_pack("{sI sI sI}", "virtual_host_count",
+                                  (json_int_t)node.of[MEASURE_VHOSTS], "queue_count",
+                                  (json_int_t)node.of[MEASURE_QUEUES], "connection_count",
+                                  (json_int_t)node.of[MEASURE_CONNECTIONS]));
 }
 
-static json_t *count_objects(const struct manage_app *app)
+static void add_listeners(json_t *status, const struct manage *manage)
 {
-    const struct server_counts *counts = server_get_counts(app->server);
-    json_int_t vhosts = 0;
-    json_int_t queues = 0;
-    CATALOG_EACH_ENTRY (entry, app->catalog, DEFINITION_VHOST, (struct slice){0}) {
-        vhosts++;
-        queues += g_hash_table_size(CONTAINER_OF(entry, struct vhost, entry)->queues);
+    json_t *listeners = json_array();
+    g_autoptr(GArray) ports = node_open_ports(manage);
+    FOR_EACH_OPEN_PORT (port, ports) {
+        struct address_text address = address_format(port->address);
+        *strrchr(address.text, ':') = '\0';
+        const char *purpose =
+            strstr(port->protocol, "prometheus") ? "Prometheus metrics" : "HTTP API";
+        json_array_append_new(
+            listeners, json_pack("{so ss ss si ss+}", "node", text(manage->host.config->node_name),
+                                 "protocol", port->protocol, "interface", address.text, "port",
+                                 address_port(port->address), "purpose",
+                                 g_str_has_prefix(port->protocol, "amqp") ? "AMQP 0-9-1" : purpose,
+                                 port->tls ? " over TLS" : ""));
     }
-    return json_pack("{sI sI sI}", "virtual_host_count", vhosts, "queue_count", queues,
-                     "connection_count",
-                     (json_int_t)(counts->connections_opened - counts->connections_closed));
+    json_object_set_new(status, "listeners", listeners);
 }
 
 /* With ?brief=true, only what takes no time to find out: warrenctl asks before each command. */
 static void show_status(struct call *call)
 {
-    const struct manage *manage = call->manage;
+    struct manage *manage = call->manage;
     json_t *status = json_pack("{so}", "name", text(manage->host.config->node_name));
     add_life(status, manage);
     if (!call_query_is_true(call, "brief")) {
         add_identity(status, manage->host.config);
         add_files(status, manage->host.config);
         add_thresholds(status, &manage->host);
-        add_resources(status, manage->host.machine);
-        if (manage->app.server)
-            json_object_set_new(status, "totals", count_objects(&manage->app));
+        add_resources(status, manage);
+        add_listeners(status, manage);
     }
     call_reply(call, MHD_HTTP_OK, status);
 }

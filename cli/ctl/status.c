@@ -137,7 +137,8 @@ bool status_print_memory(struct ctl *ctl)
         double percentage =
             100 * json_number_value(bytes) / MAX(json_number_value(memory_used(ctl)), 1);
         g_autofree char *size = size_text(ctl, bytes, unit_bytes);
-        output_line(ctl, "%s: %s (%.2f %%)", json_object_iter_key(at), size, percentage);
+        if (percentage > 0) /* the rest are parts of Erlang */
+            output_line(ctl, "%s: %s (%.2f %%)", json_object_iter_key(at), size, percentage);
         json_object_set_new(document, json_object_iter_key(at),
                             json_pack("{sOsf}", "bytes", bytes, "percentage", percentage));
     }
