@@ -30,7 +30,7 @@ static const char *const access_names[] = {
 
 #define FOR_EACH_ROUTE(route)                                                                      \
     for (size_t table = 0; table < G_N_ELEMENTS(tables); table++)                                  \
-        for (const struct route *route = tables[table]; (route)->method; (route)++)
+        for (const struct route *(route) = tables[table]; (route)->method; (route)++)
 
 static void list_routes(struct call *call)
 {

@@ -76,7 +76,7 @@ static void put_narrowed(struct buffer *out, json_t *value, json_t *columns)
 
 #define FOR_EACH_FIELD(field, shape)                                                               \
     for (size_t table = 0; table < SHAPE_MAX_TABLES && (shape)->fields[table]; table++)            \
-        for (const struct field *field = (shape)->fields[table]; (field)->name; (field)++)
+        for (const struct field *(field) = (shape)->fields[table]; (field)->name; (field)++)
 
 const struct field *shape_find_field(const struct shape *shape, const char *name)
 {

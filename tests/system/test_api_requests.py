@@ -147,7 +147,8 @@ def test_unusable_name_in_a_topology_is_refused(api, vhost):
         assert api.status("PUT", kind, vhost, "n", arguments={"a": "x" * 2**17}) == 400
     assert api.request("PUT", path("queues", vhost, "") + "/").status == 400
     assert api.status("PUT", "exchanges", vhost, "n", type=long) == 400
-    assert api.status("POST", "bindings", vhost, "e", "amq.topic", "q", "q", routing_key=long) == 400
+    between = ("bindings", vhost, "e", "amq.topic", "q", "q")
+    assert api.status("POST", *between, routing_key=long) == 400
     assert api.status("POST", "bindings", vhost, "e", long * 9, "e", long * 9) in (400, 404)
 
 

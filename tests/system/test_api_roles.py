@@ -204,7 +204,8 @@ class Stage:
             self.broker.endpoint, vhost=self.words["vhost"], user=self.words["client"],
             password="secret")))
         connection.handshake().channel()
-        name = "%s:%d -> %s:%d" % (connection.socket.getsockname() + connection.socket.getpeername())
+        ends = connection.socket.getsockname() + connection.socket.getpeername()
+        name = "%s:%d -> %s:%d" % ends
         self.words.update(connection=name, channel=f"{name} (1)")
         wait_until(lambda: self.admin.status("GET", "channels", f"{name} (1)") == 200, "a channel")
 
@@ -234,15 +235,16 @@ def as_parameter(route):
 @pytest.mark.parametrize("route", [as_parameter(route) for route in ROUTES])
 def test_route_admits_exactly_its_roles(stage, route):
     names_connection = re.search("{(connection|channel|client)}", route.path)
-    if names_connection:
-        stage.connect()
+    put_back = stage.connect if names_connection else stage.restore
+    put_back()
     refused = ANYONE - route.allowed
-    assert {caller: stage.status(caller, route) for caller in refused} == dict.fromkeys(refused, 401)
+    statuses = {caller: stage.status(caller, route) for caller in refused}
+    assert statuses == dict.fromkeys(refused, 401)
 
     for caller in route.allowed if route.is_harmless else []:
         assert 200 <= stage.status(caller, route) < 300, caller
         if route.method == "DELETE":
-            stage.connect() if names_connection else stage.restore()
+            put_back()
 
 
 def outline(method, path):

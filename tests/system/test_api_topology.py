@@ -110,7 +110,8 @@ def test_changes_need_the_caller_s_amqp_permissions(api, vhost, ends, make_user)
 
 
 @pytest.mark.parametrize("routing_key, key", [
-    ("", "~"), ("a.b-c_d", "a.b-c_d"), ("a b/c~*#é", "a+b%2Fc%7E%2A%23%C3%A9"), ("%41+", "%2541%2B"),
+    ("", "~"), ("a.b-c_d", "a.b-c_d"), ("a b/c~*#é", "a+b%2Fc%7E%2A%23%C3%A9"),
+    ("%41+", "%2541%2B"),
 ])
 @pytest.mark.parametrize("letter, destination, kind", [("q", "q", "queue"), ("e", "y", "exchange")])
 def test_binding_is_found_by_its_location(api, vhost, ends, routing_key, key, letter, destination,

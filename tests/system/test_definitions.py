@@ -42,7 +42,8 @@ def sample(name):
         "policies": [{**here, "name": "ttl", **rule, "definition": {"message-ttl": 60000}}],
         "queues": [
             {**lasting, "name": "orders", "arguments": {"x-queue-type": "quorum"}},
-            {**lasting, "name": "old", "arguments": {"x-queue-type": "classic", "x-expires": 2**33}}],
+            {**lasting, "name": "old",
+             "arguments": {"x-queue-type": "classic", "x-expires": 2**33}}],
         "exchanges": [
             {**lasting, "name": "x", "type": "topic", "internal": False, "arguments": {}},
             {**lasting, "name": "y", "type": "headers", "internal": True,
@@ -193,7 +194,8 @@ def test_file_of_the_wrong_shape_is_refused(api, body, reason):
 
 def test_import_obeys_the_queue_limit(api, vhost):
     api.put("vhost-limits", vhost, "max-queues", value=2)
-    assert api.status("POST", "definitions", vhost, queues=[{"name": name} for name in "abc"]) == 400
+    queues = [{"name": name} for name in "abc"]
+    assert api.status("POST", "definitions", vhost, queues=queues) == 400
     assert api.get("queues", vhost) == []
 
 

@@ -1,6 +1,6 @@
-#include "lib/json/json.h"
-
 #include "unit.h"
+
+#include "lib/json/json.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
-#include "broker/manage/sorter.h"
-
-#include "lib/base/order.h"
 #include "unit.h"
+
+#include "broker/manage/sorter.h"
+#include "lib/base/order.h"
 
 /* An object is its place in an array of keys, so ties can be checked too. */
 static int order_by_key_then_place(const void *a, const void *b)
