@@ -42,7 +42,9 @@ static json_t *policy_name(const struct row *row)
     const struct destination *destination = destination_of(row);
     const struct entry_value *policy =
         row->variant == DEFINITION_POLICY ? destination->policy : destination->operator_policy;
-    return policy ? json_from_bytes(policy->policy.name) : NULL;
+    if (policy)
+        return json_from_bytes(policy->policy.name);
+    return destination_is_queue(destination) ? json_null() : NULL;
 }
 
 const struct field destination_fields[] = {

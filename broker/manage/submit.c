@@ -7,13 +7,14 @@ struct waiting {
     struct call *call;
     submit_done *done;
     void *context;
+    bool may_be_gone;
 };
 
 static void on_changed(struct change_waiter *waiter, const struct amqp_refusal *refusal,
                        struct destination *declared G_GNUC_UNUSED)
 {
     const struct waiting *waiting = CONTAINER_OF(waiter, struct waiting, waiter);
-    if (refusal)
+    if (refusal && !(waiting->may_be_gone && refusal->code == AMQP_NOT_FOUND))
         call_refuse(waiting->call, refusal);
     else
         waiting->done(waiting->call, waiting->context, waiter->existed);
@@ -26,13 +27,19 @@ static void stop_waiting(void *state)
     g_free(waiting);
 }
 
-void submit_then(struct call *call, const struct change *change, submit_done *done, void *context)
+static void start(const struct waiting *model, const struct change *change)
 {
-    struct waiting *waiting = call_keep(call, g_new(struct waiting, 1), stop_waiting);
-    *waiting = (struct waiting){{.done = on_changed}, call, done, context};
+    struct call *call = model->call;
+    struct waiting *waiting = call_keep(call, g_memdup2(model, sizeof(*model)), stop_waiting);
+    waiting->waiter.done = on_changed;
     struct change signed_change = *change;
     signed_change.user = call->caller.name;
     catalog_submit(call_catalog(call), &signed_change, &waiting->waiter);
+}
+
+void submit_then(struct call *call, const struct change *change, submit_done *done, void *context)
+{
+    start(&(struct waiting){.call = call, .done = done, .context = context}, change);
 }
 
 static void answer(struct call *call, void *context G_GNUC_UNUSED, bool existed)
@@ -63,7 +70,10 @@ static void delete_next(struct call *call, void *context, bool existed G_GNUC_UN
         BUFFER_SHIFT(keys, struct entry_key);
         if (catalog_find_entry(call_catalog(call), &key)) {
             const struct change change = change_deleting(&key);
-            submit_then(call, &change, delete_next, keys);
+            start(
+                &(struct waiting){
+                    .call = call, .done = delete_next, .context = keys, .may_be_gone = true},
+                &change);
             return;
         }
     }

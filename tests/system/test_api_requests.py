@@ -59,6 +59,29 @@ def test_guessing_is_slowed_and_others_are_not(api, open_api, make_user, raw):
     assert victim.api.status("GET", "whoami") == 200
 
 
+@pytest.mark.warren_only(reason="RabbitMQ does not slow guessing")
+def test_crowd_of_guesses_cannot_fill_the_server(start_broker, open_api):
+    broker = start_broker()
+    guess = open_api(broker, user="nobody").head("GET", "/api/whoami")
+    with contextlib.ExitStack() as cleanup:
+        for _ in range(200):
+            client = cleanup.enter_context(
+                socket.create_connection((LOOPBACK, broker.management_port), PATIENCE_S))
+            client.sendall(guess)
+        assert status_from(client) == 429
+        assert open_api(broker).status("GET", "whoami") == 200
+
+
+@pytest.mark.warren_only(reason="RabbitMQ cannot trust balancers by address")
+@pytest.mark.parametrize("origin, status", [(LOOPBACK, 200), ("203.0.113.7", 401)])
+def test_guest_logs_in_only_from_this_machine(start_broker, open_api, origin, status):
+    broker = start_broker({"proxy_protocol.trusted.1": LOOPBACK})
+    with socket.create_connection((LOOPBACK, broker.management_port), PATIENCE_S) as balancer:
+        balancer.sendall(f"PROXY TCP4 {origin} {LOOPBACK} 1 2\r\n".encode()
+                         + open_api(broker).head("GET", "/api/whoami"))
+        assert status_from(balancer) == status
+
+
 def test_unknown_path_and_method(api):
     reply = api.request("GET", "/api/nothing/here")
     assert (reply.status, reply.json["error"]) == (404, "Object Not Found")

@@ -271,5 +271,5 @@ def test_stop_during_an_import_leaves_all_of_it_or_none(start_broker, open_api, 
     with socket.create_connection((LOOPBACK, broker.management_port)) as client:
         client.sendall(api.head("POST", path("definitions", "/"), len(body)) + body.encode())
         time.sleep(delay_s)
-        broker.restart()
+    broker.restart()
     assert api.get("queues", page=1)["total_count"] in (0, count)
