@@ -116,7 +116,7 @@ static void split_one(struct delay_wheel *wheel, const struct bucket *bucket, st
     if (spool_was_recovered(spool, receipt.seq))
         message->serial = 0;
     spool_await_room(file_message(wheel, message, level_of(bucket->number)), &wheel->on_room);
-    spool_settle(spool, receipt);
+    spool_settle_moved(spool, receipt);
 }
 
 static void route_one(struct delay_wheel *wheel, struct spool *spool, const struct message *held)
@@ -242,7 +242,8 @@ static void free_wheel(struct queue_handle *handle)
     g_free(CONTAINER_OF(handle, struct delay_wheel, handle));
 }
 
-struct delay_wheel *delay_wheel_new(struct dispatch *dispatch, struct exchange *exchange)
+struct delay_wheel *delay_wheel_new(struct dispatch *dispatch, struct exchange *exchange,
+                                    struct spool_group *group)
 {
     static const struct queue_operations operations = {.publish = publish, .free = free_wheel};
     struct delay_wheel *wheel = g_new(struct delay_wheel, 1);
@@ -250,16 +251,17 @@ struct delay_wheel *delay_wheel_new(struct dispatch *dispatch, struct exchange *
                                   .dispatch = dispatch,
                                   .exchange = exchange,
                                   .owner = {.store = dispatch->host.store,
+                                            .group = group,
                                             .id = exchange->base.definition.id,
                                             .stored = exchange->base.definition.stored,
                                             .on_loaded = &wheel->turn},
                                   .buckets = g_tree_new_full(order_u64_keys, NULL, NULL, g_free),
                                   .reached_ms = UINT64_MAX,
-                                  .forwarder = forwarder_new(dispatch, &wheel->turn),
+                                  .forwarder = forwarder_new(dispatch, &wheel->turn, true),
                                   .turn.run = turn,
                                   .on_room.run = on_room,
                                   .wake.task.run = on_wake};
-    unconfirmed_init(&wheel->unconfirmed, dispatch->host.store);
+    unconfirmed_init(&wheel->unconfirmed, &wheel->owner);
     return wheel;
 }
 

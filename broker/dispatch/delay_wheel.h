@@ -9,7 +9,8 @@
 
 struct delay_wheel;
 
-struct delay_wheel *delay_wheel_new(struct dispatch *dispatch, struct exchange *exchange);
+struct delay_wheel *delay_wheel_new(struct dispatch *dispatch, struct exchange *exchange,
+                                    struct spool_group *group);
 
 /* It supports publishing, and nothing else. */
 struct queue_handle *delay_wheel_handle(struct delay_wheel *wheel);

@@ -11,9 +11,12 @@
 #define REPLY_TO_NAME "amq.rabbitmq.reply-to"
 
 struct dispatch;
+struct dispatch_homes;
 
-/* Hands the store's recovered spools to their queues, and deletes those of deleted queues. */
-struct dispatch *dispatch_new(struct catalog *catalog, const struct queue_host *host);
+/* Hands the store's recovered spools to their queues, and deletes those of deleted queues.
+ * `homes` is NULL on a standalone node. */
+struct dispatch *dispatch_new(struct catalog *catalog, const struct queue_host *host,
+                              struct dispatch_homes *homes);
 
 /* True while a queue is still reading what it needs. Run the loop, but publish nothing. */
 bool dispatch_is_recovering(const struct dispatch *dispatch);
@@ -53,6 +56,7 @@ void reply_queue_close(struct reply_queue *replies);
 struct slice reply_queue_name(const struct reply_queue *replies);
 struct queue_handle *reply_queue_handle(const struct reply_queue *replies);
 
-/* NULL unless a requester in this vhost is waiting for replies under the name. */
-struct reply_queue *reply_queue_find(const struct dispatch *dispatch, const struct vhost *vhost,
-                                     struct slice name);
+/* Borrows a handle for this turn. NULL unless a requester in this vhost is waiting for replies
+ * under the name, or the name is from another node: then only asking the handle tells. */
+struct queue_handle *reply_queue_find(const struct dispatch *dispatch, const struct vhost *vhost,
+                                      struct slice name);

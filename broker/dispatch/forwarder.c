@@ -27,6 +27,7 @@ struct forwarder {
     GHashTable *waiting; /* from each queue that has refused to a GQueue of its legs */
     struct timer retry;
     size_t transfers, bytes;
+    bool sends_due;
 };
 
 static void free_if_done(struct forwarder *forwarder)
@@ -92,7 +93,8 @@ static bool offer(struct forwarder *forwarder, struct leg *leg)
                                             .confirmer = &forwarder->confirmer,
                                             .tag = GPOINTER_TO_SIZE(leg),
                                             .on_room = &forwarder->on_room,
-                                            .is_forwarded = true};
+                                            .is_forwarded = true,
+                                            .is_due = forwarder->sends_due};
     enum publish_outcome outcome = leg->queue->operations->publish(leg->queue, &publication);
     if (outcome == PUBLISH_ACCEPTED)
         finish_leg(forwarder, leg);
@@ -140,13 +142,14 @@ static void on_room(struct task *task)
     loop_defer(forwarder->dispatch->host.loop, forwarder->on_progress);
 }
 
-struct forwarder *forwarder_new(struct dispatch *dispatch, struct task *on_progress)
+struct forwarder *forwarder_new(struct dispatch *dispatch, struct task *on_progress, bool sends_due)
 {
     struct forwarder *forwarder = g_new(struct forwarder, 1);
     *forwarder = (struct forwarder){
         .confirmer.resolve = resolve,
         .dispatch = dispatch,
         .on_progress = on_progress,
+        .sends_due = sends_due,
         .on_room.run = on_room,
         .waiting = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_queue_free),
         .retry.task.run = on_retry};

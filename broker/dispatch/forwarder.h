@@ -9,7 +9,8 @@
 struct forwarder;
 
 /* Defers on_progress when it may have room again, and when it has settled something. */
-struct forwarder *forwarder_new(struct dispatch *dispatch, struct task *on_progress);
+struct forwarder *forwarder_new(struct dispatch *dispatch, struct task *on_progress,
+                                bool sends_due);
 
 /* Gives it up. Messages under way stay in their spools, which it never touches again. */
 void forwarder_release(struct forwarder *forwarder);

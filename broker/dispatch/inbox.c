@@ -43,7 +43,8 @@ static enum publish_outcome publish(struct queue_handle *handle,
     struct message *message = publication->message;
     if (!inbox->queue)
         return PUBLISH_ACCEPTED;
-    if (lane_ready_count(&inbox->lane) == 0 && !forwarder_is_stuck(inbox->forwarder)) {
+    if (lane_ready_count(&inbox->lane) + lane_hidden_count(&inbox->lane) == 0 &&
+        !forwarder_is_stuck(inbox->forwarder)) {
         enum publish_outcome outcome = inbox->queue->operations->publish(inbox->queue, publication);
         if (outcome != PUBLISH_REFUSED || store_has_failed(inbox->owner.store))
             return outcome;
@@ -65,21 +66,19 @@ static void free_inbox(struct queue_handle *handle)
     g_free(CONTAINER_OF(handle, struct inbox, handle));
 }
 
-struct inbox *inbox_new(struct dispatch *dispatch, const struct queue_definition *queue)
+struct inbox *inbox_new(struct dispatch *dispatch, struct queue_handle *queue,
+                        const struct lane_owner *owner)
 {
     static const struct queue_operations operations = {.publish = publish, .free = free_inbox};
     struct inbox *inbox = g_new(struct inbox, 1);
     *inbox = (struct inbox){.handle = {&operations, 1},
-                            .queue = queue->base.handle,
+                            .queue = queue,
                             .loop = dispatch->host.loop,
-                            .owner = {.store = dispatch->host.store,
-                                      .id = queue->base.definition.id,
-                                      .stored = queue->base.definition.stored,
-                                      .stores_all = queue->settings.type == QUEUE_QUORUM,
-                                      .on_loaded = &inbox->pump},
-                            .forwarder = forwarder_new(dispatch, &inbox->pump),
+                            .owner = *owner,
+                            .forwarder = forwarder_new(dispatch, &inbox->pump, false),
                             .pump.run = pump};
-    unconfirmed_init(&inbox->unconfirmed, dispatch->host.store);
+    inbox->owner.on_loaded = &inbox->pump;
+    unconfirmed_init(&inbox->unconfirmed, &inbox->owner);
     return inbox;
 }
 

@@ -3,10 +3,12 @@
 #pragma once
 
 #include "broker/dispatch/internal.h"
+#include "broker/queue/lane.h"
 
 struct inbox;
 
-struct inbox *inbox_new(struct dispatch *dispatch, const struct queue_definition *queue);
+struct inbox *inbox_new(struct dispatch *dispatch, struct queue_handle *queue,
+                        const struct lane_owner *owner);
 void inbox_adopt(struct inbox *inbox, struct spool *recovered);
 
 /* It supports publishing, and nothing else. */

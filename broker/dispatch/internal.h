@@ -1,7 +1,7 @@
 /* internal.h: what dispatch's own files share. */
 #pragma once
 
-#include "broker/dispatch/dispatch.h"
+#include "broker/dispatch/homes.h"
 #include "broker/route/router.h"
 
 struct dispatch {
@@ -13,9 +13,9 @@ struct dispatch {
     uint64_t last_serial;
     struct dispatch_counts counts;
 
-    GHashTable *queues;   /* from an id to its struct local_queue */
-    GHashTable *delays;   /* from an exchange's id to its struct delay_wheel */
-    GHashTable *replies;  /* from a name to its struct reply_queue */
+    struct dispatch_homes *homes; /* NULL on a standalone node */
+    GHashTable *residents;        /* from an id to its struct resident */
+    GHashTable *replies;          /* from a name to its struct reply_queue */
     GHashTable *outboxes; /* the set of struct outbox, some of which have outlived their queues */
     bool shutting_down, stopped;
 };
@@ -26,3 +26,8 @@ struct queue_list dispatch_route_due(struct dispatch *dispatch, struct exchange 
 
 /* Marks a message that nobody shares yet as arriving now. */
 void dispatch_stamp(struct dispatch *dispatch, struct message *message);
+
+/* resident.c. Adopting returns false if the spool's owner is not here, or has no place for it. */
+bool resident_adopt(struct dispatch *dispatch, struct spool *spool);
+void resident_reconfigure(struct dispatch *dispatch, const struct destination *destination);
+void resident_close_all(struct dispatch *dispatch);

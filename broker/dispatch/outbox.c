@@ -91,19 +91,17 @@ static void pump(struct task *task)
     }
 }
 
-struct outbox *outbox_new(struct dispatch *dispatch, const struct queue_definition *queue)
+struct outbox *outbox_new(struct dispatch *dispatch, const struct queue_definition *queue,
+                          const struct lane_owner *owner)
 {
     struct outbox *outbox = g_new(struct outbox, 1);
     *outbox = (struct outbox){.dispatch = dispatch,
                               .vhost = queue->base.vhost,
                               .queue_name = slice_copy(queue->base.name),
-                              .owner = {.store = dispatch->host.store,
-                                        .id = queue->base.definition.id,
-                                        .stored = queue->base.definition.stored,
-                                        .stores_all = queue->settings.type == QUEUE_QUORUM,
-                                        .on_loaded = &outbox->pump},
-                              .forwarder = forwarder_new(dispatch, &outbox->pump),
+                              .owner = *owner,
+                              .forwarder = forwarder_new(dispatch, &outbox->pump, false),
                               .pump.run = pump};
+    outbox->owner.on_loaded = &outbox->pump;
     g_hash_table_add(dispatch->outboxes, outbox);
     return outbox;
 }

@@ -7,7 +7,8 @@
 
 struct outbox;
 
-struct outbox *outbox_new(struct dispatch *dispatch, const struct queue_definition *queue);
+struct outbox *outbox_new(struct dispatch *dispatch, const struct queue_definition *queue,
+                          const struct lane_owner *owner);
 void outbox_adopt(struct outbox *outbox, struct spool *recovered);
 
 /* Parks on_room, unless it is NULL, if dead letters come faster than they can be stored. */

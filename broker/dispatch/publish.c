@@ -8,10 +8,9 @@ static void add_handle(struct dispatch *dispatch, struct queue_handle *handle)
 
 static void route_reply(struct dispatch *dispatch, const struct vhost *vhost, struct slice key)
 {
-    const struct reply_queue *replies = reply_queue_find(dispatch, vhost, key);
-    if (!replies)
+    struct queue_handle *handle = reply_queue_find(dispatch, vhost, key);
+    if (!handle)
         return;
-    struct queue_handle *handle = reply_queue_handle(replies);
     for (size_t i = 0; i < BUFFER_COUNT(&dispatch->handles, struct queue_handle *); i++) {
         if (*BUFFER_ITEM(&dispatch->handles, struct queue_handle *, i) == handle)
             return;
@@ -31,6 +30,20 @@ struct queue_list dispatch_route(struct dispatch *dispatch, struct exchange *exc
         route_reply(dispatch, exchange->base.vhost, message_routing_key(message));
         for (struct reader keys = reader_of(message_extra_keys(message)); keys.rest.len > 0;)
             route_reply(dispatch, exchange->base.vhost, read_short_string(&keys));
+    }
+    return queue_list_of(&dispatch->handles);
+}
+
+struct queue_list dispatch_route_due(struct dispatch *dispatch, struct exchange *exchange,
+                                     const struct message *message)
+{
+    const struct buffer *targets = router_route(&dispatch->router, exchange, message);
+    buffer_truncate(&dispatch->handles, 0);
+    for (size_t i = 0; i < BUFFER_COUNT(targets, struct destination *); i++) {
+        const struct destination *target = *BUFFER_ITEM(targets, struct destination *, i);
+        /* A replicated one may move away from here; wherever it is, it will see `is_due`. */
+        bool may_move = dispatch->homes && destination_is_replicated(target);
+        add_handle(dispatch, may_move ? target->handle : dispatch_handle_for_due(dispatch, target));
     }
     return queue_list_of(&dispatch->handles);
 }

@@ -18,9 +18,11 @@ struct reply_queue *reply_queue_open(struct dispatch *dispatch, const struct vho
     struct amqp_refusal unused;
     queue_settings_parse((struct slice){0}, "", &settings, &unused);
 
+    g_autofree char *prefix =
+        g_strconcat(REPLY_TO_NAME ".", dispatch->homes ? dispatch->homes->reply_prefix : "", NULL);
     struct reply_queue *replies = g_new(struct reply_queue, 1);
-    *replies = (struct reply_queue){
-        .dispatch = dispatch, .vhost = vhost, .text = generate_name(REPLY_TO_NAME ".")};
+    *replies =
+        (struct reply_queue){.dispatch = dispatch, .vhost = vhost, .text = generate_name(prefix)};
     replies->name = slice_of_string(replies->text.text);
     replies->queue =
         queue_new(&dispatch->host, &(struct queue_options){.id = catalog_new_id(dispatch->catalog),
@@ -47,11 +49,13 @@ struct queue_handle *reply_queue_handle(const struct reply_queue *replies)
     return queue_get_handle(replies->queue);
 }
 
-struct reply_queue *reply_queue_find(const struct dispatch *dispatch, const struct vhost *vhost,
-                                     struct slice name)
+struct queue_handle *reply_queue_find(const struct dispatch *dispatch, const struct vhost *vhost,
+                                      struct slice name)
 {
     if (!slice_starts_with(name, SLICE(REPLY_TO_NAME ".")))
         return NULL;
     struct reply_queue *replies = slice_table_get(dispatch->replies, name);
-    return replies && replies->vhost == vhost ? replies : NULL;
+    if (!replies && dispatch->homes)
+        return dispatch->homes->find_reply(dispatch->homes, vhost, name);
+    return replies && replies->vhost == vhost ? reply_queue_handle(replies) : NULL;
 }

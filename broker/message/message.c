@@ -4,7 +4,8 @@
 
 enum {
     STORED_PERSISTENT = 1,
-    STORED_HAS_DIED = 2
+    STORED_HAS_DIED = 2,
+    STORED_MAY_REPEAT = 4
 };
 
 static struct message *allocate(const struct message_parts *parts, size_t spare_bytes)
@@ -98,7 +99,8 @@ void message_encode(struct buffer *out, const struct message *message)
     buffer_append_u64(out, message->ttl_ms);
     buffer_append_u8(out, message->priority);
     buffer_append_u8(out, (message->persistent ? STORED_PERSISTENT : 0) |
-                              (message->has_died ? STORED_HAS_DIED : 0));
+                              (message->has_died ? STORED_HAS_DIED : 0) |
+                              (message->may_repeat ? STORED_MAY_REPEAT : 0));
     buffer_append_short_string(out, parts.exchange);
     buffer_append_short_string(out, parts.routing_key);
     buffer_append_long_string(out, parts.extra_keys);
@@ -129,6 +131,7 @@ struct message *message_decode(struct reader *reader)
     message->priority = priority;
     message->persistent = flags & STORED_PERSISTENT;
     message->has_died = flags & STORED_HAS_DIED;
+    message->may_repeat = flags & STORED_MAY_REPEAT;
     return message;
 }
 

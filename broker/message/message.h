@@ -19,8 +19,9 @@ struct message {
     uint8_t exchange_size, routing_key_size;
     uint8_t priority;
     bool persistent;
-    bool has_died;  /* so its x-death header is ours, not a publisher's */
-    uint8_t data[]; /* exchange, routing key, extra keys, properties, body */
+    bool has_died;   /* so its x-death header is ours, not a publisher's */
+    bool may_repeat; /* it was sent to its queue again after a failover */
+    uint8_t data[];  /* exchange, routing key, extra keys, properties, body */
 };
 
 struct message_parts {

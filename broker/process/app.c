@@ -110,7 +110,7 @@ static void recover(struct app *app)
     ev_timer_again(loop->ev, &app->tick);
     app->dispatch = dispatch_new(
         app->catalog,
-        &(struct queue_host){.loop = loop, .store = app->store, .timetable = app->timetable});
+        &(struct queue_host){.loop = loop, .store = app->store, .timetable = app->timetable}, NULL);
     while (dispatch_is_recovering(app->dispatch))
         ev_run(loop->ev, EVRUN_ONCE);
 }

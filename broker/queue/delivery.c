@@ -63,7 +63,8 @@ static void deliver(struct queue *queue, const struct head *head, struct queue_c
     uint64_t seq = spool_head(head->spool);
     uint32_t returns = spool_returns(head->spool, seq);
     struct delivery delivery = {.message = head->message,
-                                .redelivered = spool_was_delivered(head->spool, seq),
+                                .redelivered = spool_was_delivered(head->spool, seq) ||
+                                               head->message->may_repeat,
                                 .remaining = is_get ? queue_sum(queue, lane_ready_count) - 1 : 0};
     delivery.receipt = take(queue, head);
     if (returns > 0)
@@ -73,12 +74,13 @@ static void deliver(struct queue *queue, const struct head *head, struct queue_c
     queue->traffic.counts[traffic_of_delivery(is_get, no_ack)]++;
     if (G_UNLIKELY(delivery.redelivered))
         queue->traffic.counts[TRAFFIC_REDELIVER]++;
-    if (!no_ack)
+    bool awaits_settlement = !no_ack || consumer->is_relay;
+    if (awaits_settlement)
         queue->unacknowledged_bytes += delivery.receipt.body_size;
     consumer->deliver(consumer, &delivery);
     if (returns > 0)
         message_unref(delivery.message);
-    if (no_ack)
+    if (!awaits_settlement)
         queue_acknowledge(queue, delivery.receipt);
 }
 
@@ -87,9 +89,13 @@ static void deliver(struct queue *queue, const struct head *head, struct queue_c
 static void bury(struct queue *queue, const struct message *message, struct receipt receipt,
                  enum death_reason reason)
 {
-    if (queue->settings.dead_letters && message)
-        queue->observer->on_dead_letter(queue->observer, message, reason, &queue->on_room);
-    spool_settle(queue_spool_of(queue, receipt), receipt_for_spool(receipt));
+    struct spool *spool = queue_spool_of(queue, receipt);
+    if (!queue->settings.dead_letters || !message) {
+        spool_settle(spool, receipt_for_spool(receipt));
+        return;
+    }
+    queue->observer->on_dead_letter(queue->observer, message, reason, &queue->on_room);
+    spool_settle_moved(spool, receipt_for_spool(receipt));
 }
 
 static enum step drop_head(struct queue *queue, const struct head *head, enum death_reason reason)
@@ -140,8 +146,7 @@ static bool is_over_limit(const struct queue *queue)
 
 static struct queue_consumer *next_consumer(struct queue *queue)
 {
-    if (queue->consumers.successor &&
-        queue_sum(queue, lane_live_count) == queue_sum(queue, lane_ready_count))
+    if (queue->consumers.successor && queue_taken_count(queue) == 0)
         consumers_hand_over(&queue->consumers);
     return consumers_next(&queue->consumers);
 }

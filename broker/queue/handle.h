@@ -22,6 +22,7 @@ struct publication {
     /* If not NULL, holds a queue's copy with its policy's TTL, for the next queue to share. */
     struct message **stamped;
     bool is_forwarded; /* by the broker, which tries again if it is refused */
+    bool is_due;       /* a delayed message, which a full queue keeps waiting instead */
 };
 
 enum publish_outcome {
@@ -41,7 +42,10 @@ struct receipt {
 enum settlement {
     SETTLE_ACK,
     SETTLE_REJECT,
-    SETTLE_REQUEUE
+    SETTLE_REQUEUE,
+    /* From a relay: its consumer does not acknowledge and now has it, or never saw it. */
+    SETTLE_HANDED_ON,
+    SETTLE_UNSEEN
 };
 
 struct delivery {
@@ -55,14 +59,19 @@ struct delivery {
 struct queue_consumer {
     /* After saying no, the consumer is not asked again until it calls resume(). */
     bool (*has_credit)(struct queue_consumer *consumer);
+    /* How many deliveries it could take now. Unless that is SIZE_MAX, it calls resume() when it
+     * may have become more. Only a handle to another node asks, and only after a yes. */
+    size_t (*count_credit)(struct queue_consumer *consumer);
     void (*deliver)(struct queue_consumer *consumer, const struct delivery *delivery);
-    /* The queue was deleted. */
+    /* The queue was deleted, or cannot be reached. */
     void (*on_ended)(struct queue_consumer *consumer);
     int64_t priority;
-    bool exclusive, no_ack;
+    bool exclusive, no_ack, ends_on_failover;
+    bool is_relay; /* it stands for one behind a handle, and settles even with no_ack */
 
     /* The queue's. */
     bool is_attached, is_available;
+    void *feed;
     TAILQ_ENTRY(queue_consumer) among_all, among_available;
 };
 
@@ -78,7 +87,8 @@ enum request_status {
     REQUEST_OK,
     REQUEST_EMPTY,
     REQUEST_IN_EXCLUSIVE_USE,
-    REQUEST_QUEUE_GONE
+    REQUEST_QUEUE_GONE,
+    REQUEST_UNREACHABLE
 };
 
 struct queue_request {

@@ -30,7 +30,7 @@ struct queue {
     TAILQ_HEAD(, queue_request) requests; /* that wait for the head to be in order */
     struct buffer doomed;
 
-    struct task run, on_room;
+    struct task run, on_room, on_loaded;
     struct timer wake;
     bool head_is_fresh; /* it has not expired, and the timer is set for when it will */
     unsigned high_priority_streak;
@@ -72,6 +72,8 @@ static inline struct spool_receipt receipt_for_spool(struct receipt receipt)
 }
 
 uint64_t queue_sum(const struct queue *queue, uint64_t (*measure)(const struct lane *));
+
+uint64_t queue_taken_count(const struct queue *queue);
 
 /* delivery.c */
 void queue_run(struct queue *queue);

@@ -6,6 +6,8 @@ static void attach(struct lane *lane, const struct lane_owner *owner, struct spo
     lane->spools[durable] = spool;
     spool_watch(spool, owner->on_loaded);
     spool_set_lazy(spool, owner->lazy);
+    if (!owner->is_private)
+        spool_hide_until_committed(spool);
 }
 
 struct spool *lane_spool_for(struct lane *lane, const struct lane_owner *owner, uint64_t number,
@@ -14,14 +16,17 @@ struct spool *lane_spool_for(struct lane *lane, const struct lane_owner *owner, 
     bool durable = lane_owner_stores(owner, message);
     if (G_UNLIKELY(!lane->spools[durable])) {
         struct spool_key key = {owner->id, number << 1 | durable};
-        attach(lane, owner, spool_new(owner->store, key, durable), durable);
+        attach(lane, owner,
+               owner->group ? group_open_spool(owner->group, key.lane)
+                            : spool_new(owner->store, key, durable),
+               durable);
     }
     return lane->spools[durable];
 }
 
 uint64_t lane_number_of(const struct spool *recovered)
 {
-    return spool_get_key(recovered).lane >> 1;
+    return spool_lane(recovered) >> 1;
 }
 
 void lane_adopt(struct lane *lane, const struct lane_owner *owner, struct spool *recovered)
@@ -62,6 +67,16 @@ uint64_t lane_ready_bytes(const struct lane *lane)
 uint64_t lane_live_count(const struct lane *lane)
 {
     return sum(lane, spool_live_count);
+}
+
+uint64_t lane_hidden_count(const struct lane *lane)
+{
+    return sum(lane, spool_hidden_count);
+}
+
+uint64_t lane_hidden_bytes(const struct lane *lane)
+{
+    return sum(lane, spool_hidden_bytes);
 }
 
 void lane_add_storage(const struct lane *lane, struct queue_storage *storage)

@@ -4,15 +4,17 @@
 #pragma once
 
 #include "broker/queue/handle.h"
-#include "broker/store/spool.h"
+#include "broker/store/group.h"
 
 /* What the lanes of one queue or exchange have in common. */
 struct lane_owner {
     struct store *store;
+    struct spool_group *group; /* NULL unless it is replicated, and so stores all */
     uint64_t id;
     bool stored;     /* the owner itself survives a restart */
     bool stores_all; /* transient messages too */
     bool lazy;
+    bool is_private;        /* its messages are ready at once, since no client will see them */
     struct task *on_loaded; /* deferred when lane_peek() is worth another try */
 };
 
@@ -35,7 +37,7 @@ struct lane {
 
 static inline bool lane_owner_stores(const struct lane_owner *owner, const struct message *message)
 {
-    return owner->stored && (message->persistent || owner->stores_all);
+    return owner->group || (owner->stored && (message->persistent || owner->stores_all));
 }
 
 /* The spool for messages like this one. */
@@ -55,6 +57,8 @@ void lane_delete(struct lane *lane);
 uint64_t lane_ready_count(const struct lane *lane);
 uint64_t lane_ready_bytes(const struct lane *lane);
 uint64_t lane_live_count(const struct lane *lane);
+uint64_t lane_hidden_count(const struct lane *lane);
+uint64_t lane_hidden_bytes(const struct lane *lane);
 uint64_t lane_purge(struct lane *lane);
 
 /* Adds to the counts. If it has ready messages, its head replaces the one there. */

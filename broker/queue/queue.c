@@ -24,6 +24,12 @@ uint64_t queue_sum(const struct queue *queue, uint64_t (*measure)(const struct l
     return total;
 }
 
+uint64_t queue_taken_count(const struct queue *queue)
+{
+    return queue_sum(queue, lane_live_count) - queue_sum(queue, lane_ready_count) -
+           queue_sum(queue, lane_hidden_count);
+}
+
 static size_t lane_index_for(const struct queue *queue, const struct message *message)
 {
     if (queue->settings.type == QUEUE_QUORUM)
@@ -33,9 +39,10 @@ static size_t lane_index_for(const struct queue *queue, const struct message *me
 
 static bool would_overflow(const struct queue *queue, const struct message *message)
 {
-    return queue_sum(queue, lane_ready_count) >= queue->settings.max_length ||
-           queue_sum(queue, lane_ready_bytes) + message->body_size >
-               queue->settings.max_length_bytes;
+    uint64_t count = queue_sum(queue, lane_ready_count) + queue_sum(queue, lane_hidden_count);
+    uint64_t bytes = queue_sum(queue, lane_ready_bytes) + queue_sum(queue, lane_hidden_bytes);
+    return count >= queue->settings.max_length ||
+           bytes + message->body_size > queue->settings.max_length_bytes;
 }
 
 static bool is_full(struct queue *queue, const struct message *message)
@@ -79,6 +86,7 @@ G_NO_INLINE static uint64_t append_with_ttl(struct spool *spool,
         *stamped = message_derive(original, &parts);
         (*stamped)->serial = original->serial;
         (*stamped)->received_ms = original->received_ms;
+        (*stamped)->may_repeat = original->may_repeat;
         (*stamped)->ttl_ms = ttl_ms;
     }
     uint64_t seq = spool_append(spool, *stamped);
@@ -154,10 +162,10 @@ static void condemn(struct queue *queue, struct receipt receipt, enum death_reas
     queue_schedule(queue);
 }
 
-static void requeue(struct queue *queue, struct receipt receipt)
+static void requeue(struct queue *queue, struct receipt receipt, bool was_seen)
 {
     struct spool *spool = queue_spool_of(queue, receipt);
-    if (queue->settings.type == QUEUE_QUORUM) {
+    if (queue->settings.type == QUEUE_QUORUM && was_seen) {
         uint32_t returns = spool_returns(spool, receipt.seq);
         if (returns >= queue->settings.delivery_limit) {
             condemn(queue, receipt, DEATH_DELIVERY_LIMIT);
@@ -178,12 +186,12 @@ static void settle(struct queue_handle *handle, struct receipt receipt, enum set
     queue->unacknowledged_bytes -= receipt.body_size;
     queue_tally_later(queue);
     queue->traffic.counts[TRAFFIC_ACK] += settlement == SETTLE_ACK;
-    if (settlement == SETTLE_ACK)
+    if (settlement == SETTLE_ACK || settlement == SETTLE_HANDED_ON)
         queue_acknowledge(queue, receipt);
     else if (settlement == SETTLE_REJECT)
         condemn(queue, receipt, DEATH_REJECTED);
     else
-        requeue(queue, receipt);
+        requeue(queue, receipt, settlement == SETTLE_REQUEUE);
     if (queue->consumers.successor)
         queue_schedule(queue);
 }
@@ -234,6 +242,14 @@ static void on_run(struct task *task)
     queue_run(CONTAINER_OF(task, struct queue, run));
 }
 
+/* A commit may have given it a new head. */
+static void on_loaded(struct task *task)
+{
+    struct queue *queue = CONTAINER_OF(task, struct queue, on_loaded);
+    queue->head_is_fresh = false;
+    queue_run(queue);
+}
+
 static void on_room(struct task *task)
 {
     queue_run(CONTAINER_OF(task, struct queue, on_room));
@@ -277,18 +293,20 @@ struct queue *queue_new(struct queue_host *host, const struct queue_options *opt
                             .settings = *settings,
                             .auto_delete = options->auto_delete,
                             .owner = {.store = host->store,
+                                      .group = options->group,
                                       .id = options->id,
                                       .stored = options->stored,
                                       .stores_all = is_quorum,
                                       .lazy = settings->lazy,
-                                      .on_loaded = &queue->run},
+                                      .on_loaded = &queue->on_loaded},
+                            .on_loaded.run = on_loaded,
                             .total = options->total,
                             .tally.run = queue_tally,
                             .run.run = on_run,
                             .on_room.run = on_room,
                             .wake.task.run = on_wake,
                             .lane_count = lane_count};
-    unconfirmed_init(&queue->unconfirmed, host->store);
+    unconfirmed_init(&queue->unconfirmed, &queue->owner);
     consumers_init(&queue->consumers, settings->single_active_consumer, is_quorum);
     TAILQ_INIT(&queue->requests);
     if (settings->deduplication_window > 0)
@@ -339,6 +357,7 @@ static void end(struct queue *queue, bool deleting)
     queue_tally(&queue->tally);
     task_cancel(&queue->tally);
     task_cancel(&queue->run);
+    task_cancel(&queue->on_loaded);
     task_cancel(&queue->on_room);
     timer_cancel(&queue->wake);
     unconfirmed_free(&queue->unconfirmed, deleting);

@@ -4,7 +4,7 @@
 
 #include "broker/catalog/queue_settings.h"
 #include "broker/queue/handle.h"
-#include "broker/store/spool.h"
+#include "broker/store/group.h"
 #include "lib/base/timetable.h"
 
 enum death_reason {
@@ -41,6 +41,7 @@ struct queue_observer {
 
 struct queue_options {
     uint64_t id;
+    struct spool_group *group; /* or NULL */
     bool stored, auto_delete;
     const struct queue_settings *settings; /* copied; its slices are not used */
     struct queue_observer *observer;

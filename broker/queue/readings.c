@@ -5,7 +5,7 @@ static struct backlog backlog_of(const struct queue *queue)
 {
     uint64_t ready = queue_sum(queue, lane_ready_count);
     return (struct backlog){.ready = ready,
-                            .unacknowledged = queue_sum(queue, lane_live_count) - ready,
+                            .unacknowledged = queue_taken_count(queue),
                             .ready_bytes = queue_sum(queue, lane_ready_bytes),
                             .unacknowledged_bytes = queue->unacknowledged_bytes};
 }

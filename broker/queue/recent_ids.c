@@ -86,7 +86,7 @@ struct recent_ids *recent_ids_new(const struct lane_owner *queue, size_t window)
                                .window = window,
                                .entries = g_new(struct entry, window),
                                .buckets = g_new0(uint32_t, window)};
-    ids->owner.stores_all = ids->owner.lazy = true;
+    ids->owner.stores_all = ids->owner.lazy = ids->owner.is_private = true;
     ids->owner.on_loaded = &ids->load;
     return ids;
 }

@@ -25,14 +25,28 @@ static void resolve_first(struct unconfirmed *unconfirmed, bool accepted)
         entry.confirmer->resolve(entry.confirmer, entry.tag, accepted);
 }
 
+static enum store_sync_state state_of(const struct unconfirmed *unconfirmed, uint64_t ticket)
+{
+    if (!unconfirmed->group)
+        return store_sync_state(unconfirmed->store, ticket);
+    return ticket <= group_committed(unconfirmed->group) ? STORE_SYNC_DONE : STORE_SYNC_PENDING;
+}
+
+static void await(struct unconfirmed *unconfirmed)
+{
+    if (unconfirmed->group)
+        group_await_commit(unconfirmed->group, &unconfirmed->on_sync);
+    else
+        store_await_sync(unconfirmed->store, &unconfirmed->on_sync);
+}
+
 static void on_sync(struct task *task)
 {
     struct unconfirmed *unconfirmed = CONTAINER_OF(task, struct unconfirmed, on_sync);
     while (entry_count(unconfirmed) > 0) {
-        enum store_sync_state state =
-            store_sync_state(unconfirmed->store, entry_at(unconfirmed, 0)->ticket);
+        enum store_sync_state state = state_of(unconfirmed, entry_at(unconfirmed, 0)->ticket);
         if (state == STORE_SYNC_PENDING) {
-            store_await_sync(unconfirmed->store, task);
+            await(unconfirmed);
             return;
         }
         resolve_first(unconfirmed, state == STORE_SYNC_DONE);
@@ -40,9 +54,10 @@ static void on_sync(struct task *task)
     buffer_free(&unconfirmed->entries);
 }
 
-void unconfirmed_init(struct unconfirmed *unconfirmed, struct store *store)
+void unconfirmed_init(struct unconfirmed *unconfirmed, const struct lane_owner *owner)
 {
-    *unconfirmed = (struct unconfirmed){.store = store, .on_sync.run = on_sync};
+    *unconfirmed =
+        (struct unconfirmed){.store = owner->store, .group = owner->group, .on_sync.run = on_sync};
 }
 
 void unconfirmed_free(struct unconfirmed *unconfirmed, bool deleted)
@@ -58,8 +73,9 @@ enum publish_outcome unconfirmed_add(struct unconfirmed *unconfirmed, struct con
 {
     if (!confirmer)
         return PUBLISH_ACCEPTED;
-    uint64_t ticket = store_request_sync(unconfirmed->store);
-    enum store_sync_state state = store_sync_state(unconfirmed->store, ticket);
+    uint64_t ticket = unconfirmed->group ? group_request_commit(unconfirmed->group)
+                                         : store_request_sync(unconfirmed->store);
+    enum store_sync_state state = state_of(unconfirmed, ticket);
     if (state != STORE_SYNC_PENDING)
         return state == STORE_SYNC_DONE ? PUBLISH_ACCEPTED : PUBLISH_REFUSED;
 
@@ -69,7 +85,7 @@ enum publish_outcome unconfirmed_add(struct unconfirmed *unconfirmed, struct con
         seq = count > 0 ? entry_at(unconfirmed, count - 1)->seq : 0;
     *BUFFER_PUSH(&unconfirmed->entries, struct entry) =
         (struct entry){confirmer, tag, ticket, seq, has_seq};
-    store_await_sync(unconfirmed->store, &unconfirmed->on_sync);
+    await(unconfirmed);
     return PUBLISH_PENDING;
 }
 

@@ -1,18 +1,19 @@
-/* unconfirmed.h: publishes that wait for the journal's sync before they are confirmed. */
+/* unconfirmed.h: publishes that wait for the journal's sync, or for their group's commit, before
+ * they are confirmed. */
 #pragma once
 
-#include "broker/queue/handle.h"
-#include "broker/store/store.h"
+#include "broker/queue/lane.h"
 
 #define UNCONFIRMED_NO_SEQ UINT64_MAX
 
 struct unconfirmed {
     struct store *store;
+    struct spool_group *group;
     struct buffer entries;
     struct task on_sync;
 };
 
-void unconfirmed_init(struct unconfirmed *unconfirmed, struct store *store);
+void unconfirmed_init(struct unconfirmed *unconfirmed, const struct lane_owner *owner);
 
 /* Confirms whatever still waits if its messages have been deleted, since they need no keeping.
  * Otherwise it refuses them. */

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "broker/dispatch/sharding.h"
+#include "broker/queue/unacked.h"
 #include "broker/session/connection.h"
-#include "broker/session/unacked.h"
 
 enum channel_state {
     CHANNEL_AWAITS_METHOD,

@@ -27,6 +27,21 @@ static bool has_credit(struct queue_consumer *base)
     return !lacking;
 }
 
+static size_t count_credit(struct queue_consumer *base)
+{
+    struct subscription *subscription = subscription_of(base);
+    struct consumer *consumer = subscription->consumer;
+    struct channel *channel = consumer->channel;
+    size_t credit = consumer->prefetch ? consumer->prefetch - consumer->unacked : SIZE_MAX;
+    bool shares = !base->no_ack && channel->shared_prefetch;
+    if (shares)
+        credit = MIN(credit, channel->shared_prefetch - channel->shared_unacked);
+    if (credit != SIZE_MAX)
+        task_schedule(&subscription->resume,
+                      shares ? &channel->awaiting_credit : &consumer->awaiting_credit);
+    return credit;
+}
+
 static void resume(struct task *task)
 {
     struct subscription *subscription = CONTAINER_OF(task, struct subscription, resume);
@@ -126,6 +141,7 @@ struct consumer *consumer_new(struct channel *channel, const struct queue_consum
                 queue_handle_ref(*BUFFER_ITEM(&channel->inquiry.queues, struct queue_handle *, i)),
             .resume.run = resume};
         subscription->base.has_credit = has_credit;
+        subscription->base.count_credit = count_credit;
         subscription->base.deliver = deliver;
         subscription->base.on_ended = on_ended;
     }

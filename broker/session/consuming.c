@@ -1,6 +1,8 @@
 /* consuming.c: basic.qos, consume, cancel and get. */
 #include "broker/session/consumer.h"
 
+#include "lib/amqp/table.h"
+
 #include <inttypes.h>
 
 void on_basic_qos(struct channel *channel, const struct amqp_method *method)
@@ -64,7 +66,10 @@ void on_basic_consume(struct channel *channel, const struct amqp_method *method)
         return;
     }
 
-    struct queue_consumer model = {.exclusive = method->exclusive, .no_ack = method->no_ack};
+    struct queue_consumer model = {.exclusive = method->exclusive,
+                                   .no_ack = method->no_ack,
+                                   .ends_on_failover = amqp_table_get_bool(
+                                       method->arguments, SLICE("x-cancel-on-ha-failover"))};
     const struct queue_definition *queue = NULL;
     struct amqp_refusal refusal;
     if (slice_equal(method->queue, SLICE(REPLY_TO_NAME))) {

@@ -147,15 +147,25 @@ static void on_queue_declared(struct change_waiter *waiter, const struct amqp_re
     inquiry_start(channel, REQUEST_DECLARE, finish_queue_declare);
 }
 
+static void finish_reply_declare(struct channel *channel)
+{
+    reply_declared(channel, 0, 1);
+}
+
 /* Responders declare a reply address to learn whether its requester still waits. */
 static void declare_reply_address(struct channel *channel, struct slice name)
 {
+    struct queue_handle *replies =
+        reply_queue_find(channel_server(channel)->dispatch, channel->connection->vhost, name);
     channel_set_subject(channel, name);
-    if (name.len == strlen(REPLY_TO_NAME) ||
-        reply_queue_find(channel_server(channel)->dispatch, channel->connection->vhost, name))
-        reply_declared(channel, 0, 1);
-    else
+    if (replies) {
+        inquiry_add_queue(channel, replies);
+        inquiry_start(channel, REQUEST_COUNT, finish_reply_declare);
+    } else if (name.len == strlen(REPLY_TO_NAME)) {
+        finish_reply_declare(channel);
+    } else {
         channel_refuse_missing_subject(channel);
+    }
 }
 
 void on_queue_declare(struct channel *channel, const struct amqp_method *method)

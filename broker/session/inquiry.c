@@ -126,14 +126,20 @@ static void on_answer(struct queue_request *request)
     struct inquiry *inquiry = &channel->inquiry;
     inquiry->is_pending = false;
     inquiry->next++;
-    if (request->status != REQUEST_QUEUE_GONE)
+    bool has_answered = request->status < REQUEST_QUEUE_GONE;
+    if (has_answered || inquiry->status == REQUEST_QUEUE_GONE)
         inquiry->status = request->status;
-    else if (inquiry->consumer)
+    if (!has_answered && inquiry->consumer)
         inquiry->consumer->ended_count++;
     inquiry->message_count += request->message_count;
     inquiry->consumer_count += request->consumer_count;
     if (!inquiry->is_asking)
         ask(channel);
+}
+
+static bool deletes_regardless(const struct channel *channel)
+{
+    return channel->method_id == AMQP_QUEUE_DELETE && !channel->if_empty && !channel->if_unused;
 }
 
 /* A loop rather than a chain of callbacks, since most answers come at once. */
@@ -155,6 +161,9 @@ static void ask(struct channel *channel)
     drop_queues(channel);
     if (inquiry->status == REQUEST_QUEUE_GONE)
         channel_refuse_missing_subject(channel);
+    else if (inquiry->status == REQUEST_UNREACHABLE && !deletes_regardless(channel))
+        channel_refuse(channel, AMQP_NOT_FOUND, "home node of %s is down or inaccessible",
+                       channel_describe_subject(channel).text);
     else
         inquiry->done(channel);
 }

@@ -10,10 +10,11 @@ enum {
 
 void channel_settle(const struct unacked_entry *entry, enum settlement settlement)
 {
-    struct queue_handle *queue = entry->subscription->queue;
-    channel_count(entry->subscription->consumer->channel, TRAFFIC_ACK, settlement == SETTLE_ACK);
+    const struct subscription *subscription = entry->holder;
+    struct queue_handle *queue = subscription->queue;
+    channel_count(subscription->consumer->channel, TRAFFIC_ACK, settlement == SETTLE_ACK);
     queue->operations->settle(queue, entry->receipt, settlement);
-    consumer_note_settled(entry->subscription->consumer);
+    consumer_note_settled(subscription->consumer);
 }
 
 static void settle_entry(struct channel *channel, struct unacked_entry *entry,
@@ -81,10 +82,11 @@ void channel_on_ack_timeout(struct task *task)
                      MAX(urgent->deadline_ms + 1, now_ms + SHORTEST_TIMEOUT_CHECK_MS));
         return;
     }
+    const struct subscription *subscription = urgent->holder;
     channel->method_id = AMQP_NO_METHOD;
     channel_refuse(
         channel, AMQP_PRECONDITION_FAILED,
         "delivery acknowledgement on channel %u timed out. Timeout value used: %" PRIu64
         " ms. This timeout value can be configured, see consumers doc guide to learn more",
-        channel->number, urgent->subscription->consumer->ack_timeout_ms);
+        channel->number, subscription->consumer->ack_timeout_ms);
 }

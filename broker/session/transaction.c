@@ -130,8 +130,9 @@ static void commit_settlements(struct transaction *transaction)
     for (size_t i = 0; i < count; i++) {
         const struct held_settlement *held =
             BUFFER_ITEM(&transaction->settlements, struct held_settlement, i);
-        if (g_hash_table_add(queues, held->entry.subscription->queue))
-            queue_handle_ref(held->entry.subscription->queue);
+        const struct subscription *subscription = held->entry.holder;
+        if (g_hash_table_add(queues, subscription->queue))
+            queue_handle_ref(subscription->queue);
         channel_settle(&held->entry, held->settlement);
     }
     buffer_free(&transaction->settlements);

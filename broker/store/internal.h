@@ -8,12 +8,20 @@
  * Messages before spooled_end may be in memory too, as a cache. */
 #pragma once
 
+#include "broker/store/group.h"
 #include "broker/store/journal.h"
 #include "broker/store/message_map.h"
 #include "broker/store/segment.h"
-#include "broker/store/spool.h"
 
 #define NO_SEQ UINT64_MAX
+
+/* A replica may have to fill a lane again with numbers that the journal and old files still know,
+ * so each filling gets a key of its own: these bits, which no lane uses, count them. */
+#define COPY_SHIFT 41
+#define COPY_MASK ((uint64_t)UINT16_MAX << COPY_SHIFT)
+
+/* While this lane holds a message, its owner is damaged. Owner 0 stands for them all. */
+#define DAMAGE_LANE ((uint64_t)1 << 63)
 
 struct segment {
     struct segment_file file;
@@ -45,6 +53,10 @@ struct spool {
     uint64_t next_seq, delivered_end, recovered_end;
     GTree *returns; /* seq to count */
 
+    struct spool_group *group; /* or NULL */
+    bool hides;                /* new messages count as taken, until they are committed */
+    uint64_t hidden_count, hidden_bytes;
+
     struct message_map resident;
     size_t unspooled_bytes, cached_bytes;
     struct task among_resident; /* a place in store->resident */
@@ -59,6 +71,8 @@ struct spool {
     bool may_retry;
     uint64_t spill_end;  /* everything before it should go to disk */
     uint64_t wanted_seq; /* someone waits for this message */
+    uint64_t copied_seq; /* and copy_waiters for this one */
+    struct task_list copy_waiters;
     struct range loaded; /* by the latest load; taking from it reads ahead */
     bool reads_ahead;
     uint64_t unreadable_ticks, last_unreadable_tick; /* in which loads have met EIO, in a row */
@@ -89,6 +103,8 @@ struct store {
     struct store_options options;
     struct journal *journal;
     GHashTable *spools;
+    GHashTable *copies; /* from an owner to the highest copy number that it may have left behind */
+    struct spool *damage_mark;
     uint64_t seq_floor; /* new spools start here, past anything stored under a reused key */
     uint64_t next_salt; /* for segments; it rises, to order those that start at the same number */
     uint64_t tick, next_complaint_tick;
@@ -113,8 +129,18 @@ void spool_apply(struct spool *spool, const struct record *record);
 void spool_write_state(struct spool *spool);
 void spool_drop_lost(struct spool *spool, struct range seqs);
 void spool_doubt_bytes(struct spool *spool);
+void spool_settle_taken(struct spool *spool, struct range seqs, uint64_t body_bytes);
+void spool_reveal(struct spool *spool, struct range seqs, uint64_t body_bytes);
+void spool_reset_to_idle(struct spool *spool);
+void spool_mirror_record(struct spool *spool, const struct record *record);
 void spool_free(struct spool *spool);
 void spool_free_if_done(struct spool *spool);
+
+/* group.c */
+void group_note_record(struct spool *spool, const struct record *record);
+void group_note_deleted(struct spool *spool);
+void group_note_loss(struct spool_group *group);
+void group_after_commit(struct spool *spool, struct spool_receipt receipt, bool settles);
 
 /* residency.c: which messages are in memory */
 void residency_hold(struct spool *spool, uint64_t seq, struct message *message);
@@ -153,6 +179,8 @@ bool recovery_run(struct store *store, struct error *error);
 /* store.c */
 void store_wake(struct store *store, struct task_list *waiters);
 void store_forget(struct task_list *waiters);
+struct spool *store_mark_damage(struct store *store, uint64_t owner);
+void store_note_copy(struct store *store, uint64_t owner, uint16_t copy);
 
 static inline size_t segment_count(const struct spool *spool)
 {

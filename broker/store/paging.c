@@ -55,6 +55,17 @@ static bool start_wanted_load(struct spool *spool)
     return false;
 }
 
+static bool start_load_for_copy(struct spool *spool)
+{
+    uint64_t seq = spool->copied_seq;
+    spool->copied_seq = NO_SEQ;
+    if (needs_loading(spool, seq))
+        load_start(spool, seq);
+    if (!spool->busy)
+        store_wake(spool->store, &spool->copy_waiters);
+    return spool->busy;
+}
+
 static void start_read_ahead(struct spool *spool)
 {
     struct range rest = {spool->loaded.end, spool->spooled_end};
@@ -74,6 +85,8 @@ void paging_run(struct task *task)
         return;
     bool spill_is_urgent = paging_is_behind(spool) || spool->spill_end > spool->spooled_end;
     if (spill_is_urgent && spill_start(spool))
+        return;
+    if (spool->copied_seq != NO_SEQ && start_load_for_copy(spool))
         return;
     /* Otherwise reads go first, so that a flood slows its publisher rather than the consumers. */
     start_read_ahead(spool);
@@ -110,5 +123,6 @@ void paging_job_finished(struct spool *spool, const struct error *failure)
     checkpoint_continue_spool(spool);
     residency_check(store);
     store_wake(store, &store->congested);
+    store_wake(store, &spool->copy_waiters);
     spool_free_if_done(spool);
 }

@@ -184,6 +184,7 @@ static void drop_messages_without_contents(struct spool *spool)
 static void resume_spool(const struct recovery *recovery, struct spool *spool)
 {
     spool->store->seq_floor = MAX(spool->store->seq_floor, spool->next_seq);
+    store_note_copy(spool->store, spool->key.owner, (uint16_t)(spool->key.lane >> COPY_SHIFT));
     spool->recovered_end = spool->next_seq;
     if (!recovery->stopped_cleanly || recovery->damaged)
         spool->delivered_end = spool->next_seq;
@@ -234,9 +235,15 @@ static bool recover(struct recovery *recovery, struct journal_layout *layout)
                                             .file_bytes = store->options.journal_file_bytes,
                                             .reserve_bytes = store->options.reserve_bytes,
                                             .on_progress = &store->on_journal_progress};
+    bool is_new = layout->last.synced.offset == 0 && buffer_len(&layout->files) == 0;
     store->journal = journal_open(&options, layout, recovery->error);
     if (!store->journal)
         return false;
+
+    const struct spool *mark = spool_find(store, (struct spool_key){0, DAMAGE_LANE});
+    if (store->options.holds_replicas &&
+        (recovery->damaged || is_new || (mark && mark->live.count > 0)))
+        store->damage_mark = store_mark_damage(store, 0);
 
     GHashTableIter spools;
     gpointer spool;

@@ -61,7 +61,7 @@ void residency_drop(struct spool *spool, struct range seqs)
 struct spool_usage spool_get_usage(struct spool *spool)
 {
     return (struct spool_usage){
-        .live_bytes = spool->ready_bytes + spool->taken_bytes,
+        .live_bytes = spool_live_bytes(spool),
         .resident_count = message_map_count(&spool->resident),
         .resident_bytes = spool->unspooled_bytes + spool->cached_bytes,
         .head = spool->ready.count ? message_map_get(&spool->resident, spool_head(spool)) : NULL};

@@ -29,11 +29,16 @@ static void apply_enqueue(struct spool *spool, const struct record *record)
 {
     uint64_t seq = record->seqs.first;
     /* A checkpoint repeats the messages that it carries forward, so this one may be known. */
-    if (range_set_add(&spool->live, record->seqs)) {
+    if (!range_set_add(&spool->live, record->seqs)) {
+        if (message_map_get(&spool->resident, seq))
+            return;
+    } else if (G_UNLIKELY(spool->hides)) {
+        spool->hidden_count++;
+        spool->hidden_bytes += record->message->body_size;
+        spool->taken_bytes += record->message->body_size;
+    } else {
         range_set_add(&spool->ready, record->seqs);
         spool->ready_bytes += record->message->body_size;
-    } else if (message_map_get(&spool->resident, seq)) {
-        return;
     }
     spool->next_seq = MAX(spool->next_seq, seq + 1);
     residency_hold(spool, seq, record->message);
@@ -100,26 +105,47 @@ static void change(struct spool *spool, struct record *record)
     if (spool->durable)
         journal_append(spool->store->journal, record);
     spool_apply(spool, record);
+    if (G_UNLIKELY(spool->group))
+        group_note_record(spool, record);
+}
+
+uint64_t spool_live_bytes(const struct spool *spool)
+{
+    return spool->ready_bytes + spool->taken_bytes;
 }
 
 static void settle_range(struct spool *spool, struct range seqs, uint64_t settled_bytes)
 {
-    change(spool, &(struct record){.type = RECORD_SETTLE,
-                                   .seqs = seqs,
-                                   .body_bytes = spool->ready_bytes + spool->taken_bytes});
+    change(spool, &(struct record){
+                      .type = RECORD_SETTLE, .seqs = seqs, .body_bytes = spool_live_bytes(spool)});
     if (seqs.first < spool->spooled_end)
         upkeep_note_settled(spool, seqs, settled_bytes);
 }
 
-static gboolean write_returns(gpointer seq, gpointer returns, gpointer context)
+void spool_mirror_record(struct spool *spool, const struct record *record)
 {
-    struct spool *spool = context;
-    journal_append(spool->store->journal,
-                   &(struct record){.type = RECORD_RETURNED,
-                                    .key = spool->key,
-                                    .seqs = range_of_one(GPOINTER_TO_SIZE(seq)),
-                                    .returns = GPOINTER_TO_UINT(returns)});
-    return FALSE;
+    if (record->type == RECORD_RETURNED) {
+        spool_set_returns(spool, record->seqs.first, record->returns);
+        return;
+    }
+    spool->ready_bytes = record->body_bytes;
+    settle_range(spool, record->seqs, 0);
+}
+
+void spool_each_returned(const struct spool *spool, record_visitor *visit, void *context)
+{
+    GTreeNode *node = spool->returns ? g_tree_node_first(spool->returns) : NULL;
+    for (; node; node = g_tree_node_next(node))
+        visit(context,
+              &(struct record){.type = RECORD_RETURNED,
+                               .key = spool->key,
+                               .seqs = range_of_one(GPOINTER_TO_SIZE(g_tree_node_key(node))),
+                               .returns = GPOINTER_TO_UINT(g_tree_node_value(node))});
+}
+
+static void write_record(void *journal, const struct record *record)
+{
+    journal_append(journal, record);
 }
 
 void spool_write_state(struct spool *spool)
@@ -133,12 +159,11 @@ void spool_write_state(struct spool *spool)
                    &(struct record){.type = RECORD_STATE,
                                     .key = spool->key,
                                     .seqs = {spool->synced_end, spool->next_seq},
-                                    .body_bytes = spool->ready_bytes + spool->taken_bytes,
+                                    .body_bytes = spool_live_bytes(spool),
                                     .delivered_end = spool->delivered_end,
                                     .live = buffer_slice(&live)});
     buffer_free(&live);
-    if (spool->returns)
-        g_tree_foreach(spool->returns, write_returns, spool);
+    spool_each_returned(spool, write_record, spool->store->journal);
 }
 
 /* The sizes of lost messages are unknown, and a crash may leave a total that is out of date. So the
@@ -158,6 +183,15 @@ static uint64_t take_doubted_bytes(struct spool *spool, uint32_t body_size)
     return bytes;
 }
 
+void spool_discard(struct spool *spool, struct range seqs)
+{
+    uint64_t ready_count = range_set_count(&spool->ready, seqs);
+    if (ready_count > 0)
+        spool->ready_bytes -= spool->ready_bytes / spool->ready.count * ready_count;
+    settle_range(spool, seqs, 0);
+    spool_doubt_bytes(spool);
+}
+
 void spool_drop_lost(struct spool *spool, struct range seqs)
 {
     uint64_t count = range_set_count(&spool->live, seqs);
@@ -166,11 +200,9 @@ void spool_drop_lost(struct spool *spool, struct range seqs)
     log_error("lost %" PRIu64 " message(s) of queue %016" PRIx64
               " to a damaged or missing file, between numbers %" PRIu64 " and %" PRIu64,
               count, spool->key.owner, seqs.first, seqs.end - 1);
-    uint64_t ready_count = range_set_count(&spool->ready, seqs);
-    if (ready_count > 0)
-        spool->ready_bytes -= spool->ready_bytes / spool->ready.count * ready_count;
-    settle_range(spool, seqs, 0);
-    spool_doubt_bytes(spool);
+    if (spool->group)
+        group_note_loss(spool->group);
+    spool_discard(spool, seqs);
 }
 
 static bool is_congested(const struct spool *spool)
@@ -214,10 +246,12 @@ struct spool *spool_new(struct store *store, struct spool_key key, bool durable)
                             .spooled_end = store->seq_floor,
                             .synced_end = store->seq_floor,
                             .wanted_seq = NO_SEQ,
+                            .copied_seq = NO_SEQ,
                             .page.run = paging_run,
                             .review.run = upkeep_review,
                             .check_room.run = check_room};
     TAILQ_INIT(&spool->room_waiters);
+    TAILQ_INIT(&spool->copy_waiters);
     bool is_new = g_hash_table_insert(store->spools, &spool->key, spool);
     WR_ASSERT(is_new);
     return spool;
@@ -236,6 +270,7 @@ void spool_free(struct spool *spool)
     residency_drop(spool, RANGE_ALL);
     cancel_tasks(spool);
     store_forget(&spool->room_waiters);
+    store_forget(&spool->copy_waiters);
     for (size_t i = 0; i < segment_count(spool); i++)
         buffer_free(&segment_at(spool, i)->marks);
     buffer_free(&spool->segments);
@@ -265,9 +300,12 @@ void spool_delete(struct spool *spool)
     spool->ready_bytes = spool->taken_bytes = 0;
     if (spool->live.count > 0)
         settle_range(spool, (struct range){range_set_min(&spool->live), spool->next_seq}, 0);
+    if (spool->group)
+        group_note_deleted(spool);
     store->seq_floor = MAX(store->seq_floor, spool->next_seq);
     g_hash_table_remove(store->spools, &spool->key);
     store_wake(store, &spool->room_waiters);
+    store_wake(store, &spool->copy_waiters);
     cancel_tasks(spool);
     spool->deleted = true;
     spool->on_loaded = NULL;
@@ -288,6 +326,8 @@ uint64_t spool_append(struct spool *spool, struct message *message)
         }
         checkpoint_track(spool);
     }
+    if (G_UNLIKELY(spool->hides))
+        group_after_commit(spool, (struct spool_receipt){seq, message->body_size}, false);
     if (paging_wants_spill(spool))
         paging_schedule(spool);
     residency_check(spool->store);
@@ -323,10 +363,48 @@ struct spool_receipt spool_take(struct spool *spool, const struct message *head)
     return receipt;
 }
 
+void spool_settle_taken(struct spool *spool, struct range seqs, uint64_t body_bytes)
+{
+    spool->taken_bytes -= body_bytes;
+    settle_range(spool, seqs, body_bytes);
+}
+
 void spool_settle(struct spool *spool, struct spool_receipt receipt)
 {
-    spool->taken_bytes -= receipt.body_size;
-    settle_range(spool, range_of_one(receipt.seq), receipt.body_size);
+    spool_settle_taken(spool, range_of_one(receipt.seq), receipt.body_size);
+}
+
+void spool_settle_moved(struct spool *spool, struct spool_receipt receipt)
+{
+    if (spool->group)
+        group_after_commit(spool, receipt, true);
+    else
+        spool_settle(spool, receipt);
+}
+
+void spool_hide_until_committed(struct spool *spool)
+{
+    spool->hides = spool->group;
+}
+
+void spool_reveal(struct spool *spool, struct range seqs, uint64_t body_bytes)
+{
+    spool->hidden_count -= seqs.end - seqs.first;
+    spool->hidden_bytes -= body_bytes;
+    spool->taken_bytes -= body_bytes;
+    spool->ready_bytes += body_bytes;
+    for (struct range run; range_set_next(&spool->live, &seqs, &run);)
+        range_set_add(&spool->ready, run);
+}
+
+void spool_reset_to_idle(struct spool *spool)
+{
+    for (struct range rest = RANGE_ALL, run; range_set_next(&spool->live, &rest, &run);)
+        range_set_add(&spool->ready, run);
+    spool->ready_bytes = spool_live_bytes(spool);
+    spool->taken_bytes = spool->hidden_count = spool->hidden_bytes = 0;
+    spool->hides = false;
+    spool->on_loaded = NULL;
 }
 
 void spool_requeue(struct spool *spool, struct spool_receipt receipt)
@@ -365,6 +443,21 @@ uint32_t spool_returns(const struct spool *spool, uint64_t seq)
 struct spool_key spool_get_key(const struct spool *spool)
 {
     return spool->key;
+}
+
+uint64_t spool_lane(const struct spool *spool)
+{
+    return spool->key.lane & ~COPY_MASK;
+}
+
+uint64_t spool_hidden_count(const struct spool *spool)
+{
+    return spool->hidden_count;
+}
+
+uint64_t spool_hidden_bytes(const struct spool *spool)
+{
+    return spool->hidden_bytes;
 }
 
 void spool_watch(struct spool *spool, struct task *on_loaded)

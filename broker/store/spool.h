@@ -23,11 +23,20 @@ void spool_delete(struct spool *spool);
 
 struct spool_key spool_get_key(const struct spool *spool);
 
-/* Defers the task whenever a message that was asked for has arrived from disk or proved lost. */
+/* Its key's lane, as its owner gave it. Bits 41 to 56 of a lane are the store's own. */
+uint64_t spool_lane(const struct spool *spool);
+
+/* Defers the task whenever a message that was asked for has arrived from disk or proved lost, and
+ * when its group has committed something. */
 void spool_watch(struct spool *spool, struct task *on_loaded);
 
 /* Keeps as little in memory as is reasonable. */
 void spool_set_lazy(struct spool *spool, bool lazy);
+
+/* In a group, new messages are then live but not ready until they are committed. */
+void spool_hide_until_committed(struct spool *spool);
+uint64_t spool_hidden_count(const struct spool *spool);
+uint64_t spool_hidden_bytes(const struct spool *spool);
 
 /* Adds a reference to the message, and returns its sequence number. */
 uint64_t spool_append(struct spool *spool, struct message *message);
@@ -62,6 +71,10 @@ struct spool_receipt spool_take(struct spool *spool, const struct message *head)
 
 void spool_settle(struct spool *spool, struct spool_receipt receipt);
 void spool_requeue(struct spool *spool, struct spool_receipt receipt);
+
+/* Settles a message that has just been appended to another of its owner's spools. In a group that
+ * waits for the commit, so that no replica ever has the settlement while another lacks the move. */
+void spool_settle_moved(struct spool *spool, struct spool_receipt receipt);
 
 /* Settles every ready message, and returns how many there were. */
 uint64_t spool_purge(struct spool *spool);

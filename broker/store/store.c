@@ -39,6 +39,7 @@ struct store *store_open(const struct store_options *options, struct error *erro
     struct store *store = g_new(struct store, 1);
     *store = (struct store){.options = *options,
                             .spools = g_hash_table_new(hash_spool_key, spool_keys_equal),
+                            .copies = g_hash_table_new(NULL, NULL),
                             .next_salt = random_u64() / 2,
                             .relieve_memory.run = residency_relieve,
                             .checkpoint.advance.run = checkpoint_advance,
@@ -59,12 +60,45 @@ void store_each_recovered(struct store *store, store_recovered *claim, void *con
 {
     GList *spools = g_hash_table_get_values(store->spools);
     for (const GList *item = spools; item; item = item->next) {
+        if (item->data == store->damage_mark)
+            continue;
         if (spool_live_count(item->data) > 0)
             claim(context, item->data);
         else
             spool_delete(item->data);
     }
     g_list_free(spools);
+}
+
+struct spool *store_mark_damage(struct store *store, uint64_t owner)
+{
+    struct spool_key key = {owner, DAMAGE_LANE};
+    struct spool *mark = spool_find(store, key);
+    if (!mark)
+        mark = spool_new(store, key, true);
+    if (mark->live.count == 0) {
+        struct message *empty = message_new(&(struct message_parts){0});
+        spool_append(mark, empty);
+        message_unref(empty);
+    }
+    return mark;
+}
+
+bool store_was_damaged(const struct store *store)
+{
+    return store->damage_mark;
+}
+
+void store_forget_damage(struct store *store)
+{
+    g_clear_pointer(&store->damage_mark, spool_delete);
+}
+
+void store_note_copy(struct store *store, uint64_t owner, uint16_t copy)
+{
+    gpointer key = GSIZE_TO_POINTER(owner);
+    if (copy > GPOINTER_TO_UINT(g_hash_table_lookup(store->copies, key)))
+        g_hash_table_insert(store->copies, key, GUINT_TO_POINTER(copy));
 }
 
 void store_tick(struct store *store)
@@ -97,6 +131,7 @@ void store_free(struct store *store)
     GList *spools = g_hash_table_get_values(store->spools);
     g_list_free_full(spools, (GDestroyNotify)spool_free);
     g_hash_table_destroy(store->spools);
+    g_hash_table_destroy(store->copies);
     /* What is left waits only to have its files removed, which the next start will do. */
     struct task *review;
     while ((review = TAILQ_FIRST(&store->awaiting_tick)))

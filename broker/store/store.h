@@ -21,6 +21,7 @@ struct store_options {
     uint64_t journal_file_bytes;
     uint64_t reserve_bytes; /* of disk, set aside so that a full one can be drained */
     uint64_t memory_bytes;  /* for the messages of all spools together */
+    bool holds_replicas;    /* so it must remember damage, even to a journal that has vanished */
 };
 
 /* Takes a spool that recovery found with messages in it: keep it, or delete it. */
@@ -31,6 +32,11 @@ struct store *store_open(const struct store_options *options, struct error *erro
 
 /* Hands over the recovered spools. Call it once, before creating any. */
 void store_each_recovered(struct store *store, store_recovered *claim, void *context);
+
+/* With holds_replicas: true from a start that found damage or no journal at all, through any
+ * further starts, until every group has been marked and the damage may be forgotten. */
+bool store_was_damaged(const struct store *store);
+void store_forget_damage(struct store *store);
 
 /* Records a clean stop; no spool may change afterwards. Once the workers are idle, store_free()
  * releases the store and every spool that is left, and keeps their data. */

@@ -70,10 +70,11 @@ void node_start(struct node *node)
     node->catalog = catalog_open(node->directory, &options, &rig->error);
     rig->store = store_open(&rig->options, &rig->error);
     WR_ASSERT(node->catalog && rig->store);
-    node->dispatch =
-        dispatch_new(node->catalog, &(struct queue_host){.loop = rig->options.loop,
-                                                         .store = rig->store,
-                                                         .timetable = node->timetable});
+    node->dispatch = dispatch_new(node->catalog,
+                                  &(struct queue_host){.loop = rig->options.loop,
+                                                       .store = rig->store,
+                                                       .timetable = node->timetable},
+                                  NULL);
     node->has_result = flag_make();
     node->confirms = confirms_new(rig->options.loop, &node->has_result.task);
     node->accepted = node->refused = 0;

@@ -1,4 +1,4 @@
-#include "broker/session/unacked.h"
+#include "broker/queue/unacked.h"
 
 #include "broker/session/consumer.h"
 #include "unit.h"
@@ -18,7 +18,7 @@ static void add(struct model *model, uint64_t tag, GRand *rand)
     static struct subscription subscription;
     model->deadline_ms[tag] = 1 + unit_rand_below(rand, 1000);
     unacked_add(&model->unacked, &(struct unacked_entry){.tag = tag,
-                                                         .subscription = &subscription,
+                                                         .holder = &subscription,
                                                          .deadline_ms = model->deadline_ms[tag]});
 }
 

@@ -1,11 +1,11 @@
-/* unacked.h: a channel's deliveries that the client has yet to settle, by delivery tag. */
+/* unacked.h: deliveries that a client, or another node, has yet to settle, by their tags. */
 #pragma once
 
 #include "broker/queue/handle.h"
 
 struct unacked_entry {
     uint64_t tag;
-    struct subscription *subscription; /* NULL in the hole that a removed entry leaves */
+    void *holder; /* the caller's; NULL in the hole that a removed entry leaves */
     struct receipt receipt;
     uint64_t deadline_ms;
 };
@@ -25,9 +25,8 @@ static inline void unacked_add(struct unacked *unacked, const struct unacked_ent
 /* Puts entries back under their old tags: add each, and then sort. */
 void unacked_sort(struct unacked *unacked);
 
-/* Adds to the deadlines of one subscription's entries; the sum wraps, so it can also subtract. */
-void unacked_shift_deadlines(struct unacked *unacked, const struct subscription *subscription,
-                             uint64_t shift_ms);
+/* Adds to the deadlines of one holder's entries; the sum wraps, so it can also subtract. */
+void unacked_shift_deadlines(struct unacked *unacked, const void *holder, uint64_t shift_ms);
 
 /* Each borrows an entry until the next change, or returns NULL. */
 struct unacked_entry *unacked_first(const struct unacked *unacked);

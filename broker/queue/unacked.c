@@ -1,4 +1,4 @@
-#include "broker/session/unacked.h"
+#include "broker/queue/unacked.h"
 
 #include "lib/base/order.h"
 
@@ -24,7 +24,7 @@ static void close_holes(struct unacked *unacked)
 {
     size_t kept = 0;
     for (size_t i = 0; i < entry_count(unacked); i++) {
-        if (entry_at(unacked, i)->subscription)
+        if (entry_at(unacked, i)->holder)
             *entry_at(unacked, kept++) = *entry_at(unacked, i);
     }
     buffer_truncate(&unacked->entries, kept * sizeof(struct unacked_entry));
@@ -39,11 +39,10 @@ void unacked_sort(struct unacked *unacked)
               compare_tags);
 }
 
-void unacked_shift_deadlines(struct unacked *unacked, const struct subscription *subscription,
-                             uint64_t shift_ms)
+void unacked_shift_deadlines(struct unacked *unacked, const void *holder, uint64_t shift_ms)
 {
     for (size_t i = 0; i < entry_count(unacked); i++) {
-        if (entry_at(unacked, i)->subscription == subscription)
+        if (entry_at(unacked, i)->holder == holder)
             entry_at(unacked, i)->deadline_ms += shift_ms;
     }
 }
@@ -60,7 +59,7 @@ struct unacked_entry *unacked_find(const struct unacked *unacked, uint64_t tag)
         return first;
     struct unacked_entry *found = bsearch(&(struct unacked_entry){.tag = tag}, first,
                                           entry_count(unacked), sizeof(*first), compare_tags);
-    return found && found->subscription ? found : NULL;
+    return found && found->holder ? found : NULL;
 }
 
 const struct unacked_entry *unacked_most_urgent(const struct unacked *unacked)
@@ -68,7 +67,7 @@ const struct unacked_entry *unacked_most_urgent(const struct unacked *unacked)
     const struct unacked_entry *urgent = unacked_first(unacked);
     for (size_t i = 1; i < entry_count(unacked); i++) {
         const struct unacked_entry *entry = entry_at(unacked, i);
-        if (entry->subscription && entry->deadline_ms < urgent->deadline_ms)
+        if (entry->holder && entry->deadline_ms < urgent->deadline_ms)
             urgent = entry;
     }
     return urgent;
@@ -77,9 +76,9 @@ const struct unacked_entry *unacked_most_urgent(const struct unacked *unacked)
 struct unacked_entry unacked_remove(struct unacked *unacked, struct unacked_entry *entry)
 {
     struct unacked_entry removed = *entry;
-    entry->subscription = NULL;
+    entry->holder = NULL;
     unacked->holes++;
-    while (entry_count(unacked) > 0 && !entry_at(unacked, 0)->subscription) {
+    while (entry_count(unacked) > 0 && !entry_at(unacked, 0)->holder) {
         BUFFER_SHIFT(&unacked->entries, struct unacked_entry);
         unacked->holes--;
     }
