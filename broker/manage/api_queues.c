@@ -69,9 +69,15 @@ static const struct field queue_fields[] = {
 
 const struct shape queue_shape = {.fields = {destination_fields, queue_fields, queue_stats_fields}};
 
+static void prefetch_handle(const void *queue)
+{
+    __builtin_prefetch(((const struct queue_definition *)queue)->base.handle);
+}
+
 static void list_queues(struct call *call)
 {
     const struct listing_kind kind = {&queue_shape, .shows = row_is_active,
+                                      .prefetch = prefetch_handle,
                                       .has_details = call->route->variant};
     destinations_collect(call, DEFINITION_QUEUE, listing_reply(call, &kind));
 }

@@ -12,7 +12,7 @@
 enum {
     DEFAULT_PAGE_SIZE = 100,
     MAX_PAGE_SIZE = 500,
-    ROWS_PER_LOOK_AT_CLOCK = 16,
+    ROWS_PER_BATCH = 16,
 };
 
 enum phase {
@@ -134,21 +134,34 @@ static void start_sorting(struct listing *listing)
     listing->phase = PHASE_SORT;
 }
 
+/* False once rows and parents have run out. */
+static bool gather_some(struct listing *listing)
+{
+    void *batch[ROWS_PER_BATCH];
+    size_t most = listing->filter ? 1 : ROWS_PER_BATCH; /* one match can outlast many rows */
+    size_t count = 0;
+    bool has_more = true;
+    for (size_t step = 0; step < most && has_more; step++) {
+        batch[count] = snapshot_next(&listing->rows);
+        void *parent = batch[count] ? NULL : snapshot_next(&listing->parents);
+        if (batch[count])
+            count++;
+        else if (parent)
+            listing->kind.expand(listing->call, parent, &listing->rows);
+        else
+            has_more = false;
+    }
+    for (size_t i = 0; i < count && listing->kind.prefetch; i++)
+        listing->kind.prefetch(batch[i]);
+    for (size_t i = 0; i < count; i++)
+        consider(listing, batch[i]);
+    return has_more;
+}
+
 static void gather(struct listing *listing)
 {
-    /* One match can take longer than many rows. */
-    for (int n = listing->filter ? 1 : ROWS_PER_LOOK_AT_CLOCK; n > 0; n--) {
-        void *object = snapshot_next(&listing->rows);
-        void *parent = object ? NULL : snapshot_next(&listing->parents);
-        if (object) {
-            consider(listing, object);
-        } else if (parent) {
-            listing->kind.expand(listing->call, parent, &listing->rows);
-        } else {
-            start_sorting(listing);
-            return;
-        }
-    }
+    if (!gather_some(listing))
+        start_sorting(listing);
     account_for_sorter(listing);
     if (listing->call->manage->sort_bytes > MAX_SORT_BYTES)
         call_fail(listing->call, MHD_HTTP_SERVICE_UNAVAILABLE,

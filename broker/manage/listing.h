@@ -15,6 +15,9 @@ struct listing_kind {
     /* Unless NULL, it passes over the objects that are not this caller's, or not ready. */
     bool (*shows)(const struct row *row);
     void *context;
+    /* Unless NULL, it is given several objects before any is read, so their cache misses overlap.
+     */
+    void (*prefetch)(const void *object);
     bool has_details; /* shows FIELD_DETAIL too */
 };
 
