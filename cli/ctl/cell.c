@@ -17,9 +17,15 @@ static const struct notation notations[STYLE_COUNT] = {
     [STYLE_PAIRS] = {"[", "{'", "', ", "}", "]", ", ", false},
 };
 
-static char *dump(const json_t *value)
+char *cell_dump(const json_t *value, size_t flags)
 {
-    return json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_SORT_KEYS);
+    flags |= JSON_COMPACT | JSON_ENCODE_ANY;
+    g_autofree char *exact = json_dumps(value, flags);
+    if (!strstr(exact, "000000") && !strstr(exact, "999999"))
+        return g_steal_pointer(&exact);
+    g_autofree char *rounded = json_dumps(value, flags | JSON_REAL_PRECISION(DBL_DIG));
+    json_auto_t *reread = json_loads(rounded, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    return json_equal(reread, value) ? g_steal_pointer(&rounded) : g_steal_pointer(&exact);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): jansson has limited the depth. */
@@ -45,7 +51,7 @@ static void append_value(GString *out, json_t *value, const struct notation *not
     } else if (json_is_string(value) && !notation->quotes_strings) {
         g_string_append_len(out, json_string_value(value), (gssize)json_string_length(value));
     } else {
-        g_autofree char *text = dump(value);
+        g_autofree char *text = cell_dump(value, JSON_SORT_KEYS);
         g_string_append(out, text);
     }
 }
@@ -100,7 +106,7 @@ static bool is_amqp(const json_t *value, enum style style)
 json_t *cell_json(json_t *value, enum style style)
 {
     if (value && style == STYLE_JSON_TEXT) {
-        g_autofree char *text = dump(value);
+        g_autofree char *text = cell_dump(value, JSON_SORT_KEYS);
         return json_string(text);
     }
     if (!value || json_is_null(value))

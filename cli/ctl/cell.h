@@ -16,6 +16,9 @@ enum style {
     STYLE_COUNT
 };
 
+/* Compact JSON, with 0.1 rather than 0.10000000000000001. Free it with g_free(). */
+char *cell_dump(const json_t *value, size_t flags);
+
 /* value may be NULL. Returns a reference. */
 json_t *cell_json(json_t *value, enum style style);
 

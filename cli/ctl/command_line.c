@@ -30,7 +30,9 @@ enum option command_line_awaited_option(uint64_t set, const char *word)
 const char *command_line_command_name(char *const *words)
 {
     for (; *words && is_option(*words); words++) {
-        if (words[1] && command_line_awaited_option(COMMON_OPTIONS, *words) < OPTION_COUNT)
+        /* A letter may mean different things to different commands; a long name does not. */
+        uint64_t set = (*words)[1] == '-' ? UINT64_MAX : COMMON_OPTIONS;
+        if (words[1] && command_line_awaited_option(set, *words) < OPTION_COUNT)
             words++;
     }
     return *words;

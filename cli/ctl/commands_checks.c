@@ -178,7 +178,7 @@ static const struct command commands[] = {
     {
         "ping",
         NULL,
-        "Send a message through the node over AMQP, and show how long that took",
+        "Have the node make an AMQP round trip, and show how long that took",
         .needs = NEEDS_NODE,
         .timeout_s = 60,
         .banner = "Will ping {node}. Timeout: {timeout}000 ms.",

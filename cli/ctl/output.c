@@ -93,7 +93,7 @@ static void print_result(struct ctl *ctl, FILE *file)
 {
     if (json_object_get(ctl->result, "result") && ctl->node)
         output_member(ctl, "node", json_text(ctl->node));
-    g_autofree char *text = json_dumps(ctl->result, JSON_COMPACT);
+    g_autofree char *text = cell_dump(ctl->result, 0);
     print_line(file, text);
 }
 

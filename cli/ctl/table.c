@@ -112,7 +112,7 @@ static void append_json_row(struct table *table, json_t *row)
         json_auto_t *value = value_in(row, column);
         json_object_set_new(object, column->name, cell_json(value, column->style));
     }
-    g_autofree char *text = json_dumps(object, JSON_COMPACT);
+    g_autofree char *text = cell_dump(object, 0);
     g_string_append(table->line, table->row_count ? "," : "[\n");
     output_escape(table->line, slice_of_string(text));
 }

@@ -116,8 +116,8 @@ def test_user_limits_add_up(ctl, user):
 def test_policy_is_listed_and_reaches_its_queue(ctl, vhost, connect_to, kind):
     listing = f"list_{kind[:-1]}ies"
     connect_to(vhost).channel().declare_durable("a.q")
-    ctl(f"set_{kind}", "-p", vhost, "p", r"^a\.", '{"max-length": 5, "expires": 99000}',
-        "--priority", "-2", "--apply-to", "queues")
+    ctl("--apply-to", "queues", f"set_{kind}", "-p", vhost, "p", r"^a\.",
+        '{"max-length": 5, "expires": 99000}', "--priority", "-2")
     assert ctl("-q", listing, "-p", vhost) == (
         "vhost\tname\tpattern\tapply-to\tdefinition\tpriority\n"
         f'{vhost}\tp\t^a\\.\tqueues\t{{"expires":99000,"max-length":5}}\t-2\n')
@@ -130,8 +130,8 @@ def test_policy_is_listed_and_reaches_its_queue(ctl, vhost, connect_to, kind):
 
 
 def test_parameters(ctl, vhost, name):
-    ctl("set_global_parameter", name, "-1")
-    assert [name, "-1"] in ctl.rows("list_global_parameters")
+    ctl("set_global_parameter", name, "-0.1")
+    assert [name, "-0.1"] in ctl.rows("list_global_parameters")
     ctl("set_global_parameter", name, '"text"')
     assert {"name": name, "value": '"text"'} in ctl.json("list_global_parameters")
     ctl("clear_global_parameter", name)
