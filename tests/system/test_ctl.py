@@ -116,7 +116,7 @@ def test_user_limits_add_up(ctl, user):
 def test_policy_is_listed_and_reaches_its_queue(ctl, vhost, connect_to, kind):
     listing = f"list_{kind[:-1]}ies"
     connect_to(vhost).channel().declare_durable("a.q")
-    ctl("--apply-to", "queues", f"set_{kind}", "-p", vhost, "p", r"^a\.",
+    ctl(f"set_{kind}", "--apply-to", "queues", "-p", vhost, "p", r"^a\.",
         '{"max-length": 5, "expires": 99000}', "--priority", "-2")
     assert ctl("-q", listing, "-p", vhost) == (
         "vhost\tname\tpattern\tapply-to\tdefinition\tpriority\n"

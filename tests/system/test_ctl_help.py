@@ -40,6 +40,11 @@ def test_every_command_has_help_a_manual_entry_and_a_banner_that_fills(alone):
         assert "{" not in alone(command, "--dry-run", *["x"] * len(needed))
 
 
+def test_options_stand_anywhere_before_two_dashes(alone):
+    assert alone(*"--priority -2 set_policy a -lp v --dry-run -- -q 1".split()) == (
+        'Setting policy "a" for pattern "-q" to "1" with priority "-2" for vhost "v" ...\n')
+
+
 def test_documented_reference_is_the_generated_one(alone):
     _, reference = (REPOSITORY / "docs" / "cli.md").read_text().split("\n## Reference\n")
     assert reference == alone("reference", "markdown"), "run: warrenctl reference markdown"
