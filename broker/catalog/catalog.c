@@ -31,6 +31,7 @@ void catalog_free(struct catalog *catalog)
 {
     WR_ASSERT(!catalog->is_committing);
     registry_free(catalog);
+    g_clear_pointer(&catalog->sharing, sharing_free);
     if (catalog->database)
         database_close(catalog->database);
     g_free(catalog);

@@ -2,7 +2,7 @@
  *
  * A change to a durable definition takes effect once it is on disk; changes that arrive meanwhile
  * share the next transaction. Other changes, and those that change nothing, wait for no disk. Runs
- * on the loop. */
+ * on the loop. In a cluster, sharing.h takes the place of the disk. */
 #pragma once
 
 #include "broker/catalog/change.h"

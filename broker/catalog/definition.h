@@ -27,7 +27,8 @@ enum definition_state {
 };
 
 struct definition {
-    uint64_t id; /* never reused */
+    uint64_t id;       /* never reused */
+    uint64_t revision; /* in a cluster, of its last change */
     enum definition_kind kind;
     enum definition_state state;
     bool stored; /* survives a restart */

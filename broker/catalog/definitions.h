@@ -45,8 +45,7 @@ struct destination {
     struct definition definition;
     struct vhost *vhost;
     struct slice name, arguments;
-    struct slice
-        home; /* in a cluster, where a queue or delayed-message exchange was first placed */
+    struct slice home; /* in a cluster, where its messages were first placed */
     bool durable, auto_delete;
     struct binding_list inbound;
     struct entry_value *policy, *operator_policy; /* references, or NULL; its settings obey them */

@@ -15,9 +15,21 @@ struct submission {
     bool abandoned, existed;
     struct definition *subject; /* what it creates or deletes, or the existing one it declares */
     TAILQ_ENTRY(submission) link;
+
+    /* In a cluster, where the subject may go while the submission waits. */
+    uint64_t subject_id, revision, deadline_ns;
+    unsigned losses;
+    bool holds_name, has_expired;
+
     uint8_t bytes[];
 };
 TAILQ_HEAD(submission_list, submission);
+
+static inline void submissions_prepend(struct submission_list *list, struct submission_list *first)
+{
+    TAILQ_CONCAT(first, list, link);
+    TAILQ_CONCAT(list, first, link);
+}
 
 struct write_group {
     struct buffer writes;
@@ -26,7 +38,9 @@ struct write_group {
 
 struct catalog {
     struct catalog_options options;
-    struct database *database; /* NULL in a scratch catalog, where nothing waits */
+    /* A scratch catalog has neither, and nothing waits there. */
+    struct database *database;
+    struct sharing *sharing;
     TAILQ_HEAD(, catalog_observer) observers;
     struct slice acting_user;
     home_chooser *choose_home;
@@ -61,6 +75,11 @@ static inline gpointer id_run(uint64_t id)
 static inline struct entry_key change_key(const struct change *change)
 {
     return (struct entry_key){change->entry_kind, change->vhost, change->scope, change->name};
+}
+
+static inline bool definition_is_policy(enum definition_kind kind)
+{
+    return kind == DEFINITION_POLICY || kind == DEFINITION_OPERATOR_POLICY;
 }
 
 #define CATALOG_TELL(catalog, callback, subject)                                                   \
@@ -130,6 +149,10 @@ struct submission *submission_new(const struct change *change);
 void submission_enqueue(struct catalog *catalog, struct submission *submission,
                         struct change_waiter *waiter);
 void submission_answer(struct submission *submission, const struct amqp_refusal *refusal);
+/* With success, once the policy that it may have changed is obeyed. */
+void submission_answer_after_sweep(struct catalog *catalog, struct submission *submission);
+enum plan submission_plan(struct catalog *catalog, struct submission *submission,
+                          struct amqp_refusal *refusal);
 /* From outside a round of planning. */
 void catalog_tell_changed(struct catalog *catalog, struct definition *definition);
 /* It waits for the next round of planning, or for its turn in this one. */
@@ -137,7 +160,8 @@ void submission_add_deletion(struct catalog *catalog, const struct destination *
 
 /* sweep.c: gives queues and exchanges their policies */
 bool sweep_one(const struct catalog *catalog, struct destination *destination); /* true if new */
-void sweep_start(struct catalog *catalog, struct vhost *vhost, struct submission *answer_after);
+void sweep_start(struct catalog *catalog, struct vhost *vhost);
+void sweep_await(struct sweep *sweep, struct submission *submission);
 void sweep_finish(struct vhost *vhost);
 
 /* stored_form.c: definitions as the database holds them */
@@ -149,6 +173,21 @@ void stored_form_put_version(struct buffer *writes);
 bool stored_form_load(struct catalog *catalog, uint64_t *format, struct error *error);
 /* The change that would declare this exchange or queue; it borrows from it. */
 struct change stored_form_declaration(const struct destination *destination);
+/* Appends what the database holds of it. */
+void stored_form_describe(struct buffer *table, const struct definition *definition);
+/* The reverse; both return NULL if the table is damaged. */
+struct definition *stored_form_add(struct catalog *catalog, unsigned kind, uint64_t id,
+                                   struct slice table);
+struct entry_value *stored_form_value(const struct catalog *catalog, const struct entry_key *key,
+                                      struct slice table);
+uint64_t stored_form_number(struct slice table, const char *name);
+/* Notes that the id has been stored. False if a higher one of its run is known. */
+bool stored_form_note_id(struct catalog *catalog, uint64_t id);
+
+/* shared_submit.c: takes the place of the database in a cluster */
+void sharing_examine(struct catalog *catalog); /* the fresh submissions */
+void sharing_free(struct sharing *sharing);
 
 /* opening.c */
+void catalog_apply_policies(const struct catalog *catalog);
 bool catalog_load(struct catalog *catalog, struct error *error);

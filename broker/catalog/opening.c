@@ -2,6 +2,7 @@
 #include "broker/catalog/internal.h"
 
 #include "broker/catalog/documents.h"
+#include "broker/catalog/sharing.h"
 
 /* Takes the document. */
 static bool add(struct catalog *catalog, const struct entry_key *key, json_t *document,
@@ -72,6 +73,42 @@ static void apply_policies(const struct catalog *catalog, GHashTable *destinatio
         sweep_one(catalog, destination);
 }
 
+void catalog_apply_policies(const struct catalog *catalog)
+{
+    CATALOG_EACH_ENTRY (vhost, catalog, DEFINITION_VHOST, SLICE("")) {
+        apply_policies(catalog, AS_VHOST(vhost)->exchanges);
+        apply_policies(catalog, AS_VHOST(vhost)->queues);
+    }
+}
+
+/* A user's hash is salted, so it is the password that is compared. */
+static bool is_as_seeded(const struct entry *entry, const struct catalog *seeded)
+{
+    const struct entry *model = registry_find_entry(seeded, &entry->key);
+    if (!model)
+        return false;
+    json_auto_t *document = json_copy(entry->value->document);
+    if (entry->key.kind == DEFINITION_USER &&
+        password_matches(&entry->value->password, slice_of_string(seeded->options.seed.password)))
+        json_object_set(document, "password_hash",
+                        json_object_get(model->value->document, "password_hash"));
+    return json_equal(document, model->value->document);
+}
+
+bool catalog_is_pristine(const struct catalog *catalog)
+{
+    struct catalog *seeded = catalog_new_scratch(&catalog->options);
+    struct error unused;
+    bool is_pristine = g_hash_table_size(catalog->by_id) == 0 &&
+                       g_hash_table_size(catalog->bindings) == 0 &&
+                       (!catalog->options.seed.user || seed(seeded, &unused));
+    for (GTreeNode *node = g_tree_node_first(catalog->entries); node && is_pristine;
+         node = g_tree_node_next(node))
+        is_pristine = is_as_seeded(g_tree_node_value(node), seeded);
+    catalog_free(seeded);
+    return is_pristine;
+}
+
 bool catalog_load(struct catalog *catalog, struct error *error)
 {
     uint64_t format;
@@ -81,9 +118,6 @@ bool catalog_load(struct catalog *catalog, struct error *error)
         return false;
     if (format == 1 && !permit_everything(catalog, error))
         return false;
-    CATALOG_EACH_ENTRY (vhost, catalog, DEFINITION_VHOST, SLICE("")) {
-        apply_policies(catalog, AS_VHOST(vhost)->exchanges);
-        apply_policies(catalog, AS_VHOST(vhost)->queues);
-    }
+    catalog_apply_policies(catalog);
     return format > 1 || store_entries(catalog, error);
 }

@@ -51,6 +51,10 @@ static void describe_destination(struct buffer *table, const struct destination 
     amqp_table_put_string(table, "name", change.name);
     amqp_table_put_bool(table, "auto_delete", change.auto_delete);
     amqp_table_put_table(table, "arguments", change.arguments);
+    if (!change.durable)
+        amqp_table_put_bool(table, "transient", true);
+    if (change.exclusive)
+        amqp_table_put_integer(table, "owner", (int64_t)change.connection);
     if (destination->home.len > 0)
         amqp_table_put_string(table, "home", destination->home);
     if (destination_is_queue(destination))
@@ -80,7 +84,7 @@ static void describe_entry(struct buffer *table, const struct entry *entry)
     free(document);
 }
 
-static void describe(struct buffer *table, const struct definition *definition)
+void stored_form_describe(struct buffer *table, const struct definition *definition)
 {
     if (definition_is_entry(definition))
         describe_entry(table, AS_ENTRY(definition));
@@ -90,8 +94,8 @@ static void describe(struct buffer *table, const struct definition *definition)
         describe_destination(table, AS_DESTINATION(definition));
 }
 
-/* False if a higher one is known: an entry keeps its id when it changes. */
-static bool note_highest_id(struct catalog *catalog, uint64_t id)
+/* A higher one may be known, since an entry keeps its id when it changes. */
+bool stored_form_note_id(struct catalog *catalog, uint64_t id)
 {
     if ((guint)id <= GPOINTER_TO_UINT(g_hash_table_lookup(catalog->runs, id_run(id))))
         return false;
@@ -110,11 +114,11 @@ void stored_form_put(struct catalog *catalog, struct buffer *writes,
                      const struct definition *definition)
 {
     struct buffer table = {0};
-    if (note_highest_id(catalog, definition->id)) {
+    if (stored_form_note_id(catalog, definition->id)) {
         amqp_table_put_integer(&table, "highest_id", (int64_t)definition->id);
         write_record(writes, KIND_CATALOG, definition->id >> 32, &table);
     }
-    describe(&table, definition);
+    stored_form_describe(&table, definition);
     write_record(writes, definition->kind, definition->id, &table);
 }
 
@@ -124,7 +128,7 @@ void stored_form_delete(struct buffer *writes, const struct definition *definiti
         write_record(writes, definition->kind, definition->id, &(struct buffer){0});
 }
 
-static uint64_t get_number(struct slice table, const char *name)
+uint64_t stored_form_number(struct slice table, const char *name)
 {
     struct reader reader = reader_of(amqp_table_get(table, slice_of_string(name), AMQP_I64));
     return read_u64(&reader);
@@ -159,33 +163,42 @@ static json_t *document_of_format_1(enum definition_kind kind, struct slice tabl
                      password_algorithm_names[PASSWORD_SHA256], "tags", "administrator");
 }
 
+struct entry_value *stored_form_value(const struct catalog *catalog, const struct entry_key *key,
+                                      struct slice table)
+{
+    struct slice text = amqp_table_get_string(table, "document");
+    json_auto_t *document =
+        text.len > 0 ? json_loadb((const char *)text.data, text.len, JSON_ALLOW_NUL, NULL)
+                     : document_of_format_1(key->kind, table);
+    /* As in RabbitMQ, a restart ends it; but a cluster outlasts its nodes. */
+    if (key->kind == DEFINITION_VHOST && !catalog->sharing)
+        json_object_del(document, "tracing");
+    struct error unused;
+    return document ? document_read(&(struct document_source){key, .document = document}, &unused)
+                    : NULL;
+}
+
 static struct definition *load_entry(struct catalog *catalog, enum definition_kind kind,
                                      uint64_t id, struct slice table)
 {
     const struct entry_key key = {kind, amqp_table_get_string(table, "vhost"),
                                   amqp_table_get_string(table, "scope"),
                                   amqp_table_get_string(table, "name")};
-    struct slice text = amqp_table_get_string(table, "document");
-    json_auto_t *document =
-        text.len > 0 ? json_loadb((const char *)text.data, text.len, JSON_ALLOW_NUL, NULL)
-                     : document_of_format_1(kind, table);
-    if (kind == DEFINITION_VHOST)
-        json_object_del(document, "tracing"); /* as in RabbitMQ, a restart ends it */
-    struct error unused;
-    struct entry_value *value =
-        document ? document_read(&(struct document_source){&key, .document = document}, &unused)
-                 : NULL;
+    struct entry_value *value = stored_form_value(catalog, &key, table);
     return value ? &registry_add_entry(catalog, id, &key, value)->definition : NULL;
 }
 
-static struct definition *load_definition(struct catalog *catalog, unsigned kind, uint64_t id,
-                                          struct slice table)
+struct definition *stored_form_add(struct catalog *catalog, unsigned kind, uint64_t id,
+                                   struct slice table)
 {
+    uint64_t owner = stored_form_number(table, "owner");
     const struct change change = {.name = amqp_table_get_string(table, "name"),
+                                  .connection = owner,
+                                  .exclusive = owner != 0,
                                   .arguments =
                                       amqp_table_get(table, SLICE("arguments"), AMQP_TABLE),
                                   .exchange_type = amqp_table_get_string(table, "type"),
-                                  .durable = true,
+                                  .durable = !amqp_table_get_bool(table, SLICE("transient")),
                                   .auto_delete = amqp_table_get_bool(table, SLICE("auto_delete")),
                                   .internal = amqp_table_get_bool(table, SLICE("internal")),
                                   .source = amqp_table_get_string(table, "source"),
@@ -224,18 +237,18 @@ static bool load_record(void *context, struct slice key, struct slice table, str
     uint64_t id = read_u64(&reader);
 
     if (kind == KIND_CATALOG && id == 0) {
-        uint64_t format = loading->format = get_number(table, "format");
+        uint64_t format = loading->format = stored_form_number(table, "format");
         return format <= CATALOG_FORMAT_VERSION ||
                error_set(error,
                          "the catalog is in format %" PRIu64 ", newer than this release's %d",
                          format, CATALOG_FORMAT_VERSION);
     }
     if (kind == KIND_CATALOG) {
-        note_highest_id(catalog, get_number(table, "highest_id"));
+        stored_form_note_id(catalog, stored_form_number(table, "highest_id"));
         return true;
     }
     struct definition *loaded =
-        amqp_table_is_valid(table) ? load_definition(catalog, kind, id, table) : NULL;
+        amqp_table_is_valid(table) ? stored_form_add(catalog, kind, id, table) : NULL;
     if (!loaded)
         return error_set(error, "the catalog's entry %u-%016" PRIx64 " is damaged", kind, id);
     loaded->state = DEFINITION_ACTIVE;

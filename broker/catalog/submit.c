@@ -50,10 +50,16 @@ void submission_add_deletion(struct catalog *catalog, const struct destination *
     TAILQ_INSERT_TAIL(&catalog->fresh, submission, link);
 }
 
-static bool changes_policy(const struct change *change)
+void submission_answer_after_sweep(struct catalog *catalog, struct submission *submission)
 {
-    return change->entry_kind == DEFINITION_POLICY ||
-           change->entry_kind == DEFINITION_OPERATOR_POLICY;
+    const struct change *change = &submission->change;
+    const struct vhost *vhost = definition_is_policy(change->entry_kind)
+                                    ? catalog_find_vhost(catalog, change->vhost)
+                                    : NULL;
+    if (vhost && vhost->sweep)
+        sweep_await(vhost->sweep, submission);
+    else
+        submission_answer(submission, NULL);
 }
 
 static void take_effect(struct catalog *catalog, struct submission *submission)
@@ -62,10 +68,9 @@ static void take_effect(struct catalog *catalog, struct submission *submission)
     catalog->acting_user = change->user;
     effects_apply(catalog, submission->subject);
     catalog->acting_user = (struct slice){0};
-    if (changes_policy(change) && catalog->database)
-        sweep_start(catalog, catalog_find_vhost(catalog, change->vhost), submission);
-    else
-        submission_answer(submission, NULL);
+    if (definition_is_policy(change->entry_kind) && catalog->database)
+        sweep_start(catalog, catalog_find_vhost(catalog, change->vhost));
+    submission_answer_after_sweep(catalog, submission);
 }
 
 static void carry_out(struct catalog *catalog, struct submission *submission, enum plan plan)
@@ -83,16 +88,23 @@ static void carry_out(struct catalog *catalog, struct submission *submission, en
     TAILQ_INSERT_TAIL(&catalog->next.submissions, submission, link);
 }
 
+enum plan submission_plan(struct catalog *catalog, struct submission *submission,
+                          struct amqp_refusal *refusal)
+{
+    if (submission->abandoned && submission->change.exclusive) {
+        amqp_refuse(refusal, AMQP_RESOURCE_LOCKED, "nobody is left to own the queue");
+        return PLAN_REFUSE;
+    }
+    enum plan plan = plan_change(catalog, &submission->change, &submission->subject, refusal);
+    submission->existed = submission->subject && plan != PLAN_CREATE;
+    submission->subject_id = submission->subject ? submission->subject->id : 0;
+    return plan;
+}
+
 static void plan_one(struct catalog *catalog, struct submission *submission)
 {
-    /* Nobody would be left to own it. */
-    if (submission->abandoned && submission->change.exclusive) {
-        g_free(submission);
-        return;
-    }
     struct amqp_refusal refusal;
-    enum plan plan = plan_change(catalog, &submission->change, &submission->subject, &refusal);
-    submission->existed = submission->subject && plan != PLAN_CREATE;
+    enum plan plan = submission_plan(catalog, submission, &refusal);
     if (plan == PLAN_WAIT)
         TAILQ_INSERT_TAIL(&catalog->blocked, submission, link);
     else if (plan == PLAN_REFUSE || plan == PLAN_NOTHING)
@@ -112,6 +124,10 @@ static void finish_commit(struct job *job);
 
 static void plan_all(struct catalog *catalog)
 {
+    if (catalog->sharing) {
+        sharing_examine(catalog);
+        return;
+    }
     catalog->planning = true;
     struct submission *submission;
     while ((submission = TAILQ_FIRST(&catalog->fresh))) {

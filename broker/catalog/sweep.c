@@ -95,7 +95,7 @@ static void run(struct task *task)
     sweep_finish(sweep->vhost);
 }
 
-void sweep_start(struct catalog *catalog, struct vhost *vhost, struct submission *answer_after)
+void sweep_start(struct catalog *catalog, struct vhost *vhost)
 {
     if (!vhost->sweep) {
         vhost->sweep = g_new(struct sweep, 1);
@@ -105,6 +105,10 @@ void sweep_start(struct catalog *catalog, struct vhost *vhost, struct submission
     struct sweep *sweep = vhost->sweep;
     sweep->kind = DEFINITION_EXCHANGE;
     slice_free(&sweep->last_name);
-    TAILQ_INSERT_TAIL(&sweep->waiting, answer_after, link);
     loop_defer(catalog->options.loop, &sweep->task);
+}
+
+void sweep_await(struct sweep *sweep, struct submission *submission)
+{
+    TAILQ_INSERT_TAIL(&sweep->waiting, submission, link);
 }

@@ -299,7 +299,9 @@ bool call_check_node(struct call *call, struct slice name)
 void call_refuse(struct call *call, const struct amqp_refusal *refusal)
 {
     unsigned status = MHD_HTTP_BAD_REQUEST;
-    if (refusal->code == AMQP_NOT_FOUND)
+    if (refusal->is_transient)
+        status = MHD_HTTP_SERVICE_UNAVAILABLE;
+    else if (refusal->code == AMQP_NOT_FOUND)
         status = MHD_HTTP_NOT_FOUND;
     else if (refusal->code == AMQP_ACCESS_REFUSED || refusal->code == AMQP_NOT_ALLOWED)
         status = MHD_HTTP_UNAUTHORIZED;

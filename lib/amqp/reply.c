@@ -42,6 +42,7 @@ bool amqp_refuse_with(struct amqp_refusal *refusal, enum amqp_reply_code code, c
     g_autofree char *raw = g_strdup_vprintf(format, arguments);
     g_autofree char *detail = g_utf8_make_valid(raw, -1);
     refusal->code = code;
+    refusal->is_transient = false;
     char *text = refusal->text;
     if (g_snprintf(text, sizeof(refusal->text), "%s - %s", code_name(code), detail) > UINT8_MAX) {
         /* Cut between characters. */

@@ -25,7 +25,8 @@ enum amqp_reply_code {
 
 struct amqp_refusal {
     enum amqp_reply_code code;
-    char text[256]; /* "NOT_FOUND - ...", cut to fit a short string */
+    bool is_transient; /* nothing is wrong with the request, which may succeed later */
+    char text[256];    /* "NOT_FOUND - ...", cut to fit a short string */
 };
 
 /* Returns false, so that `return amqp_refuse(...)` also reports the failure. */
