@@ -3,7 +3,7 @@
  * The view follows etcd in order of revision. The node remembers which cluster it belongs to and
  * how far it has read; an etcd that contradicts either is neither believed nor written to.
  * Revisions here never go back, not even when etcd is reseeded. Runs on the loop, and no function
- * calls back before it returns. */
+ * but ledger_stop() calls back before it returns. */
 #pragma once
 
 #include "broker/catalog/catalog.h"
@@ -11,7 +11,11 @@
 
 struct ledger;
 
-/* A key is a family and a name of at most 200 bytes. The values are stored. */
+enum {
+    LEDGER_LONGEST_NAME = 200
+};
+
+/* A key is a family and a name, which is text. The values are stored; 'h' and 'w' are taken. */
 enum ledger_family {
     LEDGER_DEFINITIONS = 'd',
     LEDGER_MEMBERS = 'm',
@@ -81,7 +85,10 @@ void ledger_stop_observing(struct ledger *ledger, struct ledger_observer *observ
 /* The view and the catalog hold every change up to this revision. */
 uint64_t ledger_applied(const struct ledger *ledger);
 
-/* The latest revision, of those, that changed a definition. */
+/* The highest that this node has ever seen, which tells the best node to reseed from. */
+uint64_t ledger_remembered(const struct ledger *ledger);
+
+/* The latest applied revision that changed a definition. */
 uint64_t ledger_definitions_revision(const struct ledger *ledger);
 
 /* Every change that etcd had made by this time of clock_monotonic_ns() has been applied; 0 at
@@ -109,7 +116,8 @@ struct ledger_swap {
     enum ledger_family family;
     struct slice name;
     uint64_t revision;
-    struct slice value; /* empty deletes the key */
+    struct slice value;       /* empty deletes the key */
+    uint64_t family_revision; /* unless 0, it also loses to any later write in the family */
     /* May be NULL. By now the view holds whatever the reply told. */
     void (*ended)(void *context, struct slice name, enum swap_outcome outcome);
     void *context;

@@ -37,6 +37,7 @@ struct server *server_new(const struct server_options *options)
 {
     struct server *server = g_new0(struct server, 1);
     server->options = *options;
+    server->last_id = catalog_new_id(options->catalog); /* far from every other node's */
     server->listeners = g_ptr_array_new_with_free_func((GDestroyNotify)listener_close);
     standing_watch(server);
     return server;
