@@ -237,6 +237,15 @@ static enum publish_outcome publish(struct queue_handle *handle,
                            UNCONFIRMED_NO_SEQ);
 }
 
+static enum publish_outcome sync_wheel(struct queue_handle *handle, struct confirmer *confirmer,
+                                       uint64_t tag)
+{
+    struct delay_wheel *wheel = CONTAINER_OF(handle, struct delay_wheel, handle);
+    return wheel->exchange
+               ? unconfirmed_add(&wheel->unconfirmed, confirmer, tag, UNCONFIRMED_NO_SEQ)
+               : PUBLISH_ACCEPTED;
+}
+
 static void free_wheel(struct queue_handle *handle)
 {
     g_free(CONTAINER_OF(handle, struct delay_wheel, handle));
@@ -245,7 +254,8 @@ static void free_wheel(struct queue_handle *handle)
 struct delay_wheel *delay_wheel_new(struct dispatch *dispatch, struct exchange *exchange,
                                     struct spool_group *group)
 {
-    static const struct queue_operations operations = {.publish = publish, .free = free_wheel};
+    static const struct queue_operations operations = {
+        .publish = publish, .sync = sync_wheel, .free = free_wheel};
     struct delay_wheel *wheel = g_new(struct delay_wheel, 1);
     *wheel = (struct delay_wheel){.handle = {&operations, 1},
                                   .dispatch = dispatch,

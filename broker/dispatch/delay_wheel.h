@@ -12,7 +12,7 @@ struct delay_wheel;
 struct delay_wheel *delay_wheel_new(struct dispatch *dispatch, struct exchange *exchange,
                                     struct spool_group *group);
 
-/* It supports publishing, and nothing else. */
+/* It supports publishing and syncing, and nothing else. */
 struct queue_handle *delay_wheel_handle(struct delay_wheel *wheel);
 
 /* Takes one of the exchange's recovered spools; false if it has no place for it. */

@@ -37,6 +37,9 @@ struct queue_list dispatch_route(struct dispatch *dispatch, struct exchange *exc
 /* The struct destination * that the last route reached, without reply queues. */
 const struct buffer *dispatch_last_targets(const struct dispatch *dispatch);
 
+/* Marks a message that nobody shares yet as arriving now. */
+void dispatch_stamp(struct dispatch *dispatch, struct message *message);
+
 /* Gives a message that nobody shares yet to each queue. If `confirms` is not NULL, their answers
  * count towards its newest tag. on_room is parked if the publisher should pause. */
 void dispatch_publish(struct dispatch *dispatch, struct queue_list queues, struct message *message,

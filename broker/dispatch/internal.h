@@ -24,9 +24,6 @@ struct dispatch {
 struct queue_list dispatch_route_due(struct dispatch *dispatch, struct exchange *exchange,
                                      const struct message *message);
 
-/* Marks a message that nobody shares yet as arriving now. */
-void dispatch_stamp(struct dispatch *dispatch, struct message *message);
-
 /* resident.c. Adopting returns false if the spool's owner is not here, or has no place for it. */
 bool resident_adopt(struct dispatch *dispatch, struct spool *spool);
 void resident_reconfigure(struct dispatch *dispatch, const struct destination *destination);

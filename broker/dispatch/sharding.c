@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 /* Followed by the shard's number. */
-#define SHARD_NAME_FORMAT "sharding: %.*s - "
+#define SHARD_NAME_FORMAT SHARD_PREFIX "%.*s - "
+
+#define SHARD_PREFIX "sharding: "
 
 struct shard {
     struct change_waiter waiter;
@@ -62,6 +64,17 @@ bool sharding_check_read(const struct access *access, struct slice queue_name,
             !access_check(access, PERMISSION_READ, DEFINITION_QUEUE, bound->name, refusal))
             return false;
     }
+    return true;
+}
+
+bool sharding_get_turn(struct slice queue_name, uint64_t *turn)
+{
+    g_autofree char *name = g_strndup((const char *)queue_name.data, queue_name.len);
+    const char *separator = g_strrstr(name, " - ");
+    if (!g_str_has_prefix(name, SHARD_PREFIX) || !separator)
+        return false;
+    *turn = (uint32_t)hash_checksum(slice_of(name, (size_t)(separator - name))) +
+            g_ascii_strtoull(separator + strlen(" - "), NULL, 10);
     return true;
 }
 

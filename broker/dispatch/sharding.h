@@ -15,6 +15,9 @@ void sharding_list(const struct exchange *exchange, struct buffer *shards);
 bool sharding_check_read(const struct access *access, struct slice queue_name,
                          struct amqp_refusal *refusal);
 
+/* If the name is a shard's, gives a number that rises by one from each shard to the next. */
+bool sharding_get_turn(struct slice queue_name, uint64_t *turn);
+
 /* Declares and binds the shards that an exchange asks for, unless they exist. Calls `done` once,
  * with the first refusal if there is one, and perhaps before returning. */
 struct shard_setup;

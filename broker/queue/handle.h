@@ -100,7 +100,9 @@ struct queue_request {
     uint64_t message_count; /* ready, or purged */
     uint64_t consumer_count;
 
-    TAILQ_ENTRY(queue_request) link; /* the queue's */
+    /* The queue's. */
+    TAILQ_ENTRY(queue_request) link;
+    void *feed;
 };
 
 struct queue_readings {

@@ -394,5 +394,7 @@ void queue_delete(struct queue *queue)
 void queue_close(struct queue *queue)
 {
     end(queue, false);
+    while (!TAILQ_EMPTY(&queue->consumers.all))
+        consumers_remove(&queue->consumers, TAILQ_FIRST(&queue->consumers.all));
     queue_handle_unref(&queue->handle);
 }

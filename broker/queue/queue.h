@@ -65,6 +65,6 @@ bool queue_is_recovering(const struct queue *queue);
 
 /* Each ends the queue's work and its calls to the observer, and drops the caller's reference.
  * Deleting also removes its messages, and ends its consumers and requests. Closing keeps the
- * messages for the next start; nobody may be using the queue. */
+ * messages for the next start, and tells no consumer or request. */
 void queue_delete(struct queue *queue);
 void queue_close(struct queue *queue);

@@ -112,6 +112,30 @@ bool range_set_next(const struct range_set *set, struct range *within, struct ra
     return run->first < run->end;
 }
 
+bool range_set_next_not_in(const struct range_set *set, const struct range_set *other,
+                           struct range *within, struct range *run)
+{
+    while (range_set_next(set, within, run)) {
+        struct range rest = *run;
+        struct range shared;
+        if (!range_set_next(other, &rest, &shared))
+            return true;
+        within->first = shared.end;
+        run->end = shared.first;
+        if (run->first < run->end)
+            return true;
+    }
+    return false;
+}
+
+void range_set_encode(struct buffer *out, const struct range_set *set)
+{
+    for (struct range rest = RANGE_ALL, run; range_set_next(set, &rest, &run);) {
+        buffer_append_u64(out, run.first);
+        buffer_append_u64(out, run.end);
+    }
+}
+
 uint64_t range_set_count(const struct range_set *set, struct range within)
 {
     uint64_t count = 0;

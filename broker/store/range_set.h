@@ -2,6 +2,8 @@
  * of members. Adding at the top and removing at the bottom take constant time. */
 #pragma once
 
+#include "lib/base/buffer.h"
+
 #include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -57,6 +59,13 @@ static inline uint64_t range_set_remove(struct range_set *set, struct range rang
  *     for (struct range rest = RANGE_ALL, run; range_set_next(set, &rest, &run);)
  * The set may change between calls. */
 bool range_set_next(const struct range_set *set, struct range *within, struct range *run);
+
+/* The same, for members that `other` lacks. */
+bool range_set_next_not_in(const struct range_set *set, const struct range_set *other,
+                           struct range *within, struct range *run);
+
+/* Appends the first and the end of each run, as u64. */
+void range_set_encode(struct buffer *out, const struct range_set *set);
 
 uint64_t range_set_count(const struct range_set *set, struct range within);
 bool range_set_overlaps(const struct range_set *set, struct range range);

@@ -151,10 +151,7 @@ static void write_record(void *journal, const struct record *record)
 void spool_write_state(struct spool *spool)
 {
     struct buffer live = {0};
-    for (struct range rest = RANGE_ALL, run; range_set_next(&spool->live, &rest, &run);) {
-        buffer_append_u64(&live, run.first);
-        buffer_append_u64(&live, run.end);
-    }
+    range_set_encode(&live, &spool->live);
     journal_append(spool->store->journal,
                    &(struct record){.type = RECORD_STATE,
                                     .key = spool->key,
@@ -445,9 +442,14 @@ struct spool_key spool_get_key(const struct spool *spool)
     return spool->key;
 }
 
+uint64_t spool_key_lane(struct spool_key key)
+{
+    return key.lane & ~COPY_MASK;
+}
+
 uint64_t spool_lane(const struct spool *spool)
 {
-    return spool->key.lane & ~COPY_MASK;
+    return spool_key_lane(spool->key);
 }
 
 uint64_t spool_hidden_count(const struct spool *spool)

@@ -24,6 +24,7 @@ void spool_delete(struct spool *spool);
 struct spool_key spool_get_key(const struct spool *spool);
 
 /* Its key's lane, as its owner gave it. Bits 41 to 56 of a lane are the store's own. */
+uint64_t spool_key_lane(struct spool_key key);
 uint64_t spool_lane(const struct spool *spool);
 
 /* Defers the task whenever a message that was asked for has arrived from disk or proved lost, and

@@ -1,0 +1,233 @@
+/* internal.h: the state that replication's own files share.
+ *
+ * Every node has a *home* for each queue. Sessions use its *proxy*, which talks to a *gate* on the
+ * leader's node; the gate uses the queue itself. The *leader* streams the queue's records to a
+ * *follower* for each mirror, and commits them when all that are in sync have synced them.
+ *
+ * Safety rests on one invariant: a replica that is in sync lacks a confirmed message only if that
+ * has been settled for good. So a new leader levels its mirrors by keeping what they all have, and
+ * has no message to fetch before it serves. */
+#pragma once
+
+#include "broker/dispatch/homes.h"
+#include "broker/replica/operations.h"
+#include "broker/replica/peers.h"
+#include "broker/replica/placement.h"
+#include "broker/replica/replication.h"
+
+/* A sequence number begins with the epoch of the leader that gave it, so none is given twice. */
+enum {
+    EPOCH_SHIFT = 44
+};
+
+/* How long a replica may owe a sync, or an answer, before the others go on without it. */
+enum {
+    STALL_MS = 3000
+};
+
+struct replication {
+    struct dispatch_homes homes;
+    struct replication_options options;
+    struct dispatch *dispatch;
+    struct loop *loop;
+    struct timetable *timetable;
+    struct store *store;
+    uint64_t self;
+    char reply_prefix[18];
+    struct peers peers;
+
+    GHashTable *homes_by_id;
+    GHashTable *proxies, *feeds;       /* by token, and by id */
+    GHashTable *reply_proxies;         /* by address */
+    LIST_HEAD(gate_list, gate) strays; /* for queues that this node has not heard of */
+    uint64_t last_token;
+    size_t unresolved_bytes; /* in all proxies */
+
+    struct buffer owed_syncs;
+    struct task on_sync, on_room;
+
+    struct task_list to_review;
+    struct task review_some;
+    struct timer review_all;
+    uint64_t started_ms;
+    bool is_stopped;
+};
+
+struct home {
+    struct replication *replication;
+    struct destination *destination;
+    uint64_t id;
+    struct placement placement; /* the newest that it has heard of, by any way */
+    struct task review;
+    struct timer timer;
+
+    struct proxy *proxy;        /* NULL for a transient queue that lives here */
+    struct queue_handle *local; /* while the queue runs here */
+    struct gate_list gates;
+    struct buffer marks;
+    bool is_doomed;
+
+    struct spool_group *group; /* while there is a replica here */
+    struct group_observer observer;
+    struct leader *leader; /* while that leads */
+    uint64_t led_epoch;
+    struct {
+        uint64_t member, token;
+        bool has_begun;
+    } source; /* the stream that it follows */
+
+    bool is_swapping;
+    uint64_t next_swap_ms, leader_missed_ms;
+};
+
+enum follower_state {
+    FOLLOWER_IDLE,
+    FOLLOWER_GREETED,
+    FOLLOWER_COPYING,
+    FOLLOWER_STREAMING
+};
+
+struct follower {
+    struct leader *leader;
+    struct peer *peer;
+    enum follower_state state;
+    uint64_t token;
+    uint64_t synced;        /* the latest batch */
+    uint64_t whole_batch;   /* with which it began streaming */
+    uint64_t owed_since_ms; /* 0 while it owes nothing */
+    uint64_t greet_ms;
+    bool has_stalled;
+    bool is_proposed; /* as in sync, by a swap that may have landed */
+    struct copy *copy;
+
+    /* From its summary, kept while the leader itself is damaged. */
+    bool has_answered, is_damaged;
+    uint64_t live_count;
+
+    TAILQ_ENTRY(follower) link;
+};
+
+enum sync_order {
+    SYNC_AS_POLICY_SAYS,
+    SYNC_STARTED,
+    SYNC_CANCELLED
+};
+
+struct leader {
+    struct home *home;
+    uint64_t epoch;
+    TAILQ_HEAD(, follower) followers;
+    bool is_spoilt; /* it has found damage, and must step down */
+
+    struct operations batch;
+    bool wants_commit;
+    struct task flush;
+    uint64_t last_batch;            /* that was closed */
+    uint64_t synced, owed_since_ms; /* by its own disk */
+
+    uint64_t levelling_batch; /* it serves once this is committed */
+    bool is_levelled;
+    uint64_t successor; /* that an operator has asked for, or 0 */
+    enum sync_order sync_order;
+};
+
+enum command {
+    COMMAND_MOVE,
+    COMMAND_SYNC,
+    COMMAND_CANCEL_SYNC
+};
+
+static inline uint64_t replication_now_ms(const struct replication *replication)
+{
+    return timetable_now_ms(replication->timetable);
+}
+
+static inline struct peer *replication_peer(struct replication *replication, uint64_t member)
+{
+    return peers_get(&replication->peers, member);
+}
+
+static inline struct frame home_frame(const struct home *home, uint64_t member,
+                                      enum frame_type type)
+{
+    return frame_begin(&home->replication->peers, member, type, home->id);
+}
+
+/* replication.c */
+struct home *replication_find_home(const struct replication *replication, uint64_t id);
+/* Unlinked, and not merely because this node has only just started. */
+bool replication_misses(const struct replication *replication, const struct peer *peer);
+/* If not, every home is reviewed when it holds again. */
+bool replication_holds_lease(struct replication *replication);
+
+/* home.c */
+struct home *home_open(struct replication *replication, struct destination *destination);
+void home_close(struct home *home, bool is_deleted);
+void home_open_replica(struct home *home);
+void home_learn(struct home *home, const struct placement *placement);
+void home_review(struct home *home);
+void home_review_soon(struct home *home);
+void home_review_by(struct home *home, uint64_t due_ms);
+void home_lose_link(struct home *home, uint64_t member);
+/* False if it cannot now; the home is then reviewed when it can. */
+bool home_swap(struct home *home, struct placement *next);
+void home_on_swap_ended(struct home *home);
+
+/* election.c */
+void election_consider(struct home *home);
+
+/* leader.c */
+void leader_start(struct home *home);
+void leader_step_down(struct home *home, bool is_deleted);
+void leader_review(struct leader *leader);
+void leader_follow_placement(struct leader *leader);
+void leader_begin_levelling(struct leader *leader);
+void leader_flush(struct leader *leader);
+void leader_advance(struct leader *leader);
+void leader_on_own_sync(struct leader *leader, uint64_t batch);
+struct follower *leader_find_follower(const struct leader *leader, uint64_t member);
+extern const struct group_observer leader_observer;
+
+/* follower.c */
+struct follower *follower_new(struct leader *leader, uint64_t member);
+void follower_free(struct follower *follower);
+void follower_reset(struct follower *follower);
+void follower_review(struct follower *follower);
+void follower_send(struct follower *follower, uint64_t batch, unsigned flags, struct slice body);
+bool follower_take_frame(struct follower *follower, enum frame_type type, struct reader *reader);
+bool follower_is_caught_up(const struct follower *follower);
+
+/* copy.c: takes a mirror from what its summary says to all that the leader has */
+struct copy *copy_new(struct follower *follower);
+void copy_free(struct copy *copy);
+bool copy_read_lane(struct copy *copy, struct reader *summary);
+uint64_t copy_held_count(const struct copy *copy);
+void copy_level_leader(const struct copy *copy);
+void copy_start(struct copy *copy);
+void copy_resume(struct copy *copy);
+void copy_on_synced(struct copy *copy);
+/* False while it waits for an operator. */
+bool copy_get_progress(const struct copy *copy, uint64_t *copied, uint64_t *remaining);
+
+/* steering.c: the leader's changes to its placement */
+void steering_review(struct leader *leader);
+
+/* mirror.c */
+bool mirror_take_hello(struct home *home, uint64_t member, struct reader *reader);
+bool mirror_take_batch(struct home *home, uint64_t member, struct reader *reader);
+/* Tells the member, which may be this node's leader, once all so far is on disk. */
+void mirror_owe_sync(struct home *home, uint64_t member, uint64_t token, uint64_t batch);
+void mirror_pay_syncs(struct replication *replication);
+
+/* gate.c */
+bool gate_take_frame(struct replication *replication, struct peer *peer, enum frame_type type,
+                     uint64_t token, struct reader *reader);
+void gates_adopt_strays(struct home *home);
+void gates_review(struct home *home);
+void gates_close(struct home *home);
+void gates_close_of(struct peer *peer);
+
+/* replies.c */
+struct queue_handle *replies_find(struct replication *replication, const struct vhost *vhost,
+                                  struct slice name);
+void replies_end_all(struct replication *replication, uint64_t of_member_or_0);

@@ -1,0 +1,87 @@
+/* peers.h: replication's view of the members, and the frames that it sends them. This node is a
+ * peer too, whose frames come back later in the turn, so that nothing above depends on where a
+ * queue is led.
+ *
+ * Numbers are big-endian, `bytes` have a u32 length, and a token names one attachment or one
+ * stream of records, so that frames from an earlier one are ignored. */
+#pragma once
+
+#include "broker/replica/fabric.h"
+#include "lib/base/loop.h"
+
+enum frame_type {
+    /* Between a leader and a mirror. Each begins with the queue's id. */
+    FRAME_READY = FRAME_FIRST_OF_REPLICATION, /* the mirror has just opened its replica */
+    FRAME_HELLO,                              /* token, placement */
+    FRAME_SUMMARY, /* token, u8 damaged, marks, then for each lane: see mirror.c */
+    FRAME_BATCH,   /* token, batch, u8 enum batch_flag, marks, operations */
+    FRAME_SYNCED,  /* token, batch */
+    FRAME_COMMAND, /* u8 enum command, member; from any node to the leader */
+
+    /* From a proxy to a gate. Each begins with the token. */
+    FRAME_ATTACH, /* boot, first number, queue id; for id 0, short strings: vhost, reply address */
+    FRAME_DETACH,
+    FRAME_PUBLISH, /* u8 enum publish_flag, message; the numbers count up */
+    FRAME_SYNC,    /* takes a number too */
+    FRAME_REQUEST, /* feed, u8 kind, u8 exclusive, u8 no_ack, priority */
+    FRAME_CREDIT,  /* feed, and how many deliveries and bytes it may have had in all */
+    FRAME_CANCEL,  /* feed */
+    FRAME_SETTLE,  /* u8 settlement, first tag, count */
+
+    /* From a gate to a proxy. Each begins with the token. */
+    FRAME_ATTACHED, /* epoch; 0 if there is no such reply address */
+    FRAME_DETACHED,
+    FRAME_RESOLVED, /* count, u8 accepted */
+    FRAME_ANSWER,   /* feed, u8 status, messages, consumers */
+    FRAME_DELIVER,  /* feed, tag, u8 redelivered, remaining, message */
+};
+
+struct peer {
+    uint64_t id, boot;
+    char *name;
+    bool is_member, is_linked, is_fit, is_gone;
+    bool was_linked; /* at some time since this node started */
+
+    size_t leader_count, replica_count;
+    size_t chosen_count; /* as the leader of queues that are still being declared */
+    GHashTable *gates;   /* by token */
+    size_t copies_in_flight;
+    struct task_list copy_waiters;
+};
+
+struct peers {
+    struct fabric *fabric;
+    struct loop *loop;
+    GPtrArray *all; /* in order of id; forgotten members stay */
+    struct buffer to_self, discarded;
+    struct task read_own; /* its owner sets `run`, which takes what is in to_self */
+};
+
+void peers_init(struct peers *peers, struct fabric *fabric, struct loop *loop);
+void peers_free(struct peers *peers);
+
+/* Reads the fabric's members again, and returns true if anything has changed. */
+bool peers_refresh(struct peers *peers);
+
+/* Adds one that is not a member if the id is unknown. */
+struct peer *peers_get(struct peers *peers, uint64_t id);
+
+static inline struct peer *peers_at(const struct peers *peers, size_t index)
+{
+    return peers->all->pdata[index];
+}
+
+/* Append the rest of the payload to `out`, and end it before beginning another. Without a link it
+ * goes nowhere. */
+struct frame {
+    struct buffer *out;
+    size_t start;
+};
+struct frame frame_begin(struct peers *peers, uint64_t member, enum frame_type type,
+                         uint64_t address);
+
+static inline void frame_end(struct frame frame)
+{
+    size_t len = buffer_len(frame.out) - frame.start - sizeof(uint32_t);
+    store_u32(buffer_at(frame.out, frame.start), (uint32_t)len);
+}
