@@ -85,6 +85,7 @@ static void set_defaults(struct config *config)
     tls_config_init(&config->ssl_options, "ssl_options.");
     http_config_init(&config->http);
     log_config_init(&config->log);
+    cluster_config_init(&config->cluster);
 }
 
 static bool has_keys(const struct config *config, const char *prefix)
@@ -162,7 +163,8 @@ static bool finish(struct config *config, struct error *error)
                       "log.file.* have no effect without log.dir, log.file or WARREN_LOG_BASE");
     return finish_listeners(config, error) && finish_logins(config, error) &&
            tls_config_finish(&config->ssl_options, error) &&
-           http_config_finish(&config->http, error);
+           http_config_finish(&config->http, error) &&
+           cluster_config_finish(&config->cluster, config->node_name, error);
 }
 
 bool config_load_file(struct config *config, const char *path, struct error *error)
@@ -201,6 +203,7 @@ void config_free(struct config *config)
     tls_config_free(&config->ssl_options);
     http_config_free(&config->http);
     log_config_free(&config->log);
+    cluster_config_free(&config->cluster);
     g_ptr_array_unref(config->files);
     g_tree_destroy(config->applied);
     g_array_unref(config->notices);

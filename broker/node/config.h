@@ -1,6 +1,7 @@
 /* config.h: this node's settings, from its environment and its config file. */
 #pragma once
 
+#include "broker/node/cluster_config.h"
 #include "broker/node/http_config.h"
 #include "broker/node/log_config.h"
 #include "lib/net/certificate.h"
@@ -38,6 +39,7 @@ struct config {
     struct tls_config ssl_options;
     struct http_config http;
     struct log_config log;
+    struct cluster_config cluster;
 
     /* What a new node starts with. */
     char *default_user, *default_pass, *default_vhost;

@@ -90,6 +90,8 @@ static bool check_ports(const struct config *config, struct error *error)
         if (ports[i]->is_on)
             addresses = g_list_prepend(addresses, (gpointer)&ports[i]->address);
     }
+    if (config->cluster.endpoints)
+        addresses = g_list_prepend(addresses, (gpointer)&config->cluster.address);
     for (const GList *a = addresses; a; a = a->next) {
         for (const GList *b = a->next; b; b = b->next) {
             if (covers(a->data, b->data) || covers(b->data, a->data))

@@ -13,6 +13,7 @@ static const struct table {
 } tables[] = {
     {"", core_settings, 0},
     {"", http_settings, offsetof(struct config, http)},
+    {"", cluster_settings, offsetof(struct config, cluster)},
     {"log.", log_settings, offsetof(struct config, log)},
     {"ssl_options.", tls_settings, offsetof(struct config, ssl_options)},
     {"management.ssl.", tls_settings, offsetof(struct config, http.tls)},

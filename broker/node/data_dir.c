@@ -10,10 +10,35 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FORMAT_VERSION 1
 #define RESET_MARK "resetting"
 
-static const char *const data_folders[] = {"catalog", "journal", "spool", NULL};
+enum {
+    FORMAT_STANDALONE = 1,
+    FORMAT_MEMBER = 2
+};
+
+static const char *const data_folders[] = {"catalog", "ledger", "journal", "spool", NULL};
+
+bool data_dir_write(const char *directory, const char *name, const char *text, struct error *error)
+{
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+    g_autoptr(GError) failure = NULL;
+    return g_file_set_contents_full(path, text, -1,
+                                    G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
+                                    0600, &failure) ||
+           error_set(error, "%s", failure->message);
+}
+
+static bool write_format(const char *directory, int version, struct error *error)
+{
+    g_autofree char *text = g_strdup_printf("%d\n", version);
+    return data_dir_write(directory, "format", text, error);
+}
+
+bool data_dir_become_member(const char *path, struct error *error)
+{
+    return write_format(path, FORMAT_MEMBER, error);
+}
 
 static bool check_format(const char *directory, struct error *error)
 {
@@ -21,19 +46,16 @@ static bool check_format(const char *directory, struct error *error)
     g_autofree char *text = NULL;
     g_autoptr(GError) failure = NULL;
     if (!g_file_test(path, G_FILE_TEST_EXISTS))
-        return g_file_set_contents_full(
-                   path, G_STRINGIFY(FORMAT_VERSION) "\n", -1,
-                   G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, 0600, &failure) ||
-               error_set(error, "%s", failure->message);
+        return write_format(directory, FORMAT_STANDALONE, error);
     if (!g_file_get_contents(path, &text, NULL, &failure))
         return error_set(error, "%s", failure->message);
 
     uint64_t version;
     if (!settings_parse_number(g_strstrip(text), 1, UINT32_MAX, &version, error))
         return error_wrap(error, "its file 'format' is damaged");
-    return version <= FORMAT_VERSION ||
+    return version <= FORMAT_MEMBER ||
            error_set(error, "it is in format %" PRIu64 ", newer than this release's format %d",
-                     version, FORMAT_VERSION);
+                     version, FORMAT_MEMBER);
 }
 
 static bool lock(int fd, struct error *error)
@@ -110,6 +132,11 @@ bool data_dir_finish_reset(int fd, struct error *error)
         if (!empty_folder(fd, *name, error))
             return false;
     }
+    if (unlinkat(fd, DATA_DIR_MEMBER_FILE, 0) != 0 && errno != ENOENT)
+        return error_from_errno(error, "cannot remove its file '" DATA_DIR_MEMBER_FILE "'");
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
+    if (!write_format(path, FORMAT_STANDALONE, error))
+        return false;
     return (unlinkat(fd, RESET_MARK, 0) == 0 && fsync(fd) == 0) ||
            error_from_errno(error, "cannot end the reset");
 }

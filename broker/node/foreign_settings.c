@@ -12,6 +12,7 @@ struct family {
 #define TLS "ssl_options. management.ssl. management.listener.ssl_opts."
 #define OUTPUTS "log.console. log.file. log.exchange."
 #define OTHER_CATEGORIES "log.mirroring. log.queue. log.federation. log.upgrade. log.ra."
+#define FORMATION "nodes find each other by cluster_formation.etcd.endpoints or join_cluster"
 #define INTERNAL "internal rabbit_auth_backend_internal"
 
 /* The first that has the key decides. */
@@ -44,6 +45,8 @@ static const struct family families[] = {
      "the Prometheus port asks for no password", "false"},
     {FOREIGN_UNSAFE, "prometheus.", "ssl.*", "scrape /metrics on management.ssl.port instead",
      NULL},
+    {FOREIGN_UNSAFE, "cluster_formation.etcd.", "username password ssl_options.*",
+     "warren identifies itself to etcd by ssl_options.certfile, keyfile and cacertfile", NULL},
 
     {FOREIGN_LOST, "default_policies.operator.", "*",
      "new vhosts get no such policy; set an operator policy on each", NULL},
@@ -60,7 +63,9 @@ static const struct family families[] = {
     {FOREIGN_LOST, "", "message_interceptors.*", "warren adds nothing to messages", NULL},
     {FOREIGN_LOST, "", "prevent_startup_if_node_was_reset",
      "the node starts on an empty data directory too", "false"},
-    {FOREIGN_LOST, "", "cluster_formation.*", "this node runs alone", NULL},
+    {FOREIGN_LOST, "cluster_formation.", "peer_discovery_backend", FORMATION,
+     "etcd rabbit_peer_discovery_etcd"},
+    {FOREIGN_LOST, "cluster_formation.", "*", FORMATION, NULL},
     {FOREIGN_LOST, "", "log.syslog", "log to the console, a file or journald", "false"},
     {FOREIGN_LOST, "", "management.http_log_dir", "warren keeps no log of HTTP requests", NULL},
     {FOREIGN_LOST, "", "ssl_options management.listener.ssl_opts management.cors.allow_origins",
@@ -76,12 +81,10 @@ static const struct family families[] = {
     {FOREIGN_NONE, "", "anonymous_login_user anonymous_login_pass", "nobody can log in anonymously",
      NULL},
     {FOREIGN_NONE, "",
-     "cluster_partition_handling cluster_partition_handling.pause_if_all_down.* "
-     "cluster_keepalive_interval cluster_tags.* node_tags.* net_ticktime distribution.listener.* "
-     "queue_master_locator queue_leader_locator mirroring_sync_batch_size "
+     "cluster_keepalive_interval cluster_tags.* node_tags.* net_ticktime mirroring_sync_batch_size "
      "mirroring_sync_max_throughput aws.prefer_imdsv2 "
      "management.restrictions.quorum_queue_replica_operations.disabled",
-     "this node runs alone", NULL},
+     "warren's cluster has no such setting", NULL},
     {FOREIGN_NONE, "",
      "erlang.K hipe_compile background_gc_enabled background_gc_target_interval "
      "socket_writer.gc_threshold default_worker_pool_size delegate_count num_acceptors.tcp "

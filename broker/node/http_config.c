@@ -37,13 +37,6 @@ void http_config_free(struct http_config *http)
     tls_config_free(&http->tls);
 }
 
-static bool set_ip(void *member, const struct assignment *assignment, struct error *error)
-{
-    return (g_hostname_is_ip_address(assignment->value) ||
-            error_set(error, "'%s' is not an IP address", assignment->value)) &&
-           set_text(member, assignment, error);
-}
-
 static bool set_path_prefix(void *member, const struct assignment *assignment, struct error *error)
 {
     if (!g_regex_match_simple("^/?([\\w~-][\\w.~-]*(/|$))*$", assignment->value, G_REGEX_RAW, 0))

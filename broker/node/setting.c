@@ -49,6 +49,13 @@ bool set_text(void *member, const struct assignment *assignment, struct error *e
     return true;
 }
 
+bool set_ip(void *member, const struct assignment *assignment, struct error *error)
+{
+    return (g_hostname_is_ip_address(assignment->value) ||
+            error_set(error, "'%s' is not an IP address", assignment->value)) &&
+           set_text(member, assignment, error);
+}
+
 bool add_item(void *member, const struct assignment *assignment, struct error *error)
 {
     const char *const *choices = assignment->setting->choices;

@@ -39,6 +39,7 @@ setter set_number; /* a uint64_t from min to max */
 setter set_size;   /* likewise, with a unit */
 setter set_choice; /* an unsigned or an enum: the index among the choices */
 setter set_text;   /* a char * of 1 to 255 bytes, or from min to max if max is given */
+setter set_ip;     /* a char * that holds a numeric address */
 setter add_item;   /* to a list; one of the choices, if there are any */
 
 /* A list leads from the N of a key such as ciphers.N to its value. */

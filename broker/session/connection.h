@@ -18,6 +18,7 @@ struct server {
     struct server_options options;
     GPtrArray *listeners;
     bool is_listening, is_drained;
+    bool is_paused, listens_after_pause;
     LIST_HEAD(, connection) connections;
     uint64_t last_id;              /* of a connection or a channel */
     struct buffer start_frames[2]; /* connection.start, without and with TLS, once needed */

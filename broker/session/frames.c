@@ -117,7 +117,10 @@ COLD static void refuse_framing(struct connection *connection, enum amqp_frame_r
 size_t connection_take_input(void *context, struct slice input)
 {
     struct connection *connection = context;
+    const struct server_options *options = &connection->server->options;
     size_t used = 0;
+    if (options->before_input)
+        options->before_input(options->context);
     standing_count_bytes(connection);
     if (connection->state == CONNECTION_AWAITS_HEADER)
         used = handshake_take_header(connection, input);

@@ -45,12 +45,13 @@ struct server *server_new(const struct server_options *options)
 
 bool server_listen(struct server *server, struct error *error)
 {
-    if (!server->is_listening &&
+    if (!server->is_listening && !server->is_paused &&
         !(start_listening(server, false, error) && start_listening(server, true, error))) {
         server_stop_listening(server);
         return false;
     }
-    server->is_listening = true;
+    server->is_listening = !server->is_paused;
+    server->listens_after_pause = true;
     server->is_drained = false;
     return true;
 }
@@ -58,18 +59,40 @@ bool server_listen(struct server *server, struct error *error)
 void server_stop_listening(struct server *server)
 {
     g_ptr_array_set_size(server->listeners, 0);
+    server->is_listening = server->listens_after_pause = false;
+}
+
+void server_pause(struct server *server)
+{
+    g_ptr_array_set_size(server->listeners, 0);
     server->is_listening = false;
+    server->is_paused = true;
+}
+
+bool server_resume(struct server *server, struct error *error)
+{
+    bool must_listen = server->is_paused && server->listens_after_pause;
+    server->is_paused = false;
+    if (!must_listen || server_listen(server, error))
+        return true;
+    server->is_paused = server->listens_after_pause = true;
+    return false;
+}
+
+void server_close_clients(struct server *server, const char *reason)
+{
+    for (struct connection *each = LIST_FIRST(&server->connections), *next; each; each = next) {
+        next = LIST_NEXT(each, link);
+        if (!each->is_internal)
+            connection_force_close(each, reason);
+    }
 }
 
 void server_drain(struct server *server)
 {
     server_stop_listening(server);
     server->is_drained = true;
-    for (struct connection *each = LIST_FIRST(&server->connections), *next; each; each = next) {
-        next = LIST_NEXT(each, link);
-        if (!each->is_internal)
-            connection_force_close(each, "Node was put into maintenance mode");
-    }
+    server_close_clients(server, "Node was put into maintenance mode");
 }
 
 bool server_is_listening(const struct server *server)
@@ -105,6 +128,11 @@ void server_set_alarm(struct server *server, const char *reason)
     struct connection *connection;
     LIST_FOREACH (connection, &server->connections, link)
         pressure_alarm_changed(connection);
+}
+
+const char *server_alarm(const struct server *server)
+{
+    return server->alarm;
 }
 
 const char *server_cluster_name(const struct server *server)

@@ -18,6 +18,10 @@ struct server_options {
     struct catalog *catalog;
     struct dispatch *dispatch;
     struct tls_reloader *tls; /* NULL if there is no TLS listener */
+
+    /* May be NULL. Its chance to set an alarm before what has just been read is acted on. */
+    void (*before_input)(void *context);
+    void *context;
 };
 
 struct server *server_new(const struct server_options *options);
@@ -31,12 +35,21 @@ bool server_is_listening(const struct server *server);
 void server_drain(struct server *server);
 bool server_is_drained(const struct server *server);
 
+/* Closes the clients' connections with code 320 and the reason. */
+void server_close_clients(struct server *server, const char *reason);
+
+/* For a partition: the listeners stay closed in between, whatever else is asked. After a failure,
+ * the server is still paused. */
+void server_pause(struct server *server);
+bool server_resume(struct server *server, struct error *error);
+
 /* Stops listening, and closes every connection with code 320. The loop must then run on, to send
  * them that. */
 void server_close(struct server *server);
 
 /* Blocks publishers for a reason, which it borrows, or lets them go on if that is NULL. */
 void server_set_alarm(struct server *server, const char *reason);
+const char *server_alarm(const struct server *server);
 
 /* The global parameter, or else the setting. Borrowed until the catalog next changes. */
 const char *server_cluster_name(const struct server *server);
