@@ -24,8 +24,8 @@ struct peer *mesh_find_peer(const struct mesh *mesh, uint64_t member)
 
 static void hang_up(struct peer *peer, bool sends_the_rest)
 {
-    line_close(g_steal_pointer(&peer->data), sends_the_rest);
-    line_close(g_steal_pointer(&peer->beats), false);
+    mesh_line_close(g_steal_pointer(&peer->data), sends_the_rest);
+    mesh_line_close(g_steal_pointer(&peer->beats), false);
     peer->is_linked = peer->is_knocking = false;
 }
 
@@ -166,9 +166,9 @@ static void check_link(struct peer *peer, uint64_t elapsed_ms)
     } else if (MAX(data_ms, beats_ms) >= DATA_SILENCES * silence_ms) {
         peer_fail(peer, "one of the link's two connections has fallen silent");
     } else {
-        mesh_frame_append(line_output(peer->beats), MESH_KEEPALIVE, (struct slice){0});
+        mesh_frame_append(mesh_line_output(peer->beats), MESH_KEEPALIVE, (struct slice){0});
         if (peer->mesh->ticks % TICKS_PER_SILENCE == 0 && stream_pending(peer->data->stream) == 0)
-            mesh_frame_append(line_output(peer->data), MESH_KEEPALIVE, (struct slice){0});
+            mesh_frame_append(mesh_line_output(peer->data), MESH_KEEPALIVE, (struct slice){0});
     }
 }
 
@@ -203,7 +203,7 @@ static void on_tick(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer, int event
         next = item->next;
         line->quiet_ms += elapsed_ms;
         if (line->quiet_ms >= MESH_GREETING_MS)
-            line_close(line, false);
+            mesh_line_close(line, false);
     }
 }
 
@@ -241,7 +241,7 @@ void mesh_close(struct mesh *mesh)
     ev_timer_stop(mesh->options.loop->ev, &mesh->tick);
     g_clear_pointer(&mesh->listener, listener_close);
     while (mesh->strangers.head)
-        line_close(g_queue_peek_head(&mesh->strangers), false);
+        mesh_line_close(g_queue_peek_head(&mesh->strangers), false);
     g_ptr_array_unref(mesh->peers);
     SSL_CTX_free(mesh->tls);
     g_free(mesh);
@@ -332,13 +332,13 @@ void mesh_list_linked(const struct mesh *mesh, struct buffer *members)
 struct buffer *mesh_output(struct mesh *mesh, uint64_t member)
 {
     struct peer *peer = find_linked(mesh, member);
-    return peer ? line_output(peer->data) : NULL;
+    return peer ? mesh_line_output(peer->data) : NULL;
 }
 
 struct buffer *mesh_urgent_output(struct mesh *mesh, uint64_t member)
 {
     struct peer *peer = find_linked(mesh, member);
-    return peer ? line_output(peer->beats) : NULL;
+    return peer ? mesh_line_output(peer->beats) : NULL;
 }
 
 struct mesh_link_status mesh_link_status(const struct mesh *mesh, uint64_t member)

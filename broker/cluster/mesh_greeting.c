@@ -18,23 +18,24 @@ static void say_hello(struct line *line, enum mesh_purpose purpose)
 {
     const struct mesh *mesh = line->mesh;
     const struct peer *peer = line->peer;
-    mesh_hello_append(line_output(line), &(struct mesh_hello){.oldest_version = MESH_OLDEST_VERSION,
-                                                              .newest_version = MESH_NEWEST_VERSION,
-                                                              .purpose = (uint8_t)purpose,
-                                                              .cluster = mesh->cluster,
-                                                              .from = mesh->options.member,
-                                                              .from_boot = mesh->options.boot,
-                                                              .to = peer->member,
-                                                              .to_boot = peer->boot,
-                                                              .attempt = peer->attempt});
+    mesh_hello_append(mesh_line_output(line),
+                      &(struct mesh_hello){.oldest_version = MESH_OLDEST_VERSION,
+                                           .newest_version = MESH_NEWEST_VERSION,
+                                           .purpose = (uint8_t)purpose,
+                                           .cluster = mesh->cluster,
+                                           .from = mesh->options.member,
+                                           .from_boot = mesh->options.boot,
+                                           .to = peer->member,
+                                           .to_boot = peer->boot,
+                                           .attempt = peer->attempt});
 }
 
 static struct line *dial(struct peer *peer, enum mesh_purpose purpose)
 {
     struct mesh *mesh = peer->mesh;
-    struct line *line = line_new(mesh, peer);
+    struct line *line = mesh_line_new(mesh, peer);
     line->stream = stream_connect_from(mesh->options.loop, &mesh->options.address, &peer->address,
-                                       &line_handler, line);
+                                       &mesh_line_handler, line);
     stream_connect_tls(line->stream, mesh->tls, MESH_TLS_HOST);
     say_hello(line, purpose);
     return line;
@@ -57,9 +58,9 @@ void greeting_accept(void *context, int fd, const union address *from)
 {
     struct mesh *mesh = context;
     if (mesh->strangers.length >= MOST_STRANGERS)
-        line_close(g_queue_peek_head(&mesh->strangers), false);
-    struct line *line = line_new(mesh, NULL);
-    line->stream = stream_adopt(mesh->options.loop, fd, from, &line_handler, line);
+        mesh_line_close(g_queue_peek_head(&mesh->strangers), false);
+    struct line *line = mesh_line_new(mesh, NULL);
+    line->stream = stream_adopt(mesh->options.loop, fd, from, &mesh_line_handler, line);
     stream_accept_tls(line->stream, mesh->tls, MESH_GREETING_MS);
 }
 
@@ -90,8 +91,8 @@ static struct peer *identify(const struct mesh *mesh, const struct mesh_hello *h
 
 static void answer_and_close(struct line *line, uint8_t type, struct slice payload)
 {
-    mesh_frame_append(line_output(line), type, payload);
-    line_close(line, true);
+    mesh_frame_append(mesh_line_output(line), type, payload);
+    mesh_line_close(line, true);
 }
 
 static void adopt(struct peer *peer, struct line *line, const struct mesh_hello *hello)
@@ -150,12 +151,12 @@ void greeting_on_frame(struct line *line, const struct mesh_frame *frame)
     bool is_hello = frame->type == MESH_HELLO && mesh_hello_parse(frame->payload, &hello);
     if (frame->type == MESH_REFUSAL) {
         g_autofree char *reason = g_strdup_printf("%.*s", SLICE_ARG(frame->payload));
-        line_fail(line, reason);
+        mesh_line_fail(line, reason);
     } else if (!peer && is_hello) {
         on_strangers_hello(line, &hello);
     } else if (peer && is_hello && line == peer->data && dials_link(peer)) {
         on_answer(peer, &hello);
     } else if (!peer || line != peer->beats) { /* a heartbeat may overtake the answer */
-        line_fail(line, "it did not begin with a hello");
+        mesh_line_fail(line, "it did not begin with a hello");
     }
 }

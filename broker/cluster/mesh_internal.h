@@ -69,11 +69,11 @@ void peer_start_over(struct peer *peer, const char *reason);
 void peer_link(struct peer *peer);
 void peer_dial_now(struct peer *peer);
 
-extern const struct stream_handler line_handler;
-struct line *line_new(struct mesh *mesh, struct peer *peer);
-struct buffer *line_output(struct line *line);
-void line_close(struct line *line, bool sends_the_rest);
-void line_fail(struct line *line, const char *reason);
+extern const struct stream_handler mesh_line_handler;
+struct line *mesh_line_new(struct mesh *mesh, struct peer *peer);
+struct buffer *mesh_line_output(struct line *line);
+void mesh_line_close(struct line *line, bool sends_the_rest);
+void mesh_line_fail(struct line *line, const char *reason);
 
 listener_callback greeting_accept;
 void greeting_dial(struct peer *peer);

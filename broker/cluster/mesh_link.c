@@ -15,7 +15,7 @@ static void release(struct task *task)
     g_free(CONTAINER_OF(task, struct line, release));
 }
 
-struct line *line_new(struct mesh *mesh, struct peer *peer)
+struct line *mesh_line_new(struct mesh *mesh, struct peer *peer)
 {
     struct line *line = g_new(struct line, 1);
     *line = (struct line){
@@ -25,12 +25,12 @@ struct line *line_new(struct mesh *mesh, struct peer *peer)
     return line;
 }
 
-struct buffer *line_output(struct line *line)
+struct buffer *mesh_line_output(struct line *line)
 {
     return &stream_output(line->stream)->bytes;
 }
 
-void line_close(struct line *line, bool sends_the_rest)
+void mesh_line_close(struct line *line, bool sends_the_rest)
 {
     if (!line)
         return;
@@ -44,12 +44,12 @@ void line_close(struct line *line, bool sends_the_rest)
     loop_defer(line->mesh->options.loop, &line->release);
 }
 
-void line_fail(struct line *line, const char *reason)
+void mesh_line_fail(struct line *line, const char *reason)
 {
     if (line->peer)
         peer_fail(line->peer, reason);
     else
-        line_close(line, false);
+        mesh_line_close(line, false);
 }
 
 static void hand_over(struct line *line, const struct mesh_frame *frame)
@@ -63,7 +63,7 @@ static void hand_over(struct line *line, const struct mesh_frame *frame)
     struct error error;
     error_set(&error, "it sent a malformed frame of type %u", frame->type);
     if (!line->is_closed)
-        line_fail(line, error.text);
+        mesh_line_fail(line, error.text);
 }
 
 static size_t on_input(void *context, struct slice input)
@@ -78,7 +78,7 @@ static size_t on_input(void *context, struct slice input)
         if (result == MESH_INCOMPLETE)
             break;
         if (result == MESH_MALFORMED)
-            line_fail(line, "it sent a frame of an impossible length");
+            mesh_line_fail(line, "it sent a frame of an impossible length");
         else if (is_linked)
             hand_over(line, &frame);
         else
@@ -104,9 +104,9 @@ static void on_closed(void *context, const struct error *error)
     if (!peer && error && error->os_code == EPROTO)
         complain(line->mesh, stream_peer(line->stream), mesh_tls_explain(error));
     line->stream = NULL;
-    line_fail(line, mesh_tls_explain(error));
+    mesh_line_fail(line, mesh_tls_explain(error));
     if (peer && error && error->os_code == ECONNREFUSED)
         peer->is_refused = true;
 }
 
-const struct stream_handler line_handler = {.on_input = on_input, .on_closed = on_closed};
+const struct stream_handler mesh_line_handler = {.on_input = on_input, .on_closed = on_closed};

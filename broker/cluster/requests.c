@@ -6,7 +6,7 @@
 #define NOTICE_BACKLOG_BYTES (32 * MIB)
 static const ev_tstamp CHECK_SECONDS = 0.05;
 
-/* A payload is one of these, the inquiry's number, the topic, and a body. */
+/* A payload is one of these, the survey's number, the topic, and a body. */
 enum step {
     STEP_ASK,
     STEP_NOTIFY,
@@ -20,7 +20,7 @@ enum step {
 struct requests {
     struct loop *loop;
     struct mesh *mesh;
-    uint64_t self, inquiries_made;
+    uint64_t self, surveys_made;
     struct mesh_observer observer;
     struct {
         const struct request_service *service;
@@ -44,11 +44,11 @@ struct answerer {
     bool is_held, has_ended, is_unlinked;
 };
 
-struct inquiry {
+struct survey {
     struct requests *requests;
     uint64_t number;
     unsigned timeout_ms;
-    const struct inquiry_handler *handler; /* NULL once it has ended */
+    const struct survey_handler *handler; /* NULL once it has ended */
     void *context;
     struct task settle;
     size_t count;
@@ -152,79 +152,78 @@ static void on_question(struct requests *requests, uint64_t asker, enum step ste
         request_fail(request, "it does not answer such requests now");
 }
 
-static void await_part(struct inquiry *inquiry, struct answerer *answerer)
+static void await_part(struct survey *survey, struct answerer *answerer)
 {
     answerer->is_held = false;
-    answerer->due_ms = clock_monotonic_ms() + inquiry->timeout_ms;
+    answerer->due_ms = clock_monotonic_ms() + survey->timeout_ms;
 }
 
-static void ask_for_more(struct inquiry *inquiry, struct answerer *answerer)
+static void ask_for_more(struct survey *survey, struct answerer *answerer)
 {
-    await_part(inquiry, answerer);
-    send_step(inquiry->requests, answerer->member, STEP_MORE, inquiry->number, 0,
-              (struct slice){0});
+    await_part(survey, answerer);
+    send_step(survey->requests, answerer->member, STEP_MORE, survey->number, 0, (struct slice){0});
 }
 
-static void give_up(struct inquiry *inquiry, struct answerer *answerer)
+static void give_up(struct survey *survey, struct answerer *answerer)
 {
     answerer->has_ended = true;
-    send_step(inquiry->requests, answerer->member, STEP_CANCEL, inquiry->number, 0,
+    send_step(survey->requests, answerer->member, STEP_CANCEL, survey->number, 0,
               (struct slice){0});
 }
 
-static void report_failure(struct inquiry *inquiry, struct answerer *answerer, const char *reason)
+static void report_failure(struct survey *survey, struct answerer *answerer, const char *reason)
 {
-    give_up(inquiry, answerer);
-    if (inquiry->handler->on_failure)
-        inquiry->handler->on_failure(inquiry->context, answerer->member, reason);
+    give_up(survey, answerer);
+    if (survey->handler->on_failure)
+        survey->handler->on_failure(survey->context, answerer->member, reason);
 }
 
-/* The one place that frees an inquiry. */
+/* The one place that frees a survey. */
 static void settle(struct task *task)
 {
-    struct inquiry *inquiry = CONTAINER_OF(task, struct inquiry, settle);
+    struct survey *survey = CONTAINER_OF(task, struct survey, settle);
     bool is_open = false;
-    for (size_t i = 0; i < inquiry->count; i++) {
-        struct answerer *answerer = &inquiry->answerers[i];
+    for (size_t i = 0; i < survey->count; i++) {
+        struct answerer *answerer = &survey->answerers[i];
         if (!answerer->has_ended && answerer->is_unlinked)
-            report_failure(inquiry, answerer, "there is no link to it");
+            report_failure(survey, answerer, "there is no link to it");
         if (!answerer->has_ended && !answerer->is_held && clock_monotonic_ms() >= answerer->due_ms)
-            report_failure(inquiry, answerer, "it did not answer in time");
+            report_failure(survey, answerer, "it did not answer in time");
         is_open |= !answerer->has_ended;
     }
     if (is_open)
         return;
-    if (inquiry->handler) {
-        g_queue_remove(&inquiry->requests->asking, inquiry);
-        inquiry->handler->on_done(inquiry->context);
+    if (survey->handler) {
+        g_queue_remove(&survey->requests->asking, survey);
+        survey->handler->on_done(survey->context);
     }
     task_cancel(task);
-    g_free(inquiry);
+    g_free(survey);
 }
 
-static struct answerer *find_answerer(struct inquiry *inquiry, uint64_t member)
+static struct answerer *find_answerer(struct survey *survey, uint64_t member)
 {
-    for (size_t i = 0; i < inquiry->count; i++) {
-        if (inquiry->answerers[i].member == member && !inquiry->answerers[i].has_ended)
-            return &inquiry->answerers[i];
+    for (size_t i = 0; i < survey->count; i++) {
+        if (survey->answerers[i].member == member && !survey->answerers[i].has_ended)
+            return &survey->answerers[i];
     }
     return NULL;
 }
 
-static void on_answer(struct inquiry *inquiry, struct answerer *answerer, enum step step,
+static void on_answer(struct survey *survey, struct answerer *answerer, enum step step,
                       struct slice body)
 {
-    loop_defer(inquiry->requests->loop, &inquiry->settle);
+    loop_defer(survey->requests->loop, &survey->settle);
     if (step == STEP_FAIL) {
         g_autofree char *reason = g_strdup_printf("%.*s", SLICE_ARG(body));
-        report_failure(inquiry, answerer, reason);
+        report_failure(survey, answerer, reason);
         return;
     }
     answerer->has_ended = step == STEP_LAST_PART;
     answerer->is_held =
-        !inquiry->handler->on_part(inquiry->context, answerer->member, body, answerer->has_ended);
+        !survey->handler->on_part(survey->context, answerer->member, body, answerer->has_ended);
     if (!answerer->has_ended && !answerer->is_held)
-        ask_for_more(inquiry, answerer);
+        ask_for_more(survey, answerer);
 }
 
 static bool on_frame(void *context, uint64_t member, uint8_t type G_GNUC_UNUSED,
@@ -248,7 +247,7 @@ static bool on_frame(void *context, uint64_t member, uint8_t type G_GNUC_UNUSED,
             cancel_request(request);
     } else {
         const GList *item = requests->asking.head;
-        while (item && ((struct inquiry *)item->data)->number != number)
+        while (item && ((struct survey *)item->data)->number != number)
             item = item->next;
         struct answerer *answerer = item ? find_answerer(item->data, member) : NULL;
         if (answerer)
@@ -272,7 +271,7 @@ static void on_check(struct ev_loop *ev, ev_timer *timer, int events G_GNUC_UNUS
 {
     struct requests *requests = CONTAINER_OF(timer, struct requests, check);
     for (const GList *item = requests->asking.head; item; item = item->next)
-        loop_defer(requests->loop, &((struct inquiry *)item->data)->settle);
+        loop_defer(requests->loop, &((struct survey *)item->data)->settle);
     if (!requests->asking.head)
         ev_timer_stop(ev, timer);
 }
@@ -283,11 +282,11 @@ static void on_link(struct mesh_observer *observer, uint64_t member, bool is_up)
     if (is_up)
         return;
     for (const GList *item = requests->asking.head; item; item = item->next) {
-        struct inquiry *inquiry = item->data;
-        struct answerer *answerer = find_answerer(inquiry, member);
+        struct survey *survey = item->data;
+        struct answerer *answerer = find_answerer(survey, member);
         if (answerer)
             answerer->is_unlinked = true;
-        loop_defer(requests->loop, &inquiry->settle);
+        loop_defer(requests->loop, &survey->settle);
     }
     cancel_requests(requests, member, 0);
 }
@@ -302,54 +301,54 @@ static struct buffer list_addressees(const struct requests *requests, uint64_t m
     return members;
 }
 
-struct inquiry *requests_ask(struct requests *requests, uint64_t member, enum request_topic topic,
-                             struct slice question, unsigned timeout_ms,
-                             const struct inquiry_handler *handler, void *context)
+struct survey *requests_ask(struct requests *requests, uint64_t member, enum request_topic topic,
+                            struct slice question, unsigned timeout_ms,
+                            const struct survey_handler *handler, void *context)
 {
     struct buffer members = list_addressees(requests, member);
     if (member == REQUEST_EVERYONE)
         *BUFFER_PUSH(&members, uint64_t) = requests->self;
     size_t count = BUFFER_COUNT(&members, uint64_t);
-    struct inquiry *inquiry = g_malloc0(sizeof(*inquiry) + count * sizeof(struct answerer));
-    *inquiry = (struct inquiry){.requests = requests,
-                                .number = ++requests->inquiries_made,
-                                .timeout_ms = timeout_ms,
-                                .handler = handler,
-                                .context = context,
-                                .settle.run = settle,
-                                .count = count};
+    struct survey *survey = g_malloc0(sizeof(*survey) + count * sizeof(struct answerer));
+    *survey = (struct survey){.requests = requests,
+                              .number = ++requests->surveys_made,
+                              .timeout_ms = timeout_ms,
+                              .handler = handler,
+                              .context = context,
+                              .settle.run = settle,
+                              .count = count};
     for (size_t i = 0; i < count; i++) {
-        struct answerer *answerer = &inquiry->answerers[i];
+        struct answerer *answerer = &survey->answerers[i];
         answerer->member = *BUFFER_ITEM(&members, uint64_t, i);
-        await_part(inquiry, answerer);
-        answerer->is_unlinked = !send_step(requests, answerer->member, STEP_ASK, inquiry->number,
+        await_part(survey, answerer);
+        answerer->is_unlinked = !send_step(requests, answerer->member, STEP_ASK, survey->number,
                                            (uint8_t)topic, question);
     }
     buffer_free(&members);
-    g_queue_push_tail(&requests->asking, inquiry);
-    loop_defer(requests->loop, &inquiry->settle);
+    g_queue_push_tail(&requests->asking, survey);
+    loop_defer(requests->loop, &survey->settle);
     if (!ev_is_active(&requests->check))
         ev_timer_again(requests->loop->ev, &requests->check);
-    return inquiry;
+    return survey;
 }
 
-void inquiry_resume(struct inquiry *inquiry)
+void survey_resume(struct survey *survey)
 {
-    for (size_t i = 0; i < inquiry->count; i++) {
-        if (inquiry->answerers[i].is_held && !inquiry->answerers[i].has_ended)
-            ask_for_more(inquiry, &inquiry->answerers[i]);
+    for (size_t i = 0; i < survey->count; i++) {
+        if (survey->answerers[i].is_held && !survey->answerers[i].has_ended)
+            ask_for_more(survey, &survey->answerers[i]);
     }
 }
 
-void inquiry_cancel(struct inquiry *inquiry)
+void survey_cancel(struct survey *survey)
 {
-    for (size_t i = 0; i < inquiry->count; i++) {
-        if (!inquiry->answerers[i].has_ended)
-            give_up(inquiry, &inquiry->answerers[i]);
+    for (size_t i = 0; i < survey->count; i++) {
+        if (!survey->answerers[i].has_ended)
+            give_up(survey, &survey->answerers[i]);
     }
-    inquiry->handler = NULL;
-    g_queue_remove(&inquiry->requests->asking, inquiry);
-    loop_defer(inquiry->requests->loop, &inquiry->settle);
+    survey->handler = NULL;
+    g_queue_remove(&survey->requests->asking, survey);
+    loop_defer(survey->requests->loop, &survey->settle);
 }
 
 bool requests_notify(struct requests *requests, uint64_t member, enum request_topic topic,

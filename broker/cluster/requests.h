@@ -20,7 +20,7 @@ struct requests;
 
 struct requests *requests_new(struct loop *loop, struct mesh *mesh, uint64_t self);
 
-/* Cancels what is being answered. Every inquiry must have ended or been cancelled. */
+/* Cancels what is being answered. Every survey must have ended or been cancelled. */
 void requests_free(struct requests *requests);
 
 /* Answering */
@@ -50,25 +50,25 @@ void request_fail(struct request *request, const char *reason);
 
 /* Asking */
 
-struct inquiry;
+struct survey;
 
-struct inquiry_handler {
-    /* Borrows the part. False holds back that member's next one until inquiry_resume(). */
+struct survey_handler {
+    /* Borrows the part. False holds back that member's next one until survey_resume(). */
     bool (*on_part)(void *context, uint64_t member, struct slice part, bool is_last);
     /* The member failed, was too slow, or has no link. May be NULL. */
     void (*on_failure)(void *context, uint64_t member, const char *reason);
-    /* Every member has sent its last part or failed. The inquiry is gone afterwards. */
+    /* Every member has sent its last part or failed. The survey is gone afterwards. */
     void (*on_done)(void *context);
 };
 
 /* The timeout is for each part. */
-struct inquiry *requests_ask(struct requests *requests, uint64_t member, enum request_topic topic,
-                             struct slice question, unsigned timeout_ms,
-                             const struct inquiry_handler *handler, void *context);
-void inquiry_resume(struct inquiry *inquiry);
+struct survey *requests_ask(struct requests *requests, uint64_t member, enum request_topic topic,
+                            struct slice question, unsigned timeout_ms,
+                            const struct survey_handler *handler, void *context);
+void survey_resume(struct survey *survey);
 
 /* No callback follows. A handler may call it, except on_done(). */
-void inquiry_cancel(struct inquiry *inquiry);
+void survey_cancel(struct survey *survey);
 
 /* To one member, or to every other. False if it was dropped for any of them, because there is no
  * link or the link has many megabytes waiting. */

@@ -332,10 +332,10 @@ static void on_done(void *context G_GNUC_UNUSED)
     outcome.is_done = true;
 }
 
-static struct inquiry *ask(uint64_t member, struct slice question, unsigned timeout_ms)
+static struct survey *ask(uint64_t member, struct slice question, unsigned timeout_ms)
 {
     static const struct request_service service = {on_request, send_part, on_cancel};
-    static const struct inquiry_handler handler = {on_part, on_failure, on_done};
+    static const struct survey_handler handler = {on_part, on_failure, on_done};
     link_both();
     outcome = (struct outcome){0};
     requests_serve(low->requests, REQUEST_MANAGE, &service, low);
@@ -346,13 +346,13 @@ static struct inquiry *ask(uint64_t member, struct slice question, unsigned time
 
 static void test_everyone_answers_in_parts_at_the_askers_pace(void **state G_GNUC_UNUSED)
 {
-    struct inquiry *inquiry = ask(REQUEST_EVERYONE, SLICE("list"), 10000);
+    struct survey *survey = ask(REQUEST_EVERYONE, SLICE("list"), 10000);
     outcome.is_holding = true;
     AWAIT(outcome.parts == 2);
     turn_for(20);
     assert_int_equal(low->frames + high->frames, 2);
     outcome.is_holding = false;
-    inquiry_resume(inquiry);
+    survey_resume(survey);
     AWAIT(outcome.is_done);
     assert_int_equal(outcome.parts, 2 * PARTS);
     assert_int_equal(outcome.last_parts, 2);
@@ -377,9 +377,9 @@ static void test_a_lost_link_fails_its_requests(void **state G_GNUC_UNUSED)
     assert_int_equal(low->notices, 0);
 }
 
-static void test_a_cancelled_inquiry_hears_nothing_more(void **state G_GNUC_UNUSED)
+static void test_a_cancelled_survey_hears_nothing_more(void **state G_GNUC_UNUSED)
 {
-    inquiry_cancel(ask(REQUEST_EVERYONE, SLICE("list"), 60000));
+    survey_cancel(ask(REQUEST_EVERYONE, SLICE("list"), 60000));
     AWAIT(low->cancels == 1 && high->cancels == 1);
     turn_for(20);
     assert_false(outcome.parts || outcome.is_done);
@@ -405,7 +405,7 @@ int main(void)
         cmocka_unit_test_teardown(test_everyone_answers_in_parts_at_the_askers_pace, tear_down),
         cmocka_unit_test_teardown(test_a_slow_answer_fails_and_is_cancelled, tear_down),
         cmocka_unit_test_teardown(test_a_lost_link_fails_its_requests, tear_down),
-        cmocka_unit_test_teardown(test_a_cancelled_inquiry_hears_nothing_more, tear_down),
+        cmocka_unit_test_teardown(test_a_cancelled_survey_hears_nothing_more, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
