@@ -43,6 +43,8 @@ static int make_session(SSL *ssl, SSL_SESSION **session)
 static int offer_key(SSL *ssl, const EVP_MD *digest G_GNUC_UNUSED, const unsigned char **name,
                      size_t *name_len, SSL_SESSION **session)
 {
+    /* No authority is trusted, so a server that shows a certificate instead of the key fails. */
+    SSL_set_verify(ssl, SSL_VERIFY_PEER, NULL);
     *name = SLICE(KEY_NAME).data;
     *name_len = SLICE(KEY_NAME).len;
     return make_session(ssl, session);
@@ -69,8 +71,6 @@ SSL_CTX *mesh_tls_new(const char *cookie, struct error *error)
     }
     SSL_CTX_set_psk_use_session_callback(context, offer_key);
     SSL_CTX_set_psk_find_session_callback(context, find_key);
-    /* No authority is trusted, so a server that shows a certificate instead of the key fails. */
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(context, 0);
     return context;

@@ -1,8 +1,11 @@
+#include "self_signed.h"
 #include "turning.h"
 
 #include "broker/cluster/mesh_wire.h"
 #include "broker/cluster/requests.h"
 #include "lib/base/log.h"
+#include "lib/net/listener.h"
+#include "lib/net/stream.h"
 
 #include <unistd.h>
 
@@ -33,12 +36,20 @@ static struct node *const high = &nodes[1];
 static void turn_all(void)
 {
     for (size_t i = 0; i < G_N_ELEMENTS(nodes); i++) {
-        if (nodes[i].loop && !nodes[i].is_frozen)
-            turn(nodes[i].loop);
+        struct loop *loop = nodes[i].loop;
+        if (!loop || nodes[i].is_frozen)
+            continue;
+        turn(loop);
+        /* A thread's TLS handshakes can wait on only one loop. */
+        while (!TAILQ_EMPTY(&loop->deferred) || !TAILQ_EMPTY(&loop->output))
+            loop_finish_turn(loop);
     }
 }
 
-#define AWAIT(condition) TURN_UNTIL(low->loop, (turn_all(), (condition)))
+#define AWAIT(condition)                                                                           \
+    for (gint64 until_us = g_get_monotonic_time() + 10 * G_TIME_SPAN_SECOND; !(condition);         \
+         turn_all())                                                                               \
+    assert_true(g_get_monotonic_time() < until_us)
 
 static void turn_for(unsigned ms)
 {
@@ -213,6 +224,41 @@ static void test_a_wrong_cookie_gets_no_link(void **state G_GNUC_UNUSED)
 {
     introduce("Secret", CLUSTER);
     await_both_faults("cookie differs");
+}
+
+static size_t expect_no_input(void *context G_GNUC_UNUSED, struct slice input)
+{
+    assert_int_equal(input.len, 0);
+    return 0;
+}
+
+static void count_closing(void *context G_GNUC_UNUSED, const struct error *error G_GNUC_UNUSED)
+{
+    low->cancels++;
+}
+
+static void accept_with_certificate(void *context, int fd, const union address *peer)
+{
+    static const struct stream_handler handler = {expect_no_input, .on_closed = count_closing};
+    stream_accept_tls(stream_adopt(low->loop, fd, peer, &handler, NULL), context, 1000);
+}
+
+static void test_a_certificate_does_not_stand_in_for_the_cookie(void **state G_GNUC_UNUSED)
+{
+    struct error error;
+    struct self_signed files = self_signed_new();
+    SSL_CTX *context = tls_context_new(&files.server, &error);
+    const struct node other = {.id = 2, .address = free_address()};
+    open_node(low, "secret");
+    struct listener *listener =
+        listener_open(low->loop, &other.address, accept_with_certificate, context, &error);
+    tell_of(low, &other, 1);
+    mesh_start(low->mesh, CLUSTER);
+    AWAIT(low->cancels > 0 && *mesh_link_status(low->mesh, other.id).fault);
+    assert_contains(mesh_link_status(low->mesh, other.id).fault, "certificate is refused");
+    listener_close(listener);
+    SSL_CTX_free(context);
+    self_signed_free(&files);
 }
 
 static void test_another_cluster_gets_no_link(void **state G_GNUC_UNUSED)
@@ -394,6 +440,7 @@ int main(void)
         cmocka_unit_test_teardown(test_two_that_dial_at_once_get_one_lasting_link, tear_down),
         cmocka_unit_test_teardown(test_frames_of_any_size_arrive_in_order, tear_down),
         cmocka_unit_test_teardown(test_a_wrong_cookie_gets_no_link, tear_down),
+        cmocka_unit_test_teardown(test_a_certificate_does_not_stand_in_for_the_cookie, tear_down),
         cmocka_unit_test_teardown(test_another_cluster_gets_no_link, tear_down),
         cmocka_unit_test_teardown(test_a_link_waits_until_both_know_the_same_boot, tear_down),
         cmocka_unit_test_teardown(test_a_closed_link_is_reported_and_then_refused, tear_down),
