@@ -10,7 +10,7 @@
 
 enum {
     LEASE_MS = 2000,
-    LEASE_MARGIN_MS = 50, /* for clocks that run at different speeds */
+    LEASE_MARGIN_MS = 50, /* for clocks that are coarse, or run at different speeds */
     /* A node that reaches etcd but no majority answers a change after this long. */
     LEASE_LONGEST_WAIT_MS = 6000
 };

@@ -17,7 +17,7 @@ static void review_soon(struct members *members)
 
 bool members_holds_lease(const struct members *members)
 {
-    return members->holds_lease && clock_monotonic_ms() < members->lease_end_ms;
+    return members->holds_lease && clock_coarse_ms() < members->lease_end_ms;
 }
 
 bool members_is_fit(const struct members *members, const struct member *member)

@@ -1,4 +1,5 @@
 /* api_control.c: what rabbitmqctl can do to a node and RabbitMQ's HTTP API cannot. */
+#include "broker/cluster/membership.h"
 #include "broker/manage/call.h"
 #include "broker/manage/routes.h"
 #include "broker/node/data_dir.h"
@@ -51,6 +52,7 @@ struct chore {
     struct job job;
     struct call *call; /* NULL once it has ended */
     struct life *life;
+    const struct config *config;
     int data_dir_fd;
     bool has_succeeded;
     struct error error;
@@ -77,8 +79,11 @@ static void begin_chore(struct call *call, struct job job)
 {
     const struct manage_host *host = &call->manage->host;
     struct chore *chore = call_keep(call, g_rc_box_new(struct chore), lose_call);
-    *chore = (struct chore){
-        .job = job, .call = call, .life = host->life, .data_dir_fd = host->machine->data_dir_fd};
+    *chore = (struct chore){.job = job,
+                            .call = call,
+                            .life = host->life,
+                            .config = host->config,
+                            .data_dir_fd = host->machine->data_dir_fd};
     worker_submit(host->worker, &((struct chore *)g_rc_box_acquire(chore))->job);
 }
 
@@ -86,6 +91,13 @@ static void delete_data(struct job *job)
 {
     struct chore *chore = CONTAINER_OF(job, struct chore, job);
     chore->has_succeeded = data_dir_reset(chore->data_dir_fd, &chore->error);
+}
+
+static void leave_and_delete_data(struct job *job)
+{
+    struct chore *chore = CONTAINER_OF(job, struct chore, job);
+    if (membership_leave(chore->config, &chore->error))
+        delete_data(job);
 }
 
 static void end_reset(struct job *job)
@@ -106,7 +118,8 @@ static void reset(struct call *call)
     }
     log_order(call, "deleting all definitions and messages");
     life->state = LIFE_RESETTING;
-    begin_chore(call, (struct job){delete_data, end_reset});
+    begin_chore(
+        call, (struct job){call->route->variant ? delete_data : leave_and_delete_data, end_reset});
 }
 
 static void rotate(struct job *job)
@@ -132,6 +145,8 @@ static void change_listening(struct call *call)
     struct server *server = call->manage->app.server;
     enum listening order = call->route->variant;
     log_order(call, orders[order]);
+    if (call->manage->host.cluster && order != SUSPEND)
+        cluster_set_draining(call->manage->host.cluster, order == DRAIN);
     if (order == SUSPEND)
         server_stop_listening(server);
     else if (order == DRAIN)
@@ -210,6 +225,7 @@ const struct route control_routes[] = {
     {"POST", "/api/node/stop-app", LIFE, .handle = aim, .variant = GOAL_STOP_APP},
     {"POST", "/api/node/start-app", LIFE, .handle = aim, .variant = GOAL_RUN},
     {"POST", "/api/node/reset", LIFE, .handle = reset},
+    {"POST", "/api/node/force-reset", LIFE, .handle = reset, .variant = true},
     {"POST", "/api/node/suspend-listeners", ACCESS_ADMINISTRATOR, change_listening,
      .variant = SUSPEND},
     {"POST", "/api/node/resume-listeners", ACCESS_ADMINISTRATOR, change_listening,

@@ -200,14 +200,14 @@ static void check_node(struct call *call)
     if (node_check_name(call))
         pass_unless(call, store_has_failed(call->manage->app.store)
                               ? "the message store has failed"
-                              : alarms_reason(call->manage->host.alarms));
+                              : server_alarm(call->manage->app.server));
 }
 
 static const char *why_out_of_service(const struct manage *manage)
 {
-    return manage->app.server && !server_is_drained(manage->app.server)
-               ? NULL
-               : "this rabbit node is not currently available to serve";
+    if (!manage->app.server || server_is_drained(manage->app.server))
+        return "this rabbit node is not currently available to serve";
+    return manage->host.cluster ? cluster_standing(manage->host.cluster)->unready : NULL;
 }
 
 static const char *why_full(const struct manage *manage)

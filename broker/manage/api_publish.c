@@ -119,7 +119,7 @@ static void send_message(struct publishing *publishing)
 {
     static const struct errand_steps steps = {begin, on_method, on_return, refuse, answer};
     struct call *call = publishing->call;
-    const char *alarm = alarms_reason(call->manage->host.alarms);
+    const char *alarm = server_alarm(call->manage->app.server);
     if (alarm)
         call_fail(call, MHD_HTTP_SERVICE_UNAVAILABLE, "publishing is blocked: %s", alarm);
     else if (check_exchange(call))

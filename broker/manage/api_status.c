@@ -42,6 +42,13 @@ static void add_life(json_t *status, const struct manage *manage)
                           log_level_names[logs_level()]));
 }
 
+static void add_wait(json_t *status, const struct cluster *cluster)
+{
+    g_autofree char *what = cluster ? cluster_waiting_for(cluster) : NULL;
+    if (what)
+        json_object_set_new(status, "waiting_for", text(what));
+}
+
 static void add_files(json_t *status, const struct config *config)
 {
     json_t *files = json_array();
@@ -120,6 +127,7 @@ static void show_status(struct call *call)
     struct manage *manage = call->manage;
     json_t *status = json_pack("{so}", "name", text(manage->host.config->node_name));
     add_life(status, manage);
+    add_wait(status, manage->host.cluster);
     if (!call_query_is_true(call, "brief")) {
         add_identity(status, manage->host.config);
         add_files(status, manage->host.config);

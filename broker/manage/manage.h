@@ -2,6 +2,7 @@
  * Runs on the loop. */
 #pragma once
 
+#include "broker/cluster/cluster.h"
 #include "broker/node/alarms.h"
 #include "broker/node/life.h"
 #include "broker/node/machine.h"
@@ -17,7 +18,8 @@ struct manage_host {
     struct machine *machine;
     struct alarms *alarms;
     struct life *life;
-    int control_fd; /* from control_socket_open() */
+    int control_fd;          /* from control_socket_open() */
+    struct cluster *cluster; /* NULL unless a member's application is starting or running */
 };
 
 /* What exists only while the node's application runs. Borrowed likewise. */

@@ -3,6 +3,7 @@
 #include "broker/announce/announce.h"
 #include "broker/manage/loader.h"
 #include "broker/node/data_dir.h"
+#include "lib/base/log.h"
 
 #define DISK_RESERVE_BYTES (16 * MIB)
 enum {
@@ -16,13 +17,73 @@ struct app {
     struct disk *disk;
     struct catalog *catalog;
     struct store *store;
+    struct queue_host queue_host;
     struct dispatch *dispatch;
     struct tls_reloader *tls;
     struct server *server;
     struct announcer *announcer;
     struct manage *manage;
+    struct cluster *cluster; /* NULL on a standalone node */
+    unsigned restarts;
     ev_timer tick;
 };
+
+static void hold_publishers(struct app *app)
+{
+    struct alarms alarms = *app->host.alarms;
+    const char *reason = NULL;
+    if (app->cluster) {
+        const struct cluster_standing *standing = cluster_standing(app->cluster);
+        alarms.memory |= standing->has_memory_alarm;
+        alarms.disk |= standing->has_disk_alarm;
+        reason = standing->holds_lease ? NULL : "out of touch with the cluster";
+    }
+    reason = reason ? reason : alarms_reason(&alarms);
+    if (reason != server_alarm(app->server))
+        server_set_alarm(app->server, reason);
+}
+
+static void resume(struct app *app)
+{
+    struct error error;
+    if (server_resume(app->server, &error))
+        return;
+    log_error("stopping the application: %s", error.text);
+    life_aim(app->host.life, GOAL_STOP_APP);
+}
+
+static void heed_cluster(void *context)
+{
+    struct app *app = context;
+    if (!app->server)
+        return;
+    const struct cluster_standing *standing = cluster_standing(app->cluster);
+    hold_publishers(app);
+    if (standing->expulsion) {
+        log_error("stopping the application: %s", standing->expulsion);
+        life_aim(app->host.life, GOAL_STOP_APP);
+    } else if (standing->pause) {
+        server_pause(app->server);
+        server_close_clients(app->server, "the node is paused because of a network partition");
+    } else {
+        resume(app);
+    }
+    if (standing->restarts != app->restarts)
+        server_close_clients(app->server, "the node is the loser of a network partition");
+    app->restarts = standing->restarts;
+}
+
+static void check_lease(void *context)
+{
+    cluster_check_lease(context);
+}
+
+static uint64_t count_clients(void *context)
+{
+    const struct app *app = context;
+    const struct server_counts *counts = app->server ? server_get_counts(app->server) : NULL;
+    return counts ? counts->connections_opened - counts->connections_closed : 0;
+}
 
 static void check_resources(void *context)
 {
@@ -33,7 +94,9 @@ static void check_resources(void *context)
                                             .queue_memory_used = store_resident_bytes(app->store),
                                             .disk_free = machine_disk_free(app->host.machine)};
     if (alarms_update(alarms, &readings)) {
-        server_set_alarm(app->server, alarms_reason(alarms));
+        hold_publishers(app);
+        if (app->cluster)
+            cluster_set_alarms(app->cluster, alarms->memory, alarms->disk);
         announcer_note_alarms(app->announcer, alarms);
     }
     store_set_memory_limit(app->store, alarms->queue_memory_limit);
@@ -57,7 +120,7 @@ static bool open_tls(struct app *app, struct error *error)
     return app->tls;
 }
 
-static struct catalog *open_catalog(const struct app *app, struct error *error)
+static bool open_catalog(struct app *app, struct error *error)
 {
     const struct config *config = app->host.config;
     g_autofree char *directory = g_build_filename(config->data_dir, "catalog", NULL);
@@ -78,18 +141,19 @@ static struct catalog *open_catalog(const struct app *app, struct error *error)
                                config->default_permissions.read}}};
     slice_find_among(slice_of_string(config->password_hashing_module), password_algorithm_names,
                      &options.password_algorithm);
-    return catalog_open(directory, &options, error);
+    if (!cluster_open(&(struct cluster_options){config, options, heed_cluster, count_clients, app},
+                      &app->cluster, error))
+        return false;
+    app->host.cluster = app->cluster;
+    if (app->cluster)
+        return true;
+    app->catalog = catalog_open(directory, &options, error);
+    return app->catalog || error_wrap(error, "data directory %s", config->data_dir);
 }
 
-static bool open_data(struct app *app, struct error *error)
+static bool open_store(struct app *app, struct error *error)
 {
     const struct manage_host *host = &app->host;
-    if (!data_dir_finish_reset(host->machine->data_dir_fd, error))
-        return false;
-    app->catalog = open_catalog(app, error);
-    if (!app->catalog)
-        return false;
-
     app->disk = disk_new(host->machine->data_dir_fd);
     app->store =
         store_open(&(struct store_options){.loop = host->loop,
@@ -97,10 +161,24 @@ static bool open_data(struct app *app, struct error *error)
                                            .journal_worker = app->journal_worker,
                                            .spool_worker = app->spool_worker,
                                            .journal_file_bytes = host->config->journal_file_bytes,
+                                           .holds_replicas = app->cluster,
                                            .reserve_bytes = DISK_RESERVE_BYTES,
                                            .memory_bytes = host->alarms->queue_memory_limit},
                    error);
     return app->store;
+}
+
+/* Gives up, with an empty error, if the node is told to stop meanwhile. */
+static bool await_admission(struct app *app, struct error *error)
+{
+    enum cluster_admission admission;
+    *error = (struct error){0};
+    while ((admission = cluster_admit(app->cluster, error)) == CLUSTER_WAITING &&
+           app->host.life->goal == GOAL_RUN)
+        ev_run(app->host.loop->ev, EVRUN_ONCE);
+    if (admission == CLUSTER_ADMITTED)
+        app->catalog = cluster_catalog(app->cluster);
+    return app->catalog;
 }
 
 static void recover(struct app *app)
@@ -108,23 +186,30 @@ static void recover(struct app *app)
     struct loop *loop = app->host.loop;
     ev_now_update(loop->ev);
     ev_timer_again(loop->ev, &app->tick);
-    app->dispatch = dispatch_new(
-        app->catalog,
-        &(struct queue_host){.loop = loop, .store = app->store, .timetable = app->timetable}, NULL);
+    app->queue_host =
+        (struct queue_host){.loop = loop, .store = app->store, .timetable = app->timetable};
+    app->dispatch =
+        dispatch_new(app->catalog, &app->queue_host,
+                     app->cluster ? cluster_replicate(app->cluster, &app->queue_host) : NULL);
     while (dispatch_is_recovering(app->dispatch))
         ev_run(loop->ev, EVRUN_ONCE);
 }
 
 static bool serve(struct app *app, struct error *error)
 {
-    app->server = server_new(&(struct server_options){.loop = app->host.loop,
-                                                      .timetable = app->timetable,
-                                                      .config = app->host.config,
-                                                      .catalog = app->catalog,
-                                                      .dispatch = app->dispatch,
-                                                      .tls = app->tls});
+    app->server =
+        server_new(&(struct server_options){.loop = app->host.loop,
+                                            .timetable = app->timetable,
+                                            .config = app->host.config,
+                                            .catalog = app->catalog,
+                                            .dispatch = app->dispatch,
+                                            .tls = app->tls,
+                                            .before_input = app->cluster ? check_lease : NULL,
+                                            .context = app->cluster});
     app->announcer = announcer_open(app->server);
     check_resources(app);
+    if (app->cluster)
+        heed_cluster(app);
     const char *definitions = app->host.config->definitions_path;
     return (!definitions || loader_load_path(app->host.loop, app->catalog, definitions, error)) &&
            server_listen(app->server, error) &&
@@ -138,10 +223,15 @@ static bool start(struct app *app, struct error *error)
 {
     if (!open_tls(app, error))
         return false;
-    if (!open_data(app, error))
-        return error_wrap(error, "data directory %s", app->host.config->data_dir);
+    const char *data_dir = app->host.config->data_dir;
+    if (!data_dir_finish_reset(app->host.machine->data_dir_fd, error))
+        return error_wrap(error, "data directory %s", data_dir);
+    if (!open_catalog(app, error))
+        return false;
+    if (!open_store(app, error))
+        return error_wrap(error, "data directory %s", data_dir);
     app->manage = manage_open(&app->host, error);
-    if (!app->manage)
+    if (!app->manage || (app->cluster && !await_admission(app, error)))
         return false;
     recover(app);
     return serve(app, error);
@@ -179,12 +269,17 @@ void app_stop(struct app *app)
         dispatch_stop(app->dispatch);
         store_stop(app->store);
     }
+    if (app->cluster)
+        cluster_stop(app->cluster);
     g_clear_pointer(&app->tls, tls_reloader_close);
     loop_run(loop);
 
     g_clear_pointer(&app->dispatch, dispatch_free);
     g_clear_pointer(&app->store, store_free);
-    g_clear_pointer(&app->catalog, catalog_free);
+    if (app->cluster)
+        cluster_free(app->cluster);
+    else
+        g_clear_pointer(&app->catalog, catalog_free);
     g_free(app->disk);
     loop_run(loop); /* for what the freeing has put off */
     worker_pool_free(app->journal_worker);

@@ -6,7 +6,8 @@
 
 struct app;
 
-/* Copies host. Runs the loop until the data has been recovered. */
+/* Copies host. Runs the loop until the data has been recovered. A member of a cluster first waits
+ * for etcd; if it is told to stop meanwhile, the result is NULL and the error is empty. */
 struct app *app_start(const struct manage_host *host, struct error *error);
 
 /* Runs the loop until the clients have been told and the workers are idle, and frees it. No other

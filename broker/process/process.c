@@ -136,18 +136,20 @@ static void restart_app(struct process *process)
         run_app(process);
         return;
     }
-    log_error("cannot start: %s", error.text);
+    if (*error.text)
+        log_error("cannot start: %s", error.text);
     life->start_error = error;
     life_aim(life, GOAL_STOP_APP);
 }
 
 static bool live(struct process *process, struct error *error)
 {
-    if (!start_app(process, error))
-        return false;
     heed_signals(process, on_signal);
-    run_app(process);
-    bool ok = true;
+    bool ok = start_app(process, error);
+    if (ok)
+        run_app(process);
+    else
+        ok = !*error->text;
     while (ok && process->life.goal != GOAL_EXIT) {
         if (process->life.goal == GOAL_RUN)
             restart_app(process);

@@ -207,7 +207,7 @@ static const struct command commands[] = {
     {
         "reset",
         NULL,
-        "After stop_app, delete all definitions and messages",
+        "After stop_app, leave any cluster and delete all data",
         .needs = NEEDS_STOPPED,
         .banner = "Resetting node {node} ...",
         .call = {"POST", "node/reset"},
@@ -215,10 +215,10 @@ static const struct command commands[] = {
     {
         "force_reset",
         NULL,
-        "The same as reset",
+        "As reset, without telling the cluster",
         .needs = NEEDS_STOPPED,
         .banner = "Forcefully resetting node {node} ...",
-        .call = {"POST", "node/reset"},
+        .call = {"POST", "node/force-reset"},
     },
     {
         "await_startup",

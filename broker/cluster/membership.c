@@ -1,0 +1,110 @@
+#include "broker/cluster/membership.h"
+
+#include "broker/node/data_dir.h"
+#include "broker/replica/replication.h"
+
+#define GROUP "cluster"
+
+static void read_location(GKeyFile *file, struct membership *membership)
+{
+    membership->endpoints = g_key_file_get_string_list(file, GROUP, "endpoints", NULL, NULL);
+    membership->prefix = g_key_file_get_string(file, GROUP, "prefix", NULL);
+    if (!membership->prefix || !membership->endpoints || !*membership->endpoints)
+        g_clear_pointer(&membership->endpoints, g_strfreev);
+}
+
+static void write_location(GKeyFile *file, const char *const *endpoints, const char *prefix)
+{
+    g_key_file_set_string_list(file, GROUP, "endpoints", endpoints,
+                               g_strv_length((GStrv)endpoints));
+    g_key_file_set_string(file, GROUP, "prefix", prefix);
+}
+
+bool membership_load(const struct config *config, struct membership *membership,
+                     struct error *error)
+{
+    g_autofree char *path = g_build_filename(config->data_dir, DATA_DIR_MEMBER_FILE, NULL);
+    g_autoptr(GKeyFile) file = g_key_file_new();
+    g_autoptr(GError) failure = NULL;
+    *membership = (struct membership){0};
+    if (g_key_file_load_from_file(file, path, G_KEY_FILE_NONE, &failure))
+        membership->id = g_key_file_get_uint64(file, GROUP, "member", &failure);
+    if (failure)
+        return g_error_matches(failure, G_FILE_ERROR, G_FILE_ERROR_NOENT) ||
+               error_set(error, "cannot read %s: %s", path, failure->message);
+    read_location(file, membership);
+    membership->has_registered = g_key_file_get_boolean(file, GROUP, "registered", NULL);
+    if (g_key_file_has_key(file, GROUP, "disc", NULL))
+        membership->type = g_key_file_get_boolean(file, GROUP, "disc", NULL) ? NODE_DISC : NODE_RAM;
+    return true;
+}
+
+bool membership_save(const struct config *config, const struct membership *membership,
+                     struct error *error)
+{
+    g_autoptr(GKeyFile) file = g_key_file_new();
+    g_key_file_set_uint64(file, GROUP, "member", membership->id);
+    g_key_file_set_boolean(file, GROUP, "registered", membership->has_registered);
+    if (membership->type != NODE_AS_CONFIGURED)
+        g_key_file_set_boolean(file, GROUP, "disc", membership->type == NODE_DISC);
+    if (membership->endpoints)
+        write_location(file, (const char *const *)membership->endpoints, membership->prefix);
+    g_autofree char *text = g_key_file_to_data(file, NULL, NULL);
+    return (!membership->endpoints || data_dir_become_member(config->data_dir, error)) &&
+           data_dir_write(config->data_dir, DATA_DIR_MEMBER_FILE, text, error);
+}
+
+void membership_free(struct membership *membership)
+{
+    g_strfreev(membership->endpoints);
+    g_free(membership->prefix);
+}
+
+bool membership_is_disc(const struct config *config, const struct membership *membership)
+{
+    return membership->type == NODE_AS_CONFIGURED ? !config->cluster.is_ram
+                                                  : membership->type == NODE_DISC;
+}
+
+struct ledger_options membership_ledger_options(const struct config *config,
+                                                const struct membership *membership,
+                                                const struct catalog_options *catalog)
+{
+    const struct cluster_config *cluster = &config->cluster;
+    return (struct ledger_options){
+        .etcd = {.loop = catalog->loop,
+                 .endpoints = (const char *const *)(cluster->endpoints ?: membership->endpoints),
+                 .uses_tls = cluster->etcd_ca_file || cluster->etcd_certificate_file,
+                 .ca_file = cluster->etcd_ca_file,
+                 .certificate_file = cluster->etcd_certificate_file,
+                 .key_file = cluster->etcd_key_file},
+        .prefix = cluster->endpoints ? cluster->prefix : membership->prefix,
+        .data_dir = config->data_dir,
+        .member = membership->id,
+        .keeps_copy = membership_is_disc(config, membership),
+        .catalog = *catalog,
+        .home_alone = replication_home_alone,
+        .advance_placement = replication_advance_placement};
+}
+
+char *membership_invitation(const struct ledger_options *options)
+{
+    g_autoptr(GKeyFile) file = g_key_file_new();
+    write_location(file, options->etcd.endpoints, options->prefix);
+    g_key_file_set_boolean(file, GROUP, "tls", options->etcd.uses_tls);
+    return g_key_file_to_data(file, NULL, NULL);
+}
+
+bool membership_read_invitation(const struct config *config, struct slice invitation,
+                                struct membership *membership, struct error *error)
+{
+    g_autoptr(GKeyFile) file = g_key_file_new();
+    if (g_key_file_load_from_data(file, (const char *)invitation.data, invitation.len,
+                                  G_KEY_FILE_NONE, NULL))
+        read_location(file, membership);
+    if (!membership->endpoints)
+        return error_set(error, "its answer is malformed");
+    return !g_key_file_get_boolean(file, GROUP, "tls", NULL) || config->cluster.etcd_ca_file ||
+           config->cluster.etcd_certificate_file ||
+           error_set(error, "its etcd needs TLS: set cluster_formation.etcd.ssl_options here too");
+}
