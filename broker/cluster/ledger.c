@@ -61,7 +61,7 @@ struct ledger *ledger_open(const struct ledger_options *options, struct error *e
                               .announce.run = tell_progress,
                               .settle.run = settle};
     TAILQ_INIT(&ledger->observers);
-    view_init(ledger);
+    ledger_view_init(ledger);
     if (!copy_open(ledger, options->data_dir, error) ||
         (!ledger->cluster_id && !seed_prepare(ledger, error))) {
         ledger_free(ledger);
@@ -98,7 +98,7 @@ void ledger_free(struct ledger *ledger)
 {
     copy_close(ledger);
     g_clear_pointer(&ledger->catalog, catalog_free);
-    view_free(ledger);
+    ledger_view_free(ledger);
     g_free(ledger->prefix);
     g_free(ledger);
 }

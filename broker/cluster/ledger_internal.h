@@ -105,8 +105,8 @@ void ledger_require_unchanged(const struct ledger *ledger, struct etcd_transacti
                               int family, struct slice name);
 
 /* ledger_view.c */
-void view_init(struct ledger *ledger);
-void view_free(struct ledger *ledger);
+void ledger_view_init(struct ledger *ledger);
+void ledger_view_free(struct ledger *ledger);
 /* From the copy, before anything else. */
 void view_load(struct ledger *ledger, int family, struct slice name, struct slice value,
                uint64_t revision);

@@ -29,7 +29,7 @@ static GHashTable *table_of(const struct ledger *ledger, int family)
     return ledger->families[family - 'a'];
 }
 
-void view_init(struct ledger *ledger)
+void ledger_view_init(struct ledger *ledger)
 {
     for (size_t i = 0; i < FAMILY_COUNT; i++)
         ledger->families[i] = slice_table_new(free_held);
@@ -49,7 +49,7 @@ static void bury(struct ledger *ledger, uint64_t revision)
     }
 }
 
-void view_free(struct ledger *ledger)
+void ledger_view_free(struct ledger *ledger)
 {
     bury(ledger, UINT64_MAX);
     buffer_free(&ledger->tombstones);

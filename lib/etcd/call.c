@@ -146,8 +146,8 @@ static void read_some(struct task *task)
         call_free(call);
 }
 
-struct etcd_call *call_new(struct etcd *etcd, const struct call_kind *kind, unsigned timeout_ms,
-                           etcd_done *done, void *context)
+struct etcd_call *etcd_call_new(struct etcd *etcd, const struct call_kind *kind,
+                                unsigned timeout_ms, etcd_done *done, void *context)
 {
     struct etcd_call *call = g_new(struct etcd_call, 1);
     *call = (struct etcd_call){.etcd = etcd,

@@ -57,7 +57,7 @@ struct etcd_call *etcd_transact(struct etcd *etcd, struct etcd_transaction *tran
                                 unsigned timeout_ms, etcd_done *done, void *context)
 {
     static const struct call_kind kind = {"kv/txn", read_result, read_verdict, call_succeed};
-    struct etcd_call *call = call_new(etcd, &kind, timeout_ms, done, context);
+    struct etcd_call *call = etcd_call_new(etcd, &kind, timeout_ms, done, context);
     request_put_transaction(&call->request, transaction);
     transport_send(call);
     return call;
@@ -106,7 +106,7 @@ struct etcd_call *etcd_list(struct etcd *etcd, struct slice prefix, uint64_t rev
 {
     static const struct call_kind kind = {"kv/range", read_listed, read_page, turn_page};
     WR_ASSERT(revision > 0);
-    struct etcd_call *call = call_new(etcd, &kind, PAGE_TIMEOUT_MS, done, context);
+    struct etcd_call *call = etcd_call_new(etcd, &kind, PAGE_TIMEOUT_MS, done, context);
     call->give = found;
     call->prefix = slice_copy(prefix);
     call->revision = revision;
@@ -146,7 +146,7 @@ struct etcd_call *etcd_watch(struct etcd *etcd, struct slice prefix, uint64_t re
 {
     static const struct call_kind kind = {"watch", read_event, read_news, NULL};
     WR_ASSERT(revision > 0);
-    struct etcd_call *call = call_new(etcd, &kind, 0, done, context);
+    struct etcd_call *call = etcd_call_new(etcd, &kind, 0, done, context);
     call->give = changed;
     call->revision = revision;
     request_printf(&call->request, "{\"create_request\":{\"start_revision\":\"%" PRIu64 "\",",
@@ -160,7 +160,7 @@ struct etcd_call *etcd_watch(struct etcd *etcd, struct slice prefix, uint64_t re
 struct etcd_call *etcd_compact(struct etcd *etcd, uint64_t revision, etcd_done *done, void *context)
 {
     static const struct call_kind kind = {"kv/compaction", .complete = call_succeed};
-    struct etcd_call *call = call_new(etcd, &kind, COMPACTION_TIMEOUT_MS, done, context);
+    struct etcd_call *call = etcd_call_new(etcd, &kind, COMPACTION_TIMEOUT_MS, done, context);
     request_printf(&call->request, "{\"revision\":\"%" PRIu64 "\"}", revision);
     transport_send(call);
     return call;

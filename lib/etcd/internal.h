@@ -67,8 +67,8 @@ void transport_close(struct etcd_call *call);
 void transport_give_up(struct etcd *etcd, unsigned endpoint);
 
 /* call.c */
-struct etcd_call *call_new(struct etcd *etcd, const struct call_kind *kind, unsigned timeout_ms,
-                           etcd_done *done, void *context);
+struct etcd_call *etcd_call_new(struct etcd *etcd, const struct call_kind *kind,
+                                unsigned timeout_ms, etcd_done *done, void *context);
 void call_succeed(struct etcd_call *call);
 void call_fail_with(struct etcd_call *call, enum etcd_outcome outcome, const char *reason);
 void call_forget_pairs(struct etcd_call *call);
