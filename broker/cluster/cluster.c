@@ -174,6 +174,16 @@ enum cluster_admission cluster_admit(struct cluster *cluster, struct error *erro
     return CLUSTER_ADMITTED;
 }
 
+bool cluster_is_linking(const struct cluster *cluster)
+{
+    ROSTER_EACH (member, &cluster->members->roster) {
+        if (member_is_running(member) && !member->is_linked && !member->is_refused &&
+            member->unlinked_ms < PARTITION_GRACE_MS)
+            return cluster->members->phase == MEMBERS_REGISTERED;
+    }
+    return false;
+}
+
 void cluster_stop(struct cluster *cluster)
 {
     ev_check_stop(cluster->loop->ev, &cluster->after_poll);

@@ -42,6 +42,9 @@ struct catalog *cluster_catalog(const struct cluster *cluster);
 /* Opens the links and begins to replicate. Pass the result to dispatch_new() in the same turn. */
 struct dispatch_homes *cluster_replicate(struct cluster *cluster, const struct queue_host *host);
 
+/* True for up to a second after that, while a link that should come up has not. */
+bool cluster_is_linking(const struct cluster *cluster);
+
 /* After dispatch_stop(). Closes the links, and runs the loop briefly to tell etcd. Run the loop
  * until the workers are idle, and then free it, which frees the catalog. */
 void cluster_stop(struct cluster *cluster);

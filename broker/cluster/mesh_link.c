@@ -101,7 +101,7 @@ static void on_closed(void *context, const struct error *error)
 {
     struct line *line = context;
     struct peer *peer = line->peer;
-    if (!peer && error && error->os_code == EPROTO)
+    if (!peer && error && error->os_code == EPROTO && !strstr(error->text, "hung up"))
         complain(line->mesh, stream_peer(line->stream), mesh_tls_explain(error));
     line->stream = NULL;
     mesh_line_fail(line, mesh_tls_explain(error));

@@ -191,7 +191,8 @@ static void recover(struct app *app)
     app->dispatch =
         dispatch_new(app->catalog, &app->queue_host,
                      app->cluster ? cluster_replicate(app->cluster, &app->queue_host) : NULL);
-    while (dispatch_is_recovering(app->dispatch))
+    while (dispatch_is_recovering(app->dispatch) ||
+           (app->cluster && cluster_is_linking(app->cluster)))
         ev_run(loop->ev, EVRUN_ONCE);
 }
 

@@ -143,6 +143,7 @@ ROUTES = [
             "node/revive", "node/suspend-listeners", "node/resume-listeners",
             is_warrens=True, is_harmless=False),
     *routes("POST", OPERATOR, "node/stop", "node/stop-app", "node/start-app", "node/reset",
+            "node/force-reset",
             is_warrens=True),
 ]
 
