@@ -20,6 +20,7 @@ void member_record_append(struct buffer *out, const struct member_record *record
     buffer_append_u8(out, record->lost_count);
     for (size_t i = 0; i < record->lost_count; i++)
         buffer_append_u64(out, record->lost[i]);
+    buffer_append_u64(out, record->seal);
 }
 
 /* A later release may add to the end. */
@@ -42,6 +43,7 @@ bool member_record_parse(struct slice bytes, struct member_record *record)
         return false;
     for (size_t i = 0; i < record->lost_count; i++)
         record->lost[i] = read_u64(&reader);
+    record->seal = read_u64(&reader);
     return !reader.failed && record->state <= MEMBER_GONE;
 }
 

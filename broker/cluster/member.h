@@ -25,6 +25,7 @@ struct member_record {
     uint32_t clients; /* under autoheal, when it lost its first link */
     uint8_t lost_count;
     uint64_t lost[MOST_MEMBERS]; /* the boots of the running members to which it has no link */
+    uint64_t seal;               /* of its cookie */
 };
 
 void member_record_append(struct buffer *out, const struct member_record *record);

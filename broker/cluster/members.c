@@ -328,6 +328,7 @@ struct members *members_new(const struct members_options *options)
     members->ledger_observer = (struct ledger_observer){
         .family = LEDGER_MEMBERS, .changed = on_record, .progressed = on_progress};
     members->mesh_observer.on_link = on_link;
+    members->seal = mesh_seal(options->mesh, options->id);
     members->review.run = review;
     members->last_tick_ms = clock_monotonic_ms();
     ledger_observe(options->ledger, &members->ledger_observer);

@@ -46,6 +46,7 @@ struct members {
     uint64_t roster_revision; /* of the last start, stop or giving up */
     uint64_t return_revision; /* at which this node's record last began to say that it runs */
     uint64_t etcd_ms, etcd_quiet_ms, unwritten_ms, losing_ms, doubting_ms, last_tick_ms;
+    uint64_t seal;
     uint64_t doubted; /* the member whose name this node wants */
     unsigned swaps;   /* under way */
     bool is_loaded, owes_beat, has_held_lease;

@@ -19,6 +19,7 @@ struct member_record members_own_record(struct members *members)
     struct member_record record = {.boot = members->options.boot,
                                    .state = members->phase == MEMBERS_LEAVING ? MEMBER_STOPPED
                                                                               : MEMBER_RUNNING,
+                                   .seal = members->seal,
                                    .is_disc = members->options.is_disc,
                                    .is_draining = members->is_draining,
                                    .port = (uint16_t)config->cluster.advertised_port,
@@ -101,6 +102,20 @@ static void displace(struct members *members, const struct member *namesake)
     }
 }
 
+/* A member need agree only with those that run, so the cookie can change while all are stopped. */
+static bool has_wrong_cookie(const struct members *members, bool is_member)
+{
+    bool is_contradicted = false;
+    ROSTER_EACH (member, &members->roster) {
+        if (is_member && !member_is_running(member))
+            continue;
+        if (member->record.seal == mesh_seal(members->options.mesh, member->id))
+            return false;
+        is_contradicted = true;
+    }
+    return is_contradicted;
+}
+
 void members_register(struct members *members)
 {
     const struct members_options *options = &members->options;
@@ -114,6 +129,8 @@ void members_register(struct members *members)
         return; /* a namesake that came first may not be in view yet */
     if (!self && options->has_registered_before) {
         members_expel(members, MEMBERS_FORGOTTEN);
+    } else if (has_wrong_cookie(members, self)) {
+        members_expel(members, "its cookie differs from the cluster's; see WARREN_COOKIE");
     } else if (namesake && is_written) {
         members_write(members, self->id, self->revision, NULL); /* both wrote at once */
     } else if (namesake) {

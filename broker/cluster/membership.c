@@ -2,8 +2,10 @@
 
 #include "broker/node/data_dir.h"
 #include "broker/replica/replication.h"
+#include "lib/base/node_link.h"
 
 #define GROUP "cluster"
+#define NODE_GROUP "node" /* for its neighbours only */
 
 static void read_location(GKeyFile *file, struct membership *membership)
 {
@@ -44,6 +46,9 @@ bool membership_save(const struct config *config, const struct membership *membe
 {
     g_autoptr(GKeyFile) file = g_key_file_new();
     g_key_file_set_uint64(file, GROUP, "member", membership->id);
+    g_key_file_set_string(file, NODE_GROUP, "name", config->node_name);
+    g_key_file_set_string(file, NODE_GROUP, "host", config->cluster.advertised_host);
+    g_key_file_set_uint64(file, NODE_GROUP, "port", config->cluster.advertised_port);
     g_key_file_set_boolean(file, GROUP, "registered", membership->has_registered);
     if (membership->type != NODE_AS_CONFIGURED)
         g_key_file_set_boolean(file, GROUP, "disc", membership->type == NODE_DISC);
@@ -52,6 +57,20 @@ bool membership_save(const struct config *config, const struct membership *membe
     g_autofree char *text = g_key_file_to_data(file, NULL, NULL);
     return (!membership->endpoints || data_dir_become_member(config->data_dir, error)) &&
            data_dir_write(config->data_dir, DATA_DIR_MEMBER_FILE, text, error);
+}
+
+bool membership_find_neighbour(const char *name, struct host_and_port *place)
+{
+    g_autofree char *directory = node_link_read(name);
+    g_autofree char *path = g_build_filename(directory, DATA_DIR_MEMBER_FILE, NULL);
+    g_autoptr(GKeyFile) file = g_key_file_new();
+    if (!directory || !g_key_file_load_from_file(file, path, G_KEY_FILE_NONE, NULL))
+        return false;
+    g_autofree char *its_name = g_key_file_get_string(file, NODE_GROUP, "name", NULL);
+    g_autofree char *host = g_key_file_get_string(file, NODE_GROUP, "host", NULL);
+    place->port = (uint16_t)g_key_file_get_uint64(file, NODE_GROUP, "port", NULL);
+    return g_strcmp0(its_name, name) == 0 && host &&
+           g_strlcpy(place->host, host, sizeof(place->host)) > 0;
 }
 
 void membership_free(struct membership *membership)

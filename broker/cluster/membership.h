@@ -39,6 +39,9 @@ char *membership_invitation(const struct ledger_options *options);
 bool membership_read_invitation(const struct config *config, struct slice invitation,
                                 struct membership *membership, struct error *error);
 
+/* Where the member with this name listens, if it runs on this machine as the same user. */
+bool membership_find_neighbour(const char *name, struct host_and_port *place);
+
 /* Asks a member, given as name@host or host with an optional :port, where the cluster is kept.
  * Then it deletes this node's definitions and messages; the next start joins. */
 bool membership_join(const struct config *config, int data_dir_fd, const char *member,

@@ -85,7 +85,9 @@ static bool get_invited(const struct config *config, const char *member,
     struct host_and_port place;
     union address address;
     g_autofree char *cookie = cluster_config_read_cookie(error);
-    if (!cookie || !host_and_port_parse(at ? at + 1 : member, &place, error) ||
+    if (!cookie ||
+        !(membership_find_neighbour(member, &place) ||
+          host_and_port_parse(at ? at + 1 : member, &place, error)) ||
         !address_resolve(place.host, place.port ?: CLUSTER_DEFAULT_PORT, &address, error))
         return false;
     SSL_CTX *tls = mesh_tls_new(cookie, error);

@@ -309,6 +309,11 @@ void mesh_remove_peer(struct mesh *mesh, uint64_t member)
     loop_defer(mesh->options.loop, &peer->tell);
 }
 
+uint64_t mesh_seal(const struct mesh *mesh, uint64_t member)
+{
+    return mesh_tls_seal(mesh->tls, member);
+}
+
 static struct peer *find_linked(const struct mesh *mesh, uint64_t member)
 {
     struct peer *peer = mesh_find_peer(mesh, member);

@@ -71,6 +71,9 @@ struct mesh_peer {
 void mesh_add_peer(struct mesh *mesh, const struct mesh_peer *peer);
 void mesh_remove_peer(struct mesh *mesh, uint64_t member);
 
+/* The same for a member on every node that has the same cookie. */
+uint64_t mesh_seal(const struct mesh *mesh, uint64_t member);
+
 bool mesh_is_linked(const struct mesh *mesh, uint64_t member);
 
 /* Appends the uint64_t id of every member that is linked. */

@@ -1,9 +1,11 @@
 #include "broker/cluster/mesh_tls.h"
 
-#include "lib/base/slice.h"
+#include "lib/base/bytes.h"
+#include "lib/base/macros.h"
 #include "lib/net/tls_context.h"
 
 #include <errno.h>
+#include <openssl/hmac.h>
 
 #define KEY_NAME "warren cookie 1"
 
@@ -74,6 +76,17 @@ SSL_CTX *mesh_tls_new(const char *cookie, struct error *error)
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_num_tickets(context, 0);
     return context;
+}
+
+uint64_t mesh_tls_seal(const SSL_CTX *context, uint64_t salt)
+{
+    uint8_t text[sizeof(salt)];
+    uint8_t digest[EVP_MAX_MD_SIZE];
+    store_u64(text, salt);
+    const uint8_t *seal = HMAC(EVP_sha256(), SSL_CTX_get_ex_data(context, key_index()), KEY_BYTES,
+                               text, sizeof(text), digest, NULL);
+    WR_ASSERT(seal);
+    return load_u64(seal);
 }
 
 const char *mesh_tls_explain(const struct error *error)

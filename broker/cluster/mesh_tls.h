@@ -10,5 +10,8 @@
 /* Serves both ends of a connection. Takes some milliseconds. Release it with SSL_CTX_free(). */
 SSL_CTX *mesh_tls_new(const char *cookie, struct error *error);
 
+/* A number that shows whether two nodes have the same cookie, and differs with the salt. */
+uint64_t mesh_tls_seal(const SSL_CTX *context, uint64_t salt);
+
 /* Why a stream ended, given what on_closed() got. */
 const char *mesh_tls_explain(const struct error *error);
