@@ -11,6 +11,8 @@ list(REMOVE_ITEM helpers ${tests})
 
 add_library(unit_support STATIC ${helpers})
 target_link_libraries(unit_support PUBLIC ${layers} PkgConfig::CMOCKA)
+# Where scripts/setup puts etcd if the machine has none.
+target_compile_definitions(unit_support PRIVATE WARREN_TOOLS_DIR="${PROJECT_BINARY_DIR}/../tools")
 
 foreach(source IN LISTS tests)
   cmake_path(GET source STEM name)
