@@ -28,6 +28,7 @@ static bool update_views(struct cluster *cluster)
     bool has_changed = cluster->is_view_untold || cluster->view_count != members->roster.count ||
                        cluster->has_lease_in_view != members->holds_lease;
     cluster->is_view_untold = false;
+    cluster->roster_edition = members->roster_edition;
     cluster->view_count = members->roster.count;
     cluster->has_lease_in_view = members->holds_lease;
     for (size_t i = 0; i < cluster->view_count; i++) {
@@ -44,10 +45,14 @@ void cluster_fabric_refresh(struct cluster *cluster)
         replication_on_members(cluster->replication);
 }
 
+/* A member's start and its first queue may arrive in one turn, and must be seen in that order. */
 static const struct member_view *list_members(struct fabric *fabric, size_t *count)
 {
-    *count = cluster_of(fabric)->view_count;
-    return cluster_of(fabric)->views;
+    struct cluster *cluster = cluster_of(fabric);
+    if (cluster->roster_edition != cluster->members->roster_edition)
+        cluster->is_view_untold = update_views(cluster);
+    *count = cluster->view_count;
+    return cluster->views;
 }
 
 static bool holds_lease(struct fabric *fabric)

@@ -21,6 +21,7 @@ struct cluster {
     struct fabric fabric;
     struct member_view views[MOST_MEMBERS];
     size_t view_count;
+    uint64_t roster_edition;
     bool has_lease_in_view, is_view_untold;
     struct mesh_observer links;
     struct ledger_observer placements;

@@ -82,6 +82,7 @@ static void take_record(void *context, const struct ledger_record *stored)
     uint64_t id = ledger_placement_queue(stored->name);
     struct member *member = roster_find(&members->roster, id);
     struct member_record record;
+    members->roster_edition++;
     review_soon(members);
     if (!id || !member_record_parse(stored->value, &record)) {
         if (member && !stored->value.len)

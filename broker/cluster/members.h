@@ -33,6 +33,7 @@ enum members_phase {
 struct members {
     struct members_options options;
     struct roster roster;
+    uint64_t roster_edition; /* grows with each record, before on_change() tells of it */
     enum members_phase phase;
     struct error note; /* while registering, what it waits for */
     uint32_t clients;
