@@ -15,6 +15,7 @@ static const struct line runtime_lines[] = {
     {"OS", NULL, "os"},
     {"Uptime (seconds)", NULL, "uptime"},
     {"Application state", NULL, "state"},
+    {"Waiting for", NULL, "waiting_for"},
     {"Is under maintenance?", NULL, "is_under_maintenance"},
     {"Product name", NULL, "product_name"},
     {"Product version", NULL, "product_version"},
