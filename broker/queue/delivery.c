@@ -67,6 +67,7 @@ static void deliver(struct queue *queue, const struct head *head, struct queue_c
                                                head->message->may_repeat,
                                 .remaining = is_get ? queue_sum(queue, lane_ready_count) - 1 : 0};
     delivery.receipt = take(queue, head);
+    delivery.receipt.was_delivered_before = delivery.redelivered;
     if (returns > 0)
         delivery.message = message_with_header(head->message, "x-delivery-count", returns);
 

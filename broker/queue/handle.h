@@ -37,6 +37,7 @@ struct receipt {
     uint32_t body_size;
     uint8_t lane;
     bool durable;
+    bool was_delivered_before;
 };
 
 enum settlement {

@@ -174,6 +174,8 @@ static void requeue(struct queue *queue, struct receipt receipt, bool was_seen)
         spool_set_returns(spool, receipt.seq, returns + 1);
     }
     spool_requeue(spool, receipt_for_spool(receipt));
+    if (!was_seen && !receipt.was_delivered_before)
+        spool_forget_delivery(spool, receipt.seq);
     queue->head_is_fresh = false;
     queue_schedule(queue);
 }

@@ -1,10 +1,12 @@
 /* feed.c: a proxy's requests and consumers. A consumer's queue is told how many deliveries it has
- * credit for, so none waits here that another consumer could have had. */
+ * credit for, so one waits here only if the credit has gone elsewhere meanwhile, to another shard
+ * for instance. It is then given back before long, for other consumers to have. */
 #include "broker/replica/proxy.h"
 
 #define WINDOW_BYTES (512 * KIB)
 enum {
     WINDOW_MESSAGES = 4096,
+    LONGEST_HOLD_MS = 100,
     PATIENCE_MS = 30000 /* for a queue without a leader, before a request fails */
 };
 
@@ -18,10 +20,12 @@ struct feed {
     uint64_t after_number; /* it must see the publishes before this one */
     uint64_t deadline_ms;
 
-    bool is_subscribed;
+    bool is_subscribed, is_recalling;
     struct buffer held; /* of struct delivery, with references */
     uint64_t handed, handed_bytes, granted, granted_bytes;
     struct task pump;
+    struct timer hold;
+    uint64_t handed_before_hold;
     TAILQ_ENTRY(feed) link;
 };
 
@@ -37,6 +41,8 @@ static void drop_held(struct feed *feed)
         const struct delivery *delivery = BUFFER_ITEM(&feed->held, struct delivery, i);
         if (proxy->attachment == PROXY_ATTACHED)
             proxy_settle_tag(proxy, delivery->receipt.seq, SETTLE_UNSEEN);
+        feed->handed++;
+        feed->handed_bytes += message_footprint(delivery->message);
         message_unref(delivery->message);
     }
     buffer_free(&feed->held);
@@ -47,16 +53,21 @@ static void unlist(struct feed *feed)
     TAILQ_REMOVE(list_of(feed), feed, link);
     g_hash_table_remove(feed->proxy->replication->feeds, GSIZE_TO_POINTER(feed->id));
     task_cancel(&feed->pump);
+    timer_cancel(&feed->hold);
     drop_held(feed);
+}
+
+static void send_about(const struct feed *feed, enum frame_type type)
+{
+    struct frame frame = proxy_frame(feed->proxy, type);
+    buffer_append_u64(frame.out, feed->id);
+    frame_end(frame);
 }
 
 static void feed_free(struct feed *feed)
 {
-    if (feed->id && feed->kind == REQUEST_CONSUME && feed->proxy->attachment == PROXY_ATTACHED) {
-        struct frame frame = proxy_frame(feed->proxy, FRAME_CANCEL);
-        buffer_append_u64(frame.out, feed->id);
-        frame_end(frame);
-    }
+    if (feed->id && feed->kind == REQUEST_CONSUME && feed->proxy->attachment == PROXY_ATTACHED)
+        send_about(feed, FRAME_CANCEL);
     unlist(feed);
     if (feed->consumer)
         feed->consumer->feed = NULL;
@@ -109,19 +120,44 @@ static void grant(struct feed *feed)
     frame_end(frame);
 }
 
+static void watch_hold(struct feed *feed)
+{
+    struct replication *replication = feed->proxy->replication;
+    feed->handed_before_hold = feed->handed;
+    timer_set_by(replication->timetable, &feed->hold,
+                 replication_now_ms(replication) + LONGEST_HOLD_MS);
+}
+
 static void pump(struct task *task)
 {
     struct feed *feed = CONTAINER_OF(task, struct feed, pump);
     while (feed->consumer->has_credit(feed->consumer)) {
         if (buffer_len(&feed->held) == 0) {
             buffer_free(&feed->held);
-            grant(feed);
+            if (!feed->is_recalling)
+                grant(feed);
             return;
         }
         struct delivery delivery = *BUFFER_ITEM(&feed->held, struct delivery, 0);
         BUFFER_SHIFT(&feed->held, struct delivery);
         hand_over(feed, &delivery);
     }
+    if (buffer_len(&feed->held) > 0 && !feed->hold.place)
+        watch_hold(feed);
+}
+
+/* Deliveries may still be on their way, and giving back only the earlier ones would reorder them.
+ */
+static void on_hold_timer(struct task *task)
+{
+    struct feed *feed = CONTAINER_OF(task, struct feed, hold.task);
+    if (buffer_len(&feed->held) == 0 || feed->is_recalling)
+        return;
+    feed->is_recalling = feed->handed == feed->handed_before_hold;
+    if (feed->is_recalling)
+        send_about(feed, FRAME_RECALL);
+    else
+        watch_hold(feed);
 }
 
 static void pump_later(struct feed *feed)
@@ -174,7 +210,8 @@ void feeds_take_request(struct queue_handle *handle, struct queue_request *reque
                           .consumer = has_consumer ? request->consumer : NULL,
                           .after_number = proxy_next_number(proxy),
                           .deadline_ms = replication_now_ms(replication) + PATIENCE_MS,
-                          .pump.run = pump};
+                          .pump.run = pump,
+                          .hold.task.run = on_hold_timer};
     if (feed->consumer)
         feed->consumer->feed = feed;
     TAILQ_INSERT_TAIL(&proxy->unsent, feed, link);
@@ -208,7 +245,7 @@ void feeds_detach(struct proxy *proxy)
     while ((feed = TAILQ_LAST(&proxy->sent, feed_list))) {
         unlist(feed);
         feed->id = feed->handed = feed->handed_bytes = feed->granted = feed->granted_bytes = 0;
-        feed->is_subscribed = false;
+        feed->is_subscribed = feed->is_recalling = false;
         TAILQ_INSERT_HEAD(&proxy->unsent, feed, link);
         if (feed->request)
             timer_set_by(proxy->replication->timetable, &proxy->patience, feed->deadline_ms);
@@ -314,6 +351,15 @@ static bool take_delivery(struct proxy *proxy, struct feed *feed, struct reader 
     return true;
 }
 
+static void take_recalled(struct feed *feed)
+{
+    drop_held(feed);
+    feed->granted = feed->handed;
+    feed->granted_bytes = feed->handed_bytes;
+    feed->is_recalling = false;
+    pump_later(feed);
+}
+
 bool feeds_take_frame(struct proxy *proxy, enum frame_type type, struct reader *reader)
 {
     struct feed *feed =
@@ -322,5 +368,7 @@ bool feeds_take_frame(struct proxy *proxy, enum frame_type type, struct reader *
         return false;
     if (type == FRAME_DELIVER)
         return take_delivery(proxy, feed, reader);
-    return !feed || take_answer(feed, reader);
+    if (feed && type == FRAME_RECALLED)
+        take_recalled(feed);
+    return !feed || type == FRAME_RECALLED || take_answer(feed, reader);
 }

@@ -341,6 +341,11 @@ static bool take_feed_frame(struct gate *gate, enum frame_type type, struct read
         return !relay && take_request(gate, feed, reader);
     if (relay && type == FRAME_CANCEL) {
         end_relay(gate, relay); /* which may close the gate */
+    } else if (relay && type == FRAME_RECALL) {
+        relay->granted = 0;
+        struct frame frame = begin(gate, FRAME_RECALLED);
+        buffer_append_u64(frame.out, feed);
+        frame_end(frame);
     } else if (relay) {
         relay->granted = read_u64(reader);
         relay->granted_bytes = read_u64(reader);
@@ -360,8 +365,8 @@ static bool take_settlements(struct gate *gate, struct reader *reader)
         struct unacked_entry *entry = unacked_find(&gate->unacked, tag++);
         if (!entry)
             return false;
-        gate->queue->operations->settle(gate->queue, unacked_remove(&gate->unacked, entry).receipt,
-                                        settlement);
+        struct receipt receipt = unacked_remove(&gate->unacked, entry).receipt;
+        gate->queue->operations->settle(gate->queue, receipt, settlement);
     }
     return true;
 }

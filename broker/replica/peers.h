@@ -25,6 +25,7 @@ enum frame_type {
     FRAME_SYNC,    /* takes a number too */
     FRAME_REQUEST, /* feed, u8 kind, u8 exclusive, u8 no_ack, priority */
     FRAME_CREDIT,  /* feed, and how many deliveries and bytes it may have had in all */
+    FRAME_RECALL,  /* feed: it may have no more */
     FRAME_CANCEL,  /* feed */
     FRAME_SETTLE,  /* u8 settlement, first tag, count */
 
@@ -33,6 +34,7 @@ enum frame_type {
     FRAME_DETACHED,
     FRAME_RESOLVED, /* count, u8 accepted */
     FRAME_ANSWER,   /* feed, u8 status, messages, consumers */
+    FRAME_RECALLED, /* feed: no more deliveries are on their way */
     FRAME_DELIVER,  /* feed, tag, u8 redelivered, remaining, message */
 };
 

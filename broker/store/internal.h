@@ -48,6 +48,7 @@ struct spool {
     bool durable, lazy, deleted;
 
     struct range_set live, ready;
+    struct range_set unseen; /* ready, before delivered_end, and yet never delivered */
     uint64_t ready_bytes, taken_bytes;
     uint64_t doubted_end, doubted_bytes; /* the share of ready_bytes that is only an estimate */
     uint64_t next_seq, delivered_end, recovered_end;

@@ -274,6 +274,7 @@ void spool_free(struct spool *spool)
     message_map_free(&spool->resident);
     range_set_free(&spool->live);
     range_set_free(&spool->ready);
+    range_set_free(&spool->unseen);
     if (spool->returns)
         g_tree_destroy(spool->returns);
     g_free(spool);
@@ -345,6 +346,8 @@ struct spool_receipt spool_take(struct spool *spool, const struct message *head)
 {
     struct spool_receipt receipt = {spool_head(spool), head->body_size};
     range_set_remove(&spool->ready, range_of_one(receipt.seq));
+    if (G_UNLIKELY(spool->unseen.count > 0))
+        range_set_remove(&spool->unseen, (struct range){0, receipt.seq + 1});
     message_map_prefetch(&spool->resident, receipt.seq + PREFETCH_DISTANCE);
     uint64_t bytes = receipt.body_size;
     if (G_UNLIKELY(receipt.seq < spool->doubted_end))
@@ -400,6 +403,7 @@ void spool_reset_to_idle(struct spool *spool)
         range_set_add(&spool->ready, run);
     spool->ready_bytes = spool_live_bytes(spool);
     spool->taken_bytes = spool->hidden_count = spool->hidden_bytes = 0;
+    range_set_remove(&spool->unseen, RANGE_ALL);
     spool->hides = false;
     spool->on_loaded = NULL;
 }
@@ -499,7 +503,12 @@ uint64_t spool_head(const struct spool *spool)
 
 bool spool_was_delivered(const struct spool *spool, uint64_t seq)
 {
-    return seq < spool->delivered_end;
+    return seq < spool->delivered_end && !range_set_overlaps(&spool->unseen, range_of_one(seq));
+}
+
+void spool_forget_delivery(struct spool *spool, uint64_t seq)
+{
+    range_set_add(&spool->unseen, range_of_one(seq));
 }
 
 bool spool_was_recovered(const struct spool *spool, uint64_t seq)

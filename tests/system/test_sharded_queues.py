@@ -88,11 +88,13 @@ def test_one_prefetch_covers_all_shards(channel, sharded, prefetch):
     channel.call("basic.qos", prefetch_count=prefetch)
     channel.consume(sharded)
     held = channel.deliveries(prefetch)
-    assert channel.count(sharded) == len(KEYS) - prefetch
+    # In a cluster each shard sends some ahead, which go back when there is no credit for them.
+    wait_until(lambda: channel.count(sharded) == len(KEYS) - prefetch, "the rest to be ready")
     while len(held) < len(KEYS):
         channel.ack(held[-prefetch].delivery_tag)
         held += channel.deliveries(1)
     assert sorted(bodies(held)) == sorted(KEYS)
+    assert not any(each.redelivered for each in held)
 
 
 def test_idle_shards_do_not_hold_on_to_the_prefetch(channel, name):
