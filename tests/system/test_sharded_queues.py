@@ -5,6 +5,7 @@ import pytest
 from support.client import (
     PERSISTENT, bodies, channel_error, no_such, numbered, precondition_failed_naming,
 )
+from support.waiting import wait_until
 
 pytestmark = pytest.mark.warren_only(
     reason="RabbitMQ's plugin needs a policy, and feeds a consumer from one shard only")
