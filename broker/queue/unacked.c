@@ -39,14 +39,6 @@ void unacked_sort(struct unacked *unacked)
               compare_tags);
 }
 
-void unacked_shift_deadlines(struct unacked *unacked, const void *holder, uint64_t shift_ms)
-{
-    for (size_t i = 0; i < entry_count(unacked); i++) {
-        if (entry_at(unacked, i)->holder == holder)
-            entry_at(unacked, i)->deadline_ms += shift_ms;
-    }
-}
-
 struct unacked_entry *unacked_first(const struct unacked *unacked)
 {
     return entry_count(unacked) > 0 ? entry_at(unacked, 0) : NULL;
@@ -62,12 +54,13 @@ struct unacked_entry *unacked_find(const struct unacked *unacked, uint64_t tag)
     return found && found->holder ? found : NULL;
 }
 
-const struct unacked_entry *unacked_most_urgent(const struct unacked *unacked)
+const struct unacked_entry *unacked_most_urgent(const struct unacked *unacked,
+                                                unacked_deadline *deadline_of)
 {
     const struct unacked_entry *urgent = unacked_first(unacked);
     for (size_t i = 1; i < entry_count(unacked); i++) {
         const struct unacked_entry *entry = entry_at(unacked, i);
-        if (entry->holder && entry->deadline_ms < urgent->deadline_ms)
+        if (entry->holder && deadline_of(entry) < deadline_of(urgent))
             urgent = entry;
     }
     return urgent;

@@ -7,7 +7,7 @@ struct unacked_entry {
     uint64_t tag;
     void *holder; /* the caller's; NULL in the hole that a removed entry leaves */
     struct receipt receipt;
-    uint64_t deadline_ms;
+    uint64_t delivered_ms;
 };
 
 /* Zeroed, it is empty. */
@@ -25,13 +25,13 @@ static inline void unacked_add(struct unacked *unacked, const struct unacked_ent
 /* Puts entries back under their old tags: add each, and then sort. */
 void unacked_sort(struct unacked *unacked);
 
-/* Adds to the deadlines of one holder's entries; the sum wraps, so it can also subtract. */
-void unacked_shift_deadlines(struct unacked *unacked, const void *holder, uint64_t shift_ms);
+typedef uint64_t unacked_deadline(const struct unacked_entry *entry);
 
 /* Each borrows an entry until the next change, or returns NULL. */
 struct unacked_entry *unacked_first(const struct unacked *unacked);
 struct unacked_entry *unacked_find(const struct unacked *unacked, uint64_t tag);
-const struct unacked_entry *unacked_most_urgent(const struct unacked *unacked);
+const struct unacked_entry *unacked_most_urgent(const struct unacked *unacked,
+                                                unacked_deadline *deadline_of);
 
 /* Returns a copy of the entry. An empty list holds no memory. */
 struct unacked_entry unacked_remove(struct unacked *unacked, struct unacked_entry *entry);

@@ -53,12 +53,12 @@ static void await_settlement(struct subscription *subscription, struct receipt r
     struct consumer *consumer = subscription->consumer;
     struct channel *channel = consumer->channel;
     struct timetable *timetable = channel_server(channel)->timetable;
-    uint64_t deadline_ms = timetable_now_ms(timetable) + consumer->ack_timeout_ms;
-    unacked_add(&channel->unacked, &(struct unacked_entry){channel->last_delivery_tag, subscription,
-                                                           receipt, deadline_ms});
+    uint64_t now_ms = timetable_now_ms(timetable);
+    unacked_add(&channel->unacked,
+                &(struct unacked_entry){channel->last_delivery_tag, subscription, receipt, now_ms});
     consumer->unacked++;
     channel->shared_unacked += !consumer->is_get;
-    timer_set_by(timetable, &channel->ack_timeout, deadline_ms);
+    timer_set_by(timetable, &channel->ack_timeout, now_ms + consumer->ack_timeout_ms);
 }
 
 static void deliver(struct queue_consumer *base, const struct delivery *delivery)
@@ -114,8 +114,6 @@ void consumer_follow_settings(struct consumer *consumer, const struct queue_sett
     uint64_t timeout_ms = ack_timeout_ms(channel, settings);
     if (timeout_ms == consumer->ack_timeout_ms)
         return;
-    unacked_shift_deadlines(&channel->unacked, consumer->subscriptions,
-                            timeout_ms - consumer->ack_timeout_ms);
     consumer->ack_timeout_ms = timeout_ms;
     timer_set_by(channel_server(channel)->timetable, &channel->ack_timeout, 0);
 }

@@ -69,17 +69,24 @@ void on_basic_recover(struct channel *channel, const struct amqp_method *method)
         channel_send(channel, &(struct amqp_method){.id = AMQP_BASIC_RECOVER_OK});
 }
 
+/* Worked out each time, since a policy can change the timeout of what is outstanding. */
+static uint64_t deadline_of(const struct unacked_entry *entry)
+{
+    const struct subscription *subscription = entry->holder;
+    return entry->delivered_ms + subscription->consumer->ack_timeout_ms;
+}
+
 void channel_on_ack_timeout(struct task *task)
 {
     struct channel *channel = CONTAINER_OF(task, struct channel, ack_timeout.task);
     struct timetable *timetable = channel_server(channel)->timetable;
-    const struct unacked_entry *urgent = unacked_most_urgent(&channel->unacked);
+    const struct unacked_entry *urgent = unacked_most_urgent(&channel->unacked, deadline_of);
     uint64_t now_ms = timetable_now_ms(timetable);
     if (!urgent)
         return;
-    if (now_ms <= urgent->deadline_ms) {
+    if (now_ms <= deadline_of(urgent)) {
         timer_set_by(timetable, &channel->ack_timeout,
-                     MAX(urgent->deadline_ms + 1, now_ms + SHORTEST_TIMEOUT_CHECK_MS));
+                     MAX(deadline_of(urgent) + 1, now_ms + SHORTEST_TIMEOUT_CHECK_MS));
         return;
     }
     const struct subscription *subscription = urgent->holder;

@@ -168,8 +168,7 @@ static void roll_back(struct transaction *transaction)
                     &BUFFER_ITEM(&transaction->settlements, struct held_settlement, i)->entry);
     unacked_sort(&channel->unacked);
     buffer_free(&transaction->settlements);
-    timer_set_by(channel_server(channel)->timetable, &channel->ack_timeout,
-                 unacked_most_urgent(&channel->unacked)->deadline_ms);
+    timer_set_by(channel_server(channel)->timetable, &channel->ack_timeout, 0);
 }
 
 void on_tx_rollback(struct channel *channel, const struct amqp_method *method G_GNUC_UNUSED)

@@ -19,13 +19,18 @@ static void add(struct model *model, uint64_t tag, GRand *rand)
     model->deadline_ms[tag] = 1 + unit_rand_below(rand, 1000);
     unacked_add(&model->unacked, &(struct unacked_entry){.tag = tag,
                                                          .holder = &subscription,
-                                                         .deadline_ms = model->deadline_ms[tag]});
+                                                         .delivered_ms = model->deadline_ms[tag]});
 }
 
 static void settle(struct model *model, uint64_t tag)
 {
     assert_int_equal(unacked_remove(&model->unacked, unacked_find(&model->unacked, tag)).tag, tag);
     model->deadline_ms[tag] = 0;
+}
+
+static uint64_t deadline_of(const struct unacked_entry *entry)
+{
+    return entry->delivered_ms;
 }
 
 static void check(const struct model *model)
@@ -35,16 +40,16 @@ static void check(const struct model *model)
     size_t count = 0;
     for (uint64_t tag = 0; tag <= TAGS; tag++) {
         const struct unacked_entry *entry = unacked_find(&model->unacked, tag);
-        assert_int_equal(entry ? entry->deadline_ms : 0, model->deadline_ms[tag]);
+        assert_int_equal(entry ? deadline_of(entry) : 0, model->deadline_ms[tag]);
         if (!entry)
             continue;
         first_tag = count++ ? first_tag : tag;
-        earliest_ms = MIN(earliest_ms, entry->deadline_ms);
+        earliest_ms = MIN(earliest_ms, deadline_of(entry));
     }
     const struct unacked_entry *first = unacked_first(&model->unacked);
-    const struct unacked_entry *urgent = unacked_most_urgent(&model->unacked);
+    const struct unacked_entry *urgent = unacked_most_urgent(&model->unacked, deadline_of);
     assert_int_equal(first ? first->tag : 0, first_tag);
-    assert_int_equal(urgent ? urgent->deadline_ms : UINT64_MAX, earliest_ms);
+    assert_int_equal(urgent ? deadline_of(urgent) : UINT64_MAX, earliest_ms);
     assert_true(BUFFER_COUNT(&model->unacked.entries, struct unacked_entry) <= 2 * count);
 }
 
