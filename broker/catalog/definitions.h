@@ -26,6 +26,7 @@ struct vhost {
 
     /* The sessions'. */
     size_t connection_count;
+    uint64_t review_round; /* in which its connections are next reviewed */
     struct traffic traffic;
     uint64_t bytes_received, bytes_sent;
 
@@ -35,7 +36,11 @@ struct vhost {
 struct user {
     struct entry entry;
     struct slice name;
-    size_t connection_count, channel_count; /* the sessions' */
+    LIST_HEAD(, entry) grants; /* its permissions and topic permissions, in any state */
+
+    /* The sessions'. */
+    size_t connection_count, channel_count;
+    uint64_t review_round;
 };
 
 TAILQ_HEAD(binding_list, binding);

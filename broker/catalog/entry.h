@@ -19,6 +19,7 @@
 #include "broker/catalog/queue_settings.h"
 
 #include <jansson.h>
+#include <sys/queue.h>
 
 #define VHOST_LIMITS_COMPONENT "vhost-limits"
 #define VHOST_LIMITS_NAME "limits"
@@ -83,6 +84,7 @@ struct entry {
     struct entry_value *value;
     struct entry_value *next_value;     /* while a replacement is being stored */
     struct entry_value *previous_value; /* while observers are told of that replacement */
+    LIST_ENTRY(entry) among_grants;
 };
 
 #define AS_ENTRY(pointer) CONTAINER_OF(pointer, struct entry, definition)

@@ -149,6 +149,16 @@ static struct entry *new_user(struct slice name)
     return &user->entry;
 }
 
+static void link_to_user(const struct catalog *catalog, struct entry *entry)
+{
+    if (entry->key.kind != DEFINITION_PERMISSION && entry->key.kind != DEFINITION_TOPIC_PERMISSION)
+        return;
+    struct entry *user = registry_find_entry(
+        catalog, &(struct entry_key){DEFINITION_USER, .name = entry->key.scope});
+    if (user)
+        LIST_INSERT_HEAD(&AS_USER(user)->grants, entry, among_grants);
+}
+
 struct entry *registry_add_entry(struct catalog *catalog, uint64_t id, const struct entry_key *key,
                                  struct entry_value *value)
 {
@@ -163,6 +173,7 @@ struct entry *registry_add_entry(struct catalog *catalog, uint64_t id, const str
                        .key = {key->kind, slice_copy(key->vhost), slice_copy(key->scope), name},
                        .value = value};
     g_tree_insert(catalog->entries, &entry->key, entry);
+    link_to_user(catalog, entry);
     return entry;
 }
 
@@ -171,24 +182,29 @@ struct entry *registry_find_entry(const struct catalog *catalog, const struct en
     return g_tree_lookup(catalog->entries, key);
 }
 
-static bool depends_on(const struct entry_key *key, const struct entry_key *owner)
+static void add_entries_of_vhost(const struct catalog *catalog, const struct entry_key *first,
+                                 GPtrArray *entries)
 {
-    if (owner->kind == DEFINITION_VHOST)
-        return slice_equal(key->vhost, owner->name);
-    return (key->kind == DEFINITION_PERMISSION || key->kind == DEFINITION_TOPIC_PERMISSION) &&
-           slice_equal(key->scope, owner->name);
+    GTreeNode *node = g_tree_lower_bound(catalog->entries, first);
+    for (; node; node = g_tree_node_next(node)) {
+        struct entry *entry = g_tree_node_value(node);
+        if (entry->key.kind != first->kind || !slice_equal(entry->key.vhost, first->vhost))
+            return;
+        g_ptr_array_add(entries, entry);
+    }
 }
 
 GPtrArray *registry_dependants(const struct catalog *catalog, const struct entry *owner)
 {
     GPtrArray *dependants = g_ptr_array_new();
-    if (owner->key.kind != DEFINITION_VHOST && owner->key.kind != DEFINITION_USER)
-        return dependants;
-    GTreeNode *node =
-        g_tree_lower_bound(catalog->entries, &(struct entry_key){.kind = DEFINITION_PERMISSION});
-    for (; node; node = g_tree_node_next(node)) {
-        if (depends_on(g_tree_node_key(node), &owner->key))
-            g_ptr_array_add(dependants, g_tree_node_value(node));
+    if (owner->key.kind == DEFINITION_USER) {
+        struct entry *grant;
+        LIST_FOREACH (grant, &AS_USER(owner)->grants, among_grants)
+            g_ptr_array_add(dependants, grant);
+    } else if (owner->key.kind == DEFINITION_VHOST) {
+        struct entry_key first = {DEFINITION_PERMISSION, .vhost = owner->key.name};
+        for (; first.kind <= DEFINITION_PARAMETER; first.kind++)
+            add_entries_of_vhost(catalog, &first, dependants);
     }
     return dependants;
 }
@@ -311,11 +327,18 @@ static void remove_binding(struct catalog *catalog, struct binding *binding)
     g_hash_table_remove(catalog->bindings, binding);
 }
 
+static void remove_entry(struct catalog *catalog, struct entry *entry)
+{
+    catalog->vhost_count -= entry->key.kind == DEFINITION_VHOST;
+    if (entry->among_grants.le_prev)
+        LIST_REMOVE(entry, among_grants);
+    g_tree_remove(catalog->entries, &entry->key);
+}
+
 void registry_remove(struct catalog *catalog, struct definition *definition)
 {
-    catalog->vhost_count -= definition->kind == DEFINITION_VHOST;
     if (definition_is_entry(definition))
-        g_tree_remove(catalog->entries, &AS_ENTRY(definition)->key);
+        remove_entry(catalog, AS_ENTRY(definition));
     else if (definition->kind == DEFINITION_BINDING)
         remove_binding(catalog, AS_BINDING(definition));
     else

@@ -9,27 +9,16 @@ const struct listing_kind user_listing = {&user_shape, .order = "name"};
 
 static bool has_no_permissions(const struct row *row)
 {
-    return !slice_table_get(row->context, entry_name(row));
+    const struct entry *grant;
+    LIST_FOREACH (grant, &AS_USER((const struct entry *)row->object)->grants, among_grants)
+        if (grant->key.kind == DEFINITION_PERMISSION)
+            return false;
+    return true;
 }
 
 static void list_without_permissions(struct call *call)
 {
-    /* Copies of the names, since a permission may be deleted while the list is made. */
-    GHashTable *permitted =
-        call_keep(call, slice_table_new(g_free), (GDestroyNotify)g_hash_table_unref);
-    struct buffer permissions = {0};
-    catalog_collect_entries(call_catalog(call), DEFINITION_PERMISSION, SLICE(""), &permissions);
-    for (size_t i = 0; i < BUFFER_COUNT(&permissions, struct entry *); i++) {
-        struct slice user = (*BUFFER_ITEM(&permissions, struct entry *, i))->key.scope;
-        if (slice_table_get(permitted, user))
-            continue;
-        user = slice_store(user, call->body.storage);
-        struct slice *key = g_memdup2(&user, sizeof(user));
-        g_hash_table_insert(permitted, key, key);
-    }
-    buffer_free(&permissions);
-    const struct listing_kind kind = {&user_shape, "name", .shows = has_no_permissions,
-                                      .context = permitted};
+    const struct listing_kind kind = {&user_shape, "name", .shows = has_no_permissions};
     entries_collect(call, DEFINITION_USER, listing_reply(call, &kind));
 }
 

@@ -28,6 +28,7 @@ struct server {
 
     struct catalog_observer catalog_observer;
     struct task review;
+    uint64_t reviews_done;
     uint64_t access_epoch; /* rises when a channel must ask again whether it may publish */
     struct throttle throttle;
 };

@@ -131,13 +131,21 @@ static void review_consumers(gpointer pointer, gpointer unused G_GNUC_UNUSED)
     }
 }
 
+static bool is_due(const struct connection *connection, uint64_t round)
+{
+    return connection->vhost &&
+           (connection->vhost->review_round >= round ||
+            (connection->account && connection->account->review_round >= round));
+}
+
 static void review(struct task *task)
 {
     struct server *server = CONTAINER_OF(task, struct server, review);
     struct amqp_refusal refusal;
     struct connection *connection;
+    uint64_t round = ++server->reviews_done;
     LIST_FOREACH (connection, &server->connections, link) {
-        if (!connection->vhost)
+        if (!is_due(connection, round))
             continue;
         if (!check_may_enter(connection, connection->vhost, AMQP_CONNECTION_FORCED, &refusal)) {
             connection_fail(connection, &refusal, AMQP_NO_METHOD);
@@ -147,6 +155,13 @@ static void review(struct task *task)
         g_list_foreach(channels, review_consumers, NULL);
         g_list_free(channels);
     }
+}
+
+/* Of one vhost's or one user's connections, so that a tenant's change costs the others little. */
+static void ask_for_review(struct server *server, uint64_t *review_round)
+{
+    *review_round = server->reviews_done + 1;
+    loop_defer(server->options.loop, &server->review);
 }
 
 static void evict(struct server *server, const struct entry *deleted)
@@ -169,8 +184,12 @@ static void on_changed(struct catalog_observer *observer, struct definition *def
     struct server *server = CONTAINER_OF(observer, struct server, catalog_observer);
     if (definition->kind == DEFINITION_GLOBAL_PARAMETER)
         handshake_forget_start(server);
-    if (definition->kind == DEFINITION_PERMISSION)
-        loop_defer(server->options.loop, &server->review);
+    struct user *user =
+        definition->kind == DEFINITION_PERMISSION
+            ? catalog_find_user(server->options.catalog, AS_ENTRY(definition)->key.scope)
+            : NULL;
+    if (user)
+        ask_for_review(server, &user->review_round);
     if (definition->kind != DEFINITION_QUEUE && definition->kind != DEFINITION_BINDING)
         server->access_epoch++;
 }
@@ -185,11 +204,10 @@ static void on_removed(struct catalog_observer *observer, struct definition *def
         traffic_add(&server->counts.of_deleted_vhosts, &AS_VHOST(AS_ENTRY(definition))->traffic);
 }
 
-static void on_policies_applied(struct catalog_observer *observer,
-                                struct vhost *vhost G_GNUC_UNUSED)
+static void on_policies_applied(struct catalog_observer *observer, struct vhost *vhost)
 {
     struct server *server = CONTAINER_OF(observer, struct server, catalog_observer);
-    loop_defer(server->options.loop, &server->review);
+    ask_for_review(server, &vhost->review_round);
 }
 
 void standing_watch(struct server *server)

@@ -1,11 +1,14 @@
 """However costly one client's requests are, the others are served meanwhile."""
 
 import contextlib
+import select
 import time
+from pathlib import Path
 
 import pytest
 
 from support.client import x_arguments
+from support.waiting import wait_until
 from support.wire import encode_table_entries
 
 pytestmark = pytest.mark.warren_only(reason="RabbitMQ's scheduler pre-empts its processes")
@@ -83,3 +86,43 @@ def test_many_cc_keys_that_reach_many_bindings_are_routed_promptly(channel, exch
     with promptly():
         channel.connection.write(message)
         assert channel.drain(queue) == ["once"]
+
+
+def test_timeout_of_many_busy_consumers_changes_promptly(broker, channel, open_api):
+    api, queue, consumers, prefetch = open_api(broker), channel.declare_queue("q"), 15_000, 10
+    channel.call("basic.qos", prefetch_count=prefetch)
+    channel.connection.write(channel.publish_frames(queue) * consumers * prefetch + b"".join(
+        channel.frame("basic.consume", queue=queue, consumer_tag=str(number), nowait=True)
+        for number in range(consumers)))
+
+    def all_are_delivered():
+        while select.select([channel.connection.socket], [], [], 0.01)[0]:
+            assert channel.connection.socket.recv(1 << 20)
+        return api.get("queues", "/", queue)["messages_unacknowledged"] == consumers * prefetch
+
+    wait_until(all_are_delivered, "the deliveries")
+    with promptly():
+        api.put("policies", "/", "p", pattern="q", definition={"consumer-timeout": 600_000})
+        api.get("whoami")
+
+
+def test_deleting_users_takes_no_longer_among_many_permissions(broker, open_api):
+    api = open_api(broker)
+
+    def busy_s_to_delete(users):
+        def busy_s():
+            return int(Path(f"/proc/{broker.pid}/schedstat").read_text().split()[0]) / 1e9
+        before = busy_s()
+        api.post("users", "bulk-delete", users=users)
+        return busy_s() - before
+
+    def add(users):
+        api.post("definitions", users=[{"name": user, "tags": ""} for user in users],
+                 permissions=[{"user": user, "vhost": "/", "configure": "", "write": "", "read": ""}
+                              for user in users])
+        return users
+
+    among_few = busy_s_to_delete(add([f"few{number}" for number in range(100)]))
+    many = add([f"many{number}" for number in range(10_000)])
+    assert busy_s_to_delete(many[:100]) < 3 * among_few
+    assert len(api.get("permissions", columns="user")) == 9_900 + 1
