@@ -21,6 +21,7 @@ EPILOG = f"""environment:
 HINT = """
 On the lab's hosts, AMQP_URL reaches the VIP:  scripts/lab exec client COMMAND...
 On this machine, LOCAL_AMQP_URL does:          eval "$(scripts/lab env)"
+MANAGEMENT_URL and LOCAL_MANAGEMENT_URL do the same for the HTTP API.
 To remove the lab and its data:                scripts/lab down"""
 
 
@@ -39,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
         "--balance", choices=ALGORITHMS, default=DEFAULTS["warren_balance"])
     add("status", "show each host, and which holds the VIP")
     add("env", "print the URLs of the VIP, as shell assignments")
-    add("exec", "run a command on a host, with AMQP_URL set", True).add_argument(
+    add("exec", "run a command on a host, with the VIP's URLs set", True).add_argument(
         "words", metavar="COMMAND...", nargs=argparse.REMAINDER)
     add("kill", "cut a host's power, or send SIGKILL to one of its programs", True).add_argument(
         "program", metavar="PROGRAM", nargs="?")

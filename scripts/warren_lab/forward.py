@@ -12,9 +12,9 @@ from .network import SWITCH, Network
 from .topology import LOOPBACK, VIP
 
 
-def free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as listener:
-        return int(listener.getsockname()[1])
+def two_free_ports() -> tuple[int, int]:
+    with socket.create_server((LOOPBACK, 0)) as one, socket.create_server((LOOPBACK, 0)) as other:
+        return one.getsockname()[1], other.getsockname()[1]
 
 
 def start(lab_name: str, network: Network, directory: Path, local_port: int, vip_port: int) -> None:

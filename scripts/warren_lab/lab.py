@@ -2,13 +2,14 @@
 
 import os
 import secrets
+import shutil
 from pathlib import Path
-from typing import NoReturn, Optional
+from typing import NoReturn, Optional, Sequence
 
 from . import forward, processes
 from .machine import Machine
 from .network import Network
-from .programs import AMQP_PORT
+from .programs import AMQP_PORT, MANAGEMENT_PORT, node_variables
 from .shell import LabError, wait_until
 from .state import Settings, State
 from .topology import BALANCERS, HOSTS, LOOPBACK, NODES, VIP, Host, Role
@@ -18,20 +19,28 @@ class Lab:
     def __init__(self) -> None:
         self._state = State()
         self._network = Network(self._state.name)
+        self._machines: dict[Host, Machine] = {}
 
     def up(self, balance: str, bin_dir: Path) -> None:
         """Returns once the VIP serves. A failure leaves nothing behind."""
         if self._network.exists():
             raise LabError("the lab is already up; `down` removes it")
+        etcd_program = shutil.which("etcd")
+        if etcd_program is None:
+            raise LabError("etcd is missing; `scripts/setup lab` provides it")
         self._network.add_switch()  # of two concurrent commands, one fails here
         try:
             self._network.add_bridge()
-            port = forward.free_port()
-            self._state.create(Settings(balance, secrets.token_hex(16), port, str(bin_dir)))
-            forward.start(self._state.name, self._network, self._state.directory, port, AMQP_PORT)
-            for machine in map(self._machine, HOSTS):
-                machine.install()
-                machine.start()
+            settings = Settings(balance, secrets.token_hex(16), secrets.token_hex(16),
+                                *forward.two_free_ports(), str(bin_dir),
+                                os.path.abspath(etcd_program))
+            self._state.create(settings)
+            for ports in ((settings.local_amqp_port, AMQP_PORT),
+                          (settings.local_management_port, MANAGEMENT_PORT)):
+                forward.start(self._state.name, self._network, self._state.directory, *ports)
+            # A balancer that finds its nodes ready has nothing to complain about.
+            self._install_and_start(NODES)
+            self._install_and_start([host for host in HOSTS if host not in NODES])
             self._settle()
         except BaseException:
             self.down()
@@ -45,8 +54,12 @@ class Lab:
 
     def env(self) -> dict[str, str]:
         settings = self._settings()
-        return {"AMQP_URL": settings.url(VIP, AMQP_PORT),
-                "LOCAL_AMQP_URL": settings.url(LOOPBACK, settings.forward_port)}
+        return {
+            **self._vip_urls(),
+            "LOCAL_AMQP_URL": settings.amqp_url(LOOPBACK, settings.local_amqp_port),
+            "LOCAL_MANAGEMENT_URL": settings.management_url(LOOPBACK,
+                                                            settings.local_management_port),
+        }
 
     def status(self) -> str:
         lines = [f"VIP {VIP}, balance {self._settings().balance}, "
@@ -58,8 +71,9 @@ class Lab:
     def execute(self, host: Host, command: list[str]) -> NoReturn:
         machine = self._machine(host)
         machine.require_on()
-        env = {**os.environ, "AMQP_URL": self.env()["AMQP_URL"],
-               processes.LABEL_VARIABLE: machine.label("exec")}
+        env = {**os.environ, **self._vip_urls(), processes.LABEL_VARIABLE: machine.label("exec"),
+               "PATH": f"{self._settings().bin_dir}:{os.environ['PATH']}",
+               **(node_variables(host, machine.directory) if host.role is Role.NODE else {})}
         command = self._network.enter(host.name) + command
         os.execvpe(command[0], command, env)
 
@@ -90,20 +104,42 @@ class Lab:
             raise LabError("the lab is not up; `up` starts it")
         return self._state.load()
 
+    def _vip_urls(self) -> dict[str, str]:
+        settings = self._settings()
+        return {"AMQP_URL": settings.amqp_url(VIP, AMQP_PORT),
+                "MANAGEMENT_URL": settings.management_url(VIP, MANAGEMENT_PORT)}
+
     def _machine(self, host: Host) -> Machine:
-        return Machine(host, self._state, self._settings(), self._network)
+        if host not in self._machines:
+            self._machines[host] = Machine(host, self._state, self._settings(), self._network)
+        return self._machines[host]
+
+    def _install_and_start(self, hosts: Sequence[Host]) -> None:
+        machines = [self._machine(host) for host in hosts]
+        for machine in machines:
+            machine.install()
+            machine.start()
+        for machine in machines:
+            machine.wait_until_ready()
 
     def _settle(self) -> None:
-        wait_until(self._is_settled, lambda: f"the VIP does not serve:\n{self.status()}")
+        """Waits until one intact balancer has the VIP, and all of them use every intact node."""
+        nodes, balancers = self._intact(NODES), self._intact(BALANCERS)
+        if len(nodes) <= len(NODES) // 2:
+            nodes = []  # a minority cannot serve
+        for machine in nodes + balancers:
+            machine.wait_until_ready()
 
-    def _is_settled(self) -> bool:
-        """True when one working balancer has the VIP, and all of them use every working node."""
-        nodes = [node for node in NODES if self._machine(node).is_serving()]
-        balancers = [m for m in map(self._machine, BALANCERS) if m.is_serving()]
-        holders = [m for m in balancers if self._network.holds_vip(m.host)]
-        return len(holders) == min(1, len(balancers)) and all(
-            balancer.node_states().get(node.name) == "UP"
-            for balancer in balancers for node in nodes)
+        def is_settled() -> bool:
+            holders = [m for m in balancers if self._network.holds_vip(m.host)]
+            return len(holders) == min(1, len(balancers)) and all(
+                states.get(node.host.name) == "UP"
+                for states in map(Machine.node_states, balancers) for node in nodes)
+
+        wait_until(is_settled, lambda: f"the VIP does not serve:\n{self.status()}")
+
+    def _intact(self, hosts: Sequence[Host]) -> list[Machine]:
+        return [machine for machine in map(self._machine, hosts) if machine.is_intact()]
 
     def _describe(self, host: Host) -> list[str]:
         machine = self._machine(host)
@@ -112,6 +148,8 @@ class Lab:
         facts = ["on" if self._network.is_joined(host) else "cut off"]
         facts += [f"{program.name} {'running' if machine.is_running(program) else 'dead'}"
                   for program in machine.programs]
+        if host.role is Role.NODE and (verdict := machine.agent_verdict()):
+            facts.append(f"agent says {verdict}")
         if host.role is Role.BALANCER:
             facts += [f"sees {node} {state}" for node, state in machine.node_states().items()]
             if self._network.holds_vip(host):

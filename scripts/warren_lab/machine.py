@@ -8,7 +8,7 @@ from .network import Network
 from .programs import Program, files_of, programs_of
 from .shell import LabError, attempt, wait_until
 from .state import Settings, State
-from .templates import HAPROXY_SOCKET
+from .templates import DEFAULTS, HAPROXY_SOCKET
 from .topology import Host
 
 LOG_TAIL_LINES = 10
@@ -22,6 +22,7 @@ class Machine:
         self._lab_name = state.name
         self._settings = settings
         self._network = network
+        self._started: dict[str, "subprocess.Popen[bytes]"] = {}
 
     def label(self, *program_name: str) -> str:
         return processes.label(self._lab_name, self.host.name, *program_name)
@@ -41,22 +42,23 @@ class Machine:
     def is_running(self, program: Program) -> bool:
         return bool(processes.find(self.label(program.name)))
 
-    def is_serving(self) -> bool:
-        """True if it does its job, and the other hosts can reach it."""
-        return self._network.is_joined(self.host) and all(
-            self.is_running(program) and self._is_ready(program) for program in self.programs)
+    def is_intact(self) -> bool:
+        """True if all its programs run, and the other hosts can reach it."""
+        return self._network.is_joined(self.host) and all(map(self.is_running, self.programs))
 
     def start(self) -> None:
-        """Turns it on, and starts each program that is not running."""
+        """Turns it on, and starts each program that is not running once the one before is ready."""
         if not self.is_on():
             self._network.add_host(self.host)
-        started: dict[str, "subprocess.Popen[bytes]"] = {}
-        for program in self.programs:
+        for position, program in enumerate(self.programs):
+            if position > 0:
+                self._wait_for(self.programs[position - 1])
             if not self.is_running(program):
-                started[program.name] = self._spawn(program)
-            wait_until(lambda: self._check_alive(started) and self._is_ready(program),
-                       lambda: f"{program.name} on {self.host.name} is not ready"
-                               f"{self._log_tail(program.name)}")
+                self._started[program.name] = self._spawn(program)
+
+    def wait_until_ready(self) -> None:
+        for program in self.programs:
+            self._wait_for(program)
 
     def power_off(self) -> None:
         # Cut off first, so that the FINs which the kernel sends for the dead reach nobody.
@@ -79,12 +81,24 @@ class Machine:
                         stdin="show stat amqp 4 -1\n", cwd=self.directory)
         return {row["svname"]: row["status"] for row in csv.DictReader(table.splitlines())}
 
+    def agent_verdict(self) -> str:
+        """What its lbagent, if any, gives as the node's state and the reason."""
+        line = attempt(*self._network.enter(self.host.name), "socat", "-T2", "-u",
+                       f"TCP:{self.host.address}:{DEFAULTS['warren_agent_port']}", "-")
+        words, _, reason = line.strip().partition(" #")
+        return words and f"{words.split()[0]}: {reason}"
+
     def _spawn(self, program: Program) -> "subprocess.Popen[bytes]":
         for name in program.pid_files:
             (self.directory / name).unlink(missing_ok=True)
         command = self._network.enter(self.host.name) + program.command
         return processes.spawn(self.label(program.name), command, program.env,
                                self.directory / f"{program.name}.log")
+
+    def _wait_for(self, program: Program) -> None:
+        wait_until(lambda: self._check_alive() and self._is_ready(program),
+                   lambda: f"{program.name} on {self.host.name} is not ready"
+                           f"{self._log_tail(program.name)}")
 
     def _is_ready(self, program: Program) -> bool:
         return program.ready_url is None or self._http_status(program.ready_url) == "200"
@@ -94,8 +108,8 @@ class Machine:
                        "--noproxy", "*", "--max-time", "2", "--output", "/dev/null",
                        "--write-out", "%{http_code}", url)
 
-    def _check_alive(self, started: dict[str, "subprocess.Popen[bytes]"]) -> bool:
-        for name, process in started.items():
+    def _check_alive(self) -> bool:
+        for name, process in self._started.items():
             if process.poll() is not None:
                 raise LabError(f"{name} on {self.host.name} exited with status "
                                f"{process.returncode}{self._log_tail(name)}")

@@ -6,9 +6,11 @@ from typing import Mapping, Optional
 
 from .state import USER, Settings
 from .templates import DEFAULTS, render, variables
-from .topology import BALANCERS, LOOPBACK, Host, Role
+from .topology import BALANCERS, LOOPBACK, NODES, Host, Role
 
 AMQP_PORT: int = DEFAULTS["warren_amqp_port"]
+MANAGEMENT_PORT: int = DEFAULTS["warren_management_port"]
+ETCD_CLIENT_PORT, ETCD_PEER_PORT = 2379, 2380
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ class Program:
 def programs_of(host: Host, settings: Settings, directory: Path) -> list[Program]:
     """In starting order."""
     if host.role is Role.NODE:
-        return [_broker(host, settings), _lbagent(host, settings)]
+        return [_etcd(host, settings), _broker(host, settings, directory),
+                _lbagent(host, settings, directory)]
     if host.role is Role.BALANCER:
         return [_haproxy(), _keepalived(directory)]
     return []
@@ -34,7 +37,7 @@ def programs_of(host: Host, settings: Settings, directory: Path) -> list[Program
 def files_of(host: Host, settings: Settings) -> dict[str, str]:
     """The text of each configuration file, by name."""
     if host.role is Role.NODE:
-        return {"warren.conf": _broker_config(settings)}
+        return {"warren.conf": _broker_config(host, settings)}
     if host.role is Role.BALANCER:
         values = variables(host, settings.balance)
         return {"haproxy.cfg": render("haproxy/haproxy.cfg.j2", values),
@@ -42,32 +45,60 @@ def files_of(host: Host, settings: Settings) -> dict[str, str]:
     return {}
 
 
-def _broker_config(settings: Settings) -> str:
+def node_variables(host: Host, directory: Path) -> dict[str, str]:
+    """What warren-server runs with, and by which warrenctl finds it."""
+    return {"WARREN_NODENAME": f"warren@{host.name}", "WARREN_DATA_DIR": f"{directory}/data"}
+
+
+def _broker_config(host: Host, settings: Settings) -> str:
+    own_first = sorted(NODES, key=lambda node: node != host)
     config = {
         "listeners.tcp.default": AMQP_PORT,
+        "management.tcp.port": MANAGEMENT_PORT,
         "default_user": USER,
         "default_pass": settings.password,
-        **{f"proxy_protocol.trusted.{n}": host.address for n, host in enumerate(BALANCERS, 1)},
+        "distribution.advertised.host": host.address,
+        **{f"cluster_formation.etcd.endpoints.{n}": f"{node.address}:{ETCD_CLIENT_PORT}"
+           for n, node in enumerate(own_first, 1)},
+        **{f"proxy_protocol.trusted.{n}": each.address for n, each in enumerate(BALANCERS, 1)},
     }
     return "".join(f"{key} = {value}\n" for key, value in config.items())
 
 
-def _broker(host: Host, settings: Settings) -> Program:
+def _etcd(host: Host, settings: Settings) -> Program:
+    def peer_url(node: Host) -> str:
+        return f"http://{node.address}:{ETCD_PEER_PORT}"
+
+    client_url = f"http://{host.address}:{ETCD_CLIENT_PORT}"
+    return Program("etcd", [
+        settings.etcd_program, f"--name={host.name}", "--data-dir=etcd",
+        f"--listen-client-urls={client_url}", f"--advertise-client-urls={client_url}",
+        f"--listen-peer-urls={peer_url(host)}", f"--initial-advertise-peer-urls={peer_url(host)}",
+        "--initial-cluster=" + ",".join(f"{node.name}={peer_url(node)}" for node in NODES),
+        # A short election halves the wait when etcd's leader dies along with a queue's.
+        "--heartbeat-interval=50", "--election-timeout=500", "--pre-vote",
+        "--auto-compaction-mode=periodic", "--auto-compaction-retention=1h",
+        "--logger=zap", "--log-level=warn",
+    ])
+
+
+def _broker(host: Host, settings: Settings, directory: Path) -> Program:
     return Program("warren-server", [f"{settings.bin_dir}/warren-server"], {
-        "WARREN_NODENAME": f"warren@{host.name}",
+        **node_variables(host, directory),
         "WARREN_CONFIG_FILE": "warren.conf",
-        "WARREN_DATA_DIR": "data",
+        "WARREN_COOKIE": settings.cookie,
     })
 
 
-def _lbagent(host: Host, settings: Settings) -> Program:
+def _lbagent(host: Host, settings: Settings, directory: Path) -> Program:
     http_address = f"{host.address}:{DEFAULTS['warren_check_port']}"
     return Program(
         "warren-lbagent",
         [f"{settings.bin_dir}/warren-lbagent",
          f"--agent-listen={host.address}:{DEFAULTS['warren_agent_port']}",
          f"--http-listen={http_address}"],
-        {"WARREN_LBAGENT_URL": settings.url(LOOPBACK, AMQP_PORT)},
+        {**node_variables(host, directory),
+         "WARREN_LBAGENT_URL": settings.amqp_url(LOOPBACK, AMQP_PORT)},
         ready_url=f"http://{http_address}/ready",
     )
 

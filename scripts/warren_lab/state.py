@@ -18,11 +18,17 @@ USER = "lab"
 class Settings:
     balance: str
     password: str
-    forward_port: int
+    cookie: str
+    local_amqp_port: int
+    local_management_port: int
     bin_dir: str
+    etcd_program: str
 
-    def url(self, address: str, port: int) -> str:
+    def amqp_url(self, address: str, port: int) -> str:
         return f"amqp://{USER}:{self.password}@{address}:{port}/%2F"
+
+    def management_url(self, address: str, port: int) -> str:
+        return f"http://{USER}:{self.password}@{address}:{port}"
 
 
 class State:

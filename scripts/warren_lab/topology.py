@@ -36,9 +36,10 @@ class Host:
         return f"02:00:00:00:00:{self.number:02x}"
 
 
-# In starting order: a balancer that finds its nodes ready has nothing to complain about.
 HOSTS = (
     Host("node1", Role.NODE, 21),
+    Host("node2", Role.NODE, 22),
+    Host("node3", Role.NODE, 23),
     Host("lb1", Role.BALANCER, 11),
     Host("lb2", Role.BALANCER, 12),
     Host("client", Role.CLIENT, 50),

@@ -13,7 +13,8 @@ from support.waiting import wait_until
 
 SCRIPT = REPOSITORY / "scripts" / "lab"
 PUBLISHER = ["/usr/bin/python3", "-B", str(Path(__file__).with_name("publisher.py"))]
-COMMAND_TIMEOUT_S = 90
+COMMAND_TIMEOUT_S = 150
+NODES = ("node1", "node2", "node3")
 
 
 class Lab:
@@ -62,6 +63,13 @@ class Lab:
     def log(self, host, program):
         return (self.directory / host / f"{program}.log").read_text()
 
+    def broker_logs(self):
+        return "".join(self.log(node, "warren-server") for node in NODES)
+
+    def wait_until_balancers_see(self, node, state):
+        wait_until(lambda: self.run("status").count(f"sees {node} {state}") == 2,
+                   f"both balancers to see {node} {state}")
+
     def repair(self):
         for name, (_, facts) in self.hosts().items():
             if "cut off" in facts:
@@ -70,9 +78,11 @@ class Lab:
                 self.run("start", name)
 
     @contextlib.contextmanager
-    def publishing(self):
+    def publishing(self, leader="node1"):
         """Publishes from the client host during the block, then checks that nothing is lost."""
         queue = f"numbers-{uuid.uuid4().hex[:8]}"
+        local_url = self.urls()["AMQP_URL"].partition("@")[0] + "@127.0.0.1"
+        self.run("exec", leader, "env", f"AMQP_URL={local_url}", *PUBLISHER, "declare", queue)
         publisher = Publisher(self.directory / f"{queue}.txt")
         with publisher.record.open("w") as record, subprocess.Popen(
             [SCRIPT, "exec", "client", *PUBLISHER, "publish", queue], env=self.env, stdout=record

@@ -1,5 +1,6 @@
 """A pika client for a lab host, which finds the broker in $AMQP_URL.
 
+    publisher.py declare QUEUE   declares it, so that the node in the URL leads it
     publisher.py publish QUEUE   publishes 0, 1, 2... and prints the time of each confirm
     publisher.py drain QUEUE     prints the numbers in the queue, and deletes it
 """
@@ -67,6 +68,11 @@ class Attempt:
         self.loop.call_later(PAUSE_S, self.publish)
 
 
+def declare(queue):
+    with pika.BlockingConnection(pika.URLParameters(os.environ["AMQP_URL"])) as connection:
+        connection.channel().queue_declare(queue, durable=True)
+
+
 def publish(queue):
     deadline = time.monotonic() + LIFETIME_S
     number = 0
@@ -84,4 +90,4 @@ def drain(queue):
 
 
 if __name__ == "__main__":
-    {"publish": publish, "drain": drain}[sys.argv[1]](sys.argv[2])
+    {"declare": declare, "publish": publish, "drain": drain}[sys.argv[1]](sys.argv[2])

@@ -4,6 +4,7 @@ import contextlib
 import stat
 import subprocess
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from lab_driver import SCRIPT
 from support.brokers import Warren
@@ -77,7 +78,7 @@ def test_hosts_have_no_route_out(lab):
 
 def test_password_is_private(lab):
     assert stat.S_IMODE(lab.directory.stat().st_mode) == 0o700
-    password = lab.urls()["AMQP_URL"].split(":")[2].partition("@")[0]
+    password = urlsplit(lab.urls()["AMQP_URL"]).password
     assert password not in output_of("ps", "-eww", "-o", "args") + lab.run("status")
 
 

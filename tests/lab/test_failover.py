@@ -1,10 +1,12 @@
 """A client publishes through the VIP while parts of the appliance die, and loses nothing."""
 
 import os
+import re
 import signal
 
 import pytest
 
+from lab_driver import NODES
 from support.waiting import wait_until
 from warren_lab import processes
 
@@ -50,9 +52,34 @@ def test_frozen_haproxy_loses_the_vip(lab, report):
     assert lab.active_balancer() != first
 
 
-@pytest.mark.parametrize("program", [[], ["warren-server"]], ids=["power", "broker"])
-def test_node_dies_and_returns(lab, program):
-    with lab.publishing():
-        lab.run("kill", "node1", *program)
-        wait_until(lambda: lab.run("status").count("sees node1 DOWN") == 2, "HAProxy to notice")
+@pytest.mark.parametrize("event, program", [
+    ("leader loses power", []),
+    ("leader is killed", ["warren-server"]),
+], ids=["power", "broker"])
+def test_node_dies_and_returns(lab, report, event, program):
+    with lab.publishing(leader="node1") as publisher:
+        gap_s = publisher.gap_s(lambda: lab.run("kill", "node1", *program))
+        lab.wait_until_balancers_see("node1", "DOWN")
         lab.run("start", "node1")
+    report(event, gap_s)
+    assert gap_s < 3
+
+
+def test_cut_off_node_is_down_until_the_network_heals(lab, report):
+    with lab.publishing(leader="node2") as publisher:
+        gap_s = publisher.gap_s(lambda: lab.run("cut", "node2"))
+        wait_until(lambda: re.search(r"^node2 .*agent says down", lab.run("status"), re.MULTILINE),
+                   "the agent to say down")
+        lab.wait_until_balancers_see("node2", "DOWN")
+        lab.run("heal")
+    report("leader is cut off", gap_s)
+    assert gap_s < 3
+    assert lab.hosts_with("agent says up: messages pass") == list(NODES)
+
+
+def test_every_node_loses_power(lab):
+    with lab.publishing():
+        for node in NODES:
+            lab.run("kill", node)
+        for node in reversed(NODES):
+            lab.run("start", node)

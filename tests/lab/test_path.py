@@ -1,5 +1,7 @@
 """What a client and the broker see of each other through the VIP."""
 
+import json
+import subprocess
 import time
 
 import pika
@@ -15,11 +17,11 @@ def log_in(lab, url):
 
 
 def test_broker_sees_the_clients_own_address(lab):
-    before = lab.log("node1", "warren-server")
-    assert log_in(lab, lab.urls()["AMQP_URL"]).returncode == 0
     client_address, _ = lab.hosts()["client"]
-    wait_until(lambda: f"{client_address}:" in lab.log("node1", "warren-server")[len(before):],
-               "the client's address in the broker's log")
+    before = lab.broker_logs().count(f"{client_address}:")
+    assert log_in(lab, lab.urls()["AMQP_URL"]).returncode == 0
+    wait_until(lambda: lab.broker_logs().count(f"{client_address}:") > before,
+               "the client's address in a broker's log")
 
 
 def test_guest_is_refused(lab):
@@ -37,13 +39,21 @@ def test_machines_own_clients_reach_the_vip_on_loopback(lab):
         assert next(channel.consume(queue, inactivity_timeout=10))[2] == b"hello"
 
 
+def test_management_api_answers_through_the_vip(lab):
+    urls = lab.urls()
+    curl = ["curl", "-q", "--silent", "--noproxy", "*"]
+    from_client = lab.run("exec", "client", *curl, f"{urls['MANAGEMENT_URL']}/api/whoami")
+    from_machine = subprocess.check_output([*curl, f"{urls['LOCAL_MANAGEMENT_URL']}/api/whoami"])
+    assert json.loads(from_client)["name"] == json.loads(from_machine)["name"] == "lab"
+
+
 def test_health_checks_leave_nothing_in_the_logs(spare_lab):
     def logs():
         return {path: path.read_text() for path in spare_lab.directory.glob("*/*.log")
-                if path.name != "keepalived.log"}
+                if path.name not in ("keepalived.log", "etcd.log")}
 
     spare_lab.run("up")
     before = logs()
     time.sleep(3)  # six rounds of HAProxy's checks and the agent's probes, three of Keepalived's
     assert logs() == before
-    assert spare_lab.hosts()["lb1"][0] not in spare_lab.log("node1", "warren-server")
+    assert spare_lab.hosts()["lb1"][0] not in spare_lab.broker_logs()
