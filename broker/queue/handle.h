@@ -60,8 +60,8 @@ struct delivery {
 struct queue_consumer {
     /* After saying no, the consumer is not asked again until it calls resume(). */
     bool (*has_credit)(struct queue_consumer *consumer);
-    /* How many deliveries it could take now. Unless that is SIZE_MAX, it calls resume() when it
-     * may have become more. Only a handle to another node asks, and only after a yes. */
+    /* How many deliveries its prefetch limits allow now. Unless that is SIZE_MAX, it calls resume()
+     * when it may have become more. Only a proxy asks. */
     size_t (*count_credit)(struct queue_consumer *consumer);
     void (*deliver)(struct queue_consumer *consumer, const struct delivery *delivery);
     /* The queue was deleted, or cannot be reached. */

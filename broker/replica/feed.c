@@ -182,6 +182,9 @@ static void send_request(struct feed *feed)
     buffer_append_u8(frame.out, consumer && consumer->no_ack);
     buffer_append_u64(frame.out, consumer ? (uint64_t)consumer->priority : 0);
     frame_end(frame);
+    /* With the request, so that it has its share of whatever is published after consume-ok. */
+    if (feed->kind == REQUEST_CONSUME)
+        grant(feed);
 }
 
 void feeds_send_due(struct proxy *proxy)

@@ -27,15 +27,21 @@ static bool has_credit(struct queue_consumer *base)
     return !lacking;
 }
 
+static size_t room_under(size_t limit, size_t used)
+{
+    return limit - MIN(used, limit);
+}
+
 static size_t count_credit(struct queue_consumer *base)
 {
     struct subscription *subscription = subscription_of(base);
     struct consumer *consumer = subscription->consumer;
     struct channel *channel = consumer->channel;
-    size_t credit = consumer->prefetch ? consumer->prefetch - consumer->unacked : SIZE_MAX;
+    size_t credit =
+        consumer->prefetch ? room_under(consumer->prefetch, consumer->unacked) : SIZE_MAX;
     bool shares = !base->no_ack && channel->shared_prefetch;
     if (shares)
-        credit = MIN(credit, channel->shared_prefetch - channel->shared_unacked);
+        credit = MIN(credit, room_under(channel->shared_prefetch, channel->shared_unacked));
     if (credit != SIZE_MAX)
         task_schedule(&subscription->resume,
                       shares ? &channel->awaiting_credit : &consumer->awaiting_credit);
