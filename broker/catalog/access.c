@@ -57,11 +57,16 @@ bool access_check_topic(const struct entry *rule, enum permission permission,
                        SLICE_ARG(rule->key.scope));
 }
 
+const struct entry *access_vhost_limits(const struct catalog *catalog, const struct vhost *vhost)
+{
+    return catalog_find_entry(catalog, &(struct entry_key){DEFINITION_PARAMETER, vhost->name,
+                                                           SLICE(VHOST_LIMITS_COMPONENT),
+                                                           SLICE(VHOST_LIMITS_NAME)});
+}
+
 uint64_t access_vhost_limit(const struct catalog *catalog, const struct vhost *vhost,
                             enum limit limit)
 {
-    const struct entry *limits = catalog_find_entry(
-        catalog, &(struct entry_key){DEFINITION_PARAMETER, vhost->name,
-                                     SLICE(VHOST_LIMITS_COMPONENT), SLICE(VHOST_LIMITS_NAME)});
+    const struct entry *limits = access_vhost_limits(catalog, vhost);
     return limits ? limits->value->limits[limit] : NO_LIMIT;
 }

@@ -33,3 +33,5 @@ bool access_check_topic(const struct entry *rule, enum permission permission,
 /* NO_LIMIT if none is set. */
 uint64_t access_vhost_limit(const struct catalog *catalog, const struct vhost *vhost,
                             enum limit limit);
+/* The parameter that holds them, or NULL. */
+const struct entry *access_vhost_limits(const struct catalog *catalog, const struct vhost *vhost);

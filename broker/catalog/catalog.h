@@ -135,6 +135,9 @@ uint64_t catalog_new_id(struct catalog *catalog);
 /* Whether `id` was given out after `earlier`, which catalog_new_id() has returned in this run. */
 bool catalog_id_is_later(uint64_t id, uint64_t earlier);
 
+/* In a cluster, the revision of the latest change; otherwise 0. */
+uint64_t catalog_revision(const struct catalog *catalog);
+
 /* A queue or exchange, other than a built-in one. */
 struct destination *catalog_find_by_id(const struct catalog *catalog, uint64_t id);
 

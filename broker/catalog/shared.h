@@ -21,11 +21,14 @@ struct sharing {
     bool batch_was_written;
     unsigned losses; /* the most that one of its changes has had */
 
+    uint64_t written_ns; /* when a batch last went through */
+
     /* Of the update that is being applied. */
     struct buffer highest_ids;
     struct slice users;
     uint64_t users_revision, update_revision;
-    unsigned rival_losses;
+    unsigned rival_losses;     /* of another node's change, unless it has now won */
+    struct record_name wanted; /* by that change */
 };
 
 /* shared_record.c */

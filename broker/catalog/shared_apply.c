@@ -71,8 +71,10 @@ static void note_run(struct sharing *sharing, struct slice name, struct slice re
     if (sharing->batch.count > 0 && slice_equal(name, slice_of_string(sharing->batch.run.text))) {
         sharing->batch_revision = revision;
         sharing->batch_was_written = slice_equal(record, sharing->batch.announcement);
-    } else {
+    } else if (stored_form_number(record, "losses") > 0) {
         sharing->rival_losses = (unsigned)stored_form_number(record, "losses");
+        g_snprintf(sharing->wanted.text, sizeof(sharing->wanted.text), "%.*s",
+                   SLICE_ARG(amqp_table_get_string(record, "neediest")));
     }
 }
 
@@ -96,6 +98,10 @@ bool catalog_apply(struct catalog *catalog, struct slice name, struct slice valu
         return true;
     }
     note_if_proposed(sharing, name, value, revision);
+    if (sharing->rival_losses > 0 && slice_equal(name, slice_of_string(sharing->wanted.text))) {
+        sharing->rival_losses = 0;
+        ev_timer_stop(catalog->options.loop->ev, &sharing->courtesy);
+    }
 
     catalog->planning = true;
     if (revision == sharing->users_revision)
@@ -133,5 +139,5 @@ void catalog_end_update(struct catalog *catalog)
 
 uint64_t catalog_revision(const struct catalog *catalog)
 {
-    return catalog->sharing->revision;
+    return catalog->sharing ? catalog->sharing->revision : 0;
 }

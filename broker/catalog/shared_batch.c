@@ -4,7 +4,9 @@
  * which depends on an earlier one waits for the next batch. */
 #include "broker/catalog/shared.h"
 
+#include "broker/catalog/access.h"
 #include "lib/amqp/table.h"
+#include "lib/base/clock.h"
 
 #define LARGEST_RECORD_BYTES (512 * KIB)
 #define COURTESY_S 0.05
@@ -18,7 +20,38 @@ struct round {
     struct buffer users;
     size_t bytes;
     bool changes_policy;
+    struct record_name neediest;
+    const struct entry *limits[MOST_PROPOSALS];
+    size_t limit_count;
 };
+
+/* New queues that count against one limit are rivals. So each depends on the limit's record, and
+ * their batch writes that again. */
+static void depend_on_limit(struct catalog *catalog, struct round *round, const struct vhost *vhost,
+                            struct proposal *proposal)
+{
+    const struct entry *limits = access_vhost_limits(catalog, vhost);
+    if (!limits || limits->value->limits[LIMIT_QUEUES] == NO_LIMIT)
+        return;
+    proposal->parents[1] = catalog_record_name(&limits->definition);
+    for (size_t i = 0; i < round->limit_count; i++) {
+        if (round->limits[i] == limits)
+            return;
+    }
+    round->limits[round->limit_count++] = limits;
+}
+
+static void rewrite_limit(struct sharing *sharing, const struct entry *limits)
+{
+    if (limits->definition.state != DEFINITION_ACTIVE || limits->next_value)
+        return; /* the batch writes it anyway */
+    struct buffer record = {0};
+    record_write(sharing->catalog, &record, &limits->definition);
+    sharing->batch.proposals[sharing->batch.count++] =
+        (struct proposal){.name = catalog_record_name(&limits->definition),
+                          .value = slice_copy(buffer_slice(&record))};
+    buffer_free(&record);
+}
 
 /* False if the record is too large. */
 static bool describe(struct catalog *catalog, const struct submission *submission, enum plan plan,
@@ -60,12 +93,18 @@ static void propose(struct sharing *sharing, struct round *round, struct submiss
     }
     if (plan == PLAN_DELETE)
         submission->subject->state = DEFINITION_DELETING;
+    if (plan == PLAN_CREATE && submission->subject->kind == DEFINITION_QUEUE)
+        depend_on_limit(sharing->catalog, round, AS_DESTINATION(submission->subject)->vhost,
+                        proposal);
+    if (submission->losses > sharing->losses) {
+        sharing->losses = submission->losses;
+        round->neediest = proposal->name;
+    }
     if (submission->change.user.len > 0)
         amqp_table_put_string(&round->users, proposal->name.text, submission->change.user);
     round->bytes += proposal->value.len;
     round->changes_policy |= definition_is_policy(submission->subject->kind);
     sharing->written_at[sharing->batch.count++] = 0;
-    sharing->losses = MAX(sharing->losses, submission->losses);
     TAILQ_INSERT_TAIL(&sharing->sent, submission, link);
 }
 
@@ -73,7 +112,8 @@ static void propose(struct sharing *sharing, struct round *round, struct submiss
 static bool has_room(const struct sharing *sharing, const struct round *round,
                      const struct submission *next)
 {
-    return sharing->batch.count < MOST_PROPOSALS && round->bytes < LARGEST_RECORD_BYTES &&
+    return sharing->batch.count + round->limit_count + 2 <= MOST_PROPOSALS &&
+           round->bytes < LARGEST_RECORD_BYTES &&
            (!round->changes_policy || next->change.entry_kind);
 }
 
@@ -107,6 +147,7 @@ static void announce(struct sharing *sharing, const struct round *round)
     batch->run = record_run_name(highest_id);
     batch->retraction = slice_copy(buffer_slice(&record));
     amqp_table_put_integer(&record, "losses", sharing->losses);
+    amqp_table_put_string(&record, "neediest", slice_of_string(round->neediest.text));
     amqp_table_put_table(&record, "users", buffer_slice(&round->users));
     batch->announcement = slice_copy(buffer_slice(&record));
     buffer_free(&record);
@@ -122,6 +163,8 @@ void catalog_propose(struct catalog *catalog)
     sharing->losses = 0;
     struct round round = {0};
     plan_round(sharing, &round);
+    for (size_t i = 0; i < round.limit_count; i++)
+        rewrite_limit(sharing, round.limits[i]);
     struct submission *submission;
     TAILQ_FOREACH_REVERSE (submission, &sharing->sent, submission_list, link)
         effects_undo(catalog, g_steal_pointer(&submission->subject));
@@ -167,7 +210,9 @@ void batch_end(struct sharing *sharing)
 {
     struct submission_list again = TAILQ_HEAD_INITIALIZER(again);
     sharing->losses = 0;
-    for (size_t i = 0; i < sharing->batch.count; i++) {
+    if (sharing->batch_was_written)
+        sharing->written_ns = clock_monotonic_ns();
+    for (size_t i = 0; !TAILQ_EMPTY(&sharing->sent); i++) {
         struct submission *submission = TAILQ_FIRST(&sharing->sent);
         TAILQ_REMOVE(&sharing->sent, submission, link);
         if (sharing->batch_was_written && sharing->written_at[i] >= sharing->batch_revision) {
@@ -194,7 +239,8 @@ static void on_courtesy_over(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer,
     sharer->wake(sharer);
 }
 
-/* A node that keeps losing says so, and those that have lost less stand back for a moment. */
+/* A node that keeps losing says so, and those that have lost less stand back until it wins, or for
+ * a moment. */
 void batch_give_way(struct sharing *sharing, unsigned rival_losses)
 {
     if (rival_losses < LOSSES_THAT_EARN_A_TURN || rival_losses <= sharing->losses ||

@@ -132,6 +132,11 @@ static void drop(struct sharing *sharing, struct submission *submission, const c
     g_free(submission);
 }
 
+static uint64_t timeout_ns(const struct sharing *sharing)
+{
+    return (uint64_t)sharing->sharer->change_timeout_ms * 1000000;
+}
+
 static void keep_waiting(struct sharing *sharing, struct submission *submission)
 {
     if (sharing->is_stopped) {
@@ -139,8 +144,7 @@ static void keep_waiting(struct sharing *sharing, struct submission *submission)
         return;
     }
     if (submission->waiter && !submission->deadline_ns)
-        submission->deadline_ns =
-            clock_monotonic_ns() + (uint64_t)sharing->sharer->change_timeout_ms * 1000000;
+        submission->deadline_ns = clock_monotonic_ns() + timeout_ns(sharing);
     set_held(sharing, submission, true);
     TAILQ_INSERT_TAIL(&sharing->waiting, submission, link);
     if (!ev_is_active(&sharing->expiry))
@@ -213,11 +217,14 @@ static bool is_overdue(const struct submission *submission, uint64_t now_ns)
     return submission->deadline_ns && submission->deadline_ns <= now_ns;
 }
 
-/* The broker's own changes, for which nobody waits, have no deadline. */
+/* The broker's own changes, for which nobody waits, have no deadline; nor has any while batches go
+ * through, since its turn will come. */
 static void on_expiry(struct ev_loop *ev, ev_timer *timer, int events G_GNUC_UNUSED)
 {
     struct sharing *sharing = CONTAINER_OF(timer, struct sharing, expiry);
     uint64_t now_ns = clock_monotonic_ns();
+    if (now_ns - sharing->written_ns < timeout_ns(sharing) / 2)
+        return;
     const char *why = sharing->sharer->explain(sharing->sharer);
     sharing->catalog->planning = true;
     struct submission *each;

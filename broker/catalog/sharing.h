@@ -64,9 +64,6 @@ bool catalog_apply(struct catalog *catalog, struct slice name, struct slice valu
                    struct slice previous_value, uint64_t revision);
 void catalog_end_update(struct catalog *catalog);
 
-/* Of the latest batch that has been applied. */
-uint64_t catalog_revision(const struct catalog *catalog);
-
 /* Every node has applied this revision, so changes up to it can be answered. */
 void catalog_settle(struct catalog *catalog, uint64_t revision);
 

@@ -342,7 +342,7 @@ static void test_without_etcd_only_changes_wait_and_then_fail(void **state)
     assert_null(ledger_node_queue(rig->a, "new"));
 }
 
-static void test_queue_limit_holds_within_a_batch(void **state)
+static void test_queue_limit_holds_within_a_batch_and_between_nodes(void **state)
 {
     struct ledger_rig *rig = ledger_rig_start_all(state);
     struct change limit =
@@ -355,6 +355,11 @@ static void test_queue_limit_holds_within_a_batch(void **state)
     for (size_t i = 0; i < G_N_ELEMENTS(verdicts); i++)
         assert_int_equal(verdict_await(&verdicts[i], rig->loop),
                          i < 3 ? 0 : AMQP_PRECONDITION_FAILED);
+
+    limit.document = SLICE("{\"value\":{\"max-queues\":4}}");
+    ledger_node_change(rig->b, limit);
+    assert_int_equal(lose_race(rig, queue_declaration("fifth"), queue_declaration("fourth")),
+                     AMQP_PRECONDITION_FAILED);
 }
 
 static void note_imported(void *done, const struct amqp_refusal *refusal,
@@ -408,7 +413,7 @@ int main(void)
         LEDGER_TEST(test_write_that_was_given_up_cannot_bring_a_deleted_queue_back),
         LEDGER_TEST(test_exclusive_queue_that_lands_after_its_refusal_is_deleted),
         LEDGER_TEST(test_without_etcd_only_changes_wait_and_then_fail),
-        LEDGER_TEST(test_queue_limit_holds_within_a_batch),
+        LEDGER_TEST(test_queue_limit_holds_within_a_batch_and_between_nodes),
         LEDGER_TEST(test_import_and_deletion_exceed_what_one_transaction_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
