@@ -170,9 +170,15 @@ uint64_t catalog_new_id(struct catalog *catalog)
     return ++catalog->last_id;
 }
 
-bool catalog_id_is_later(uint64_t id, uint64_t earlier)
+struct catalog_moment catalog_now(struct catalog *catalog)
 {
-    return id_run(id) == id_run(earlier) && id > earlier;
+    return (struct catalog_moment){catalog_new_id(catalog), catalog_revision(catalog)};
+}
+
+bool definition_is_later(const struct definition *definition, const struct catalog_moment *moment)
+{
+    return definition->revision > moment->revision ||
+           (id_run(definition->id) == id_run(moment->id) && definition->id > moment->id);
 }
 
 struct destination *catalog_find_by_id(const struct catalog *catalog, uint64_t id)

@@ -132,8 +132,12 @@ const struct catalog_counts *catalog_get_counts(const struct catalog *catalog);
 /* An id that no definition has had or will have. */
 uint64_t catalog_new_id(struct catalog *catalog);
 
-/* Whether `id` was given out after `earlier`, which catalog_new_id() has returned in this run. */
-bool catalog_id_is_later(uint64_t id, uint64_t earlier);
+/* Tells the definitions that exist now from those that come later. */
+struct catalog_moment {
+    uint64_t id, revision;
+};
+struct catalog_moment catalog_now(struct catalog *catalog);
+bool definition_is_later(const struct definition *definition, const struct catalog_moment *moment);
 
 /* In a cluster, the revision of the latest change; otherwise 0. */
 uint64_t catalog_revision(const struct catalog *catalog);

@@ -21,7 +21,7 @@ struct sharing {
     bool batch_was_written;
     unsigned losses; /* the most that one of its changes has had */
 
-    uint64_t written_ns; /* when a batch last went through */
+    uint64_t won_ns; /* when a change of this node last went through */
 
     /* Of the update that is being applied. */
     struct buffer highest_ids;

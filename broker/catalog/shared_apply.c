@@ -55,6 +55,7 @@ static bool put(struct catalog *catalog, struct slice name, struct slice record,
         return false;
     }
     definition->revision = revision;
+    catalog->sharing->update_revision = MAX(catalog->sharing->update_revision, revision);
     if (is_new)
         take_effect(catalog, definition);
     return true;

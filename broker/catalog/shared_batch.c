@@ -202,6 +202,7 @@ static void win(struct sharing *sharing, struct submission *submission, uint64_t
         submission_add_deletion(catalog, created);
         TAILQ_CONCAT(&catalog->fresh, &redeclaring, link);
     }
+    sharing->won_ns = clock_monotonic_ns();
     sharing_release(sharing, submission);
     sharing_succeed(sharing, submission, revision);
 }
@@ -210,8 +211,6 @@ void batch_end(struct sharing *sharing)
 {
     struct submission_list again = TAILQ_HEAD_INITIALIZER(again);
     sharing->losses = 0;
-    if (sharing->batch_was_written)
-        sharing->written_ns = clock_monotonic_ns();
     for (size_t i = 0; !TAILQ_EMPTY(&sharing->sent); i++) {
         struct submission *submission = TAILQ_FIRST(&sharing->sent);
         TAILQ_REMOVE(&sharing->sent, submission, link);

@@ -217,13 +217,13 @@ static bool is_overdue(const struct submission *submission, uint64_t now_ns)
     return submission->deadline_ns && submission->deadline_ns <= now_ns;
 }
 
-/* The broker's own changes, for which nobody waits, have no deadline; nor has any while batches go
+/* The broker's own changes, for which nobody waits, have no deadline; nor has any while others go
  * through, since its turn will come. */
 static void on_expiry(struct ev_loop *ev, ev_timer *timer, int events G_GNUC_UNUSED)
 {
     struct sharing *sharing = CONTAINER_OF(timer, struct sharing, expiry);
     uint64_t now_ns = clock_monotonic_ns();
-    if (now_ns - sharing->written_ns < timeout_ns(sharing) / 2)
+    if (now_ns - sharing->won_ns < timeout_ns(sharing) / 2)
         return;
     const char *why = sharing->sharer->explain(sharing->sharer);
     sharing->catalog->planning = true;

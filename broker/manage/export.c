@@ -20,7 +20,7 @@ static bool is_lasting_binding(const struct row *row)
 {
     const struct definition *definition = row->object;
     if (definition->kind != DEFINITION_BINDING || !row_is_active(row) ||
-        catalog_id_is_later(definition->id, *(const uint64_t *)row->context))
+        definition_is_later(definition, row->context))
         return false;
     const struct destination *destination = AS_BINDING(definition)->destination;
     return destination_is_active(destination) &&
@@ -68,7 +68,7 @@ static const struct section {
 
 struct export
 {
-    uint64_t start_id;
+    struct catalog_moment start;
     struct buffer prelude;                            /* goes before the next slice */
     struct listing *listings[G_N_ELEMENTS(sections)]; /* NULL if it is written or left out */
     size_t next;
@@ -85,7 +85,7 @@ static void export_free(void *state)
 }
 
 static struct listing *begin_section(struct call *call, const struct section *section,
-                                     uint64_t *start_id)
+                                     struct catalog_moment *start)
 {
     const char *columns = section->columns;
     if (call_vhost(call)) {
@@ -94,7 +94,7 @@ static struct listing *begin_section(struct call *call, const struct section *se
         columns += strlen(IN_VHOST);
     }
     struct listing_kind kind = *section->listing;
-    kind.context = start_id;
+    kind.context = start;
     struct listing *listing = listing_new(call, &kind, columns);
     for (size_t i = 0; i < G_N_ELEMENTS(section->kinds) && section->kinds[i]; i++) {
         if (definition_is_entry(&(struct definition){.kind = section->kinds[i]}))
@@ -175,9 +175,9 @@ static bool produce(void *state, struct buffer *out)
 void export_reply(struct call *call)
 {
     struct export *export = call_keep(call, g_new0(struct export, 1), export_free);
-    export->start_id = catalog_new_id(call_catalog(call));
+    export->start = catalog_now(call_catalog(call));
     put_prelude(call, &export->prelude);
     for (size_t i = 0; i < G_N_ELEMENTS(sections); i++)
-        export->listings[i] = begin_section(call, &sections[i], &export->start_id);
+        export->listings[i] = begin_section(call, &sections[i], &export->start);
     call_stream(call, JSON_TYPE, produce, export);
 }
