@@ -107,7 +107,7 @@ void cluster_get_status(const struct cluster *cluster, struct cluster_status *st
 char *cluster_waiting_for(const struct cluster *cluster);
 
 /* NULL for a stranger. Borrowed for this turn. */
-const char *cluster_member_name(const struct cluster *cluster, uint64_t member);
+const char *cluster_member_name(const struct cluster *cluster, uint64_t id);
 
 /* failure is NULL on success. */
 typedef void cluster_forgotten(void *context, const char *failure);

@@ -47,11 +47,11 @@ bool member_record_parse(struct slice bytes, struct member_record *record)
     return !reader.failed && record->state <= MEMBER_GONE;
 }
 
-bool member_has_lost(const struct member *member, const struct member *other)
+bool member_has_lost(const struct member *witness, const struct member *absent)
 {
-    for (size_t i = 0; i < member->record.lost_count; i++) {
-        if (member->record.lost[i] == other->record.boot)
-            return member_is_running(member) && member_is_running(other);
+    for (size_t i = 0; i < witness->record.lost_count; i++) {
+        if (witness->record.lost[i] == absent->record.boot)
+            return member_is_running(witness) && member_is_running(absent);
     }
     return false;
 }

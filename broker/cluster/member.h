@@ -64,7 +64,7 @@ static inline bool member_is_running(const struct member *member)
 }
 
 /* Whether both run, and the first one's record lists the second as lost. */
-bool member_has_lost(const struct member *member, const struct member *other);
+bool member_has_lost(const struct member *witness, const struct member *absent);
 
 /* NULL if there is none. Adding and removing move the others. */
 struct member *roster_find(struct roster *roster, uint64_t id);

@@ -68,7 +68,7 @@ struct mesh_peer {
 };
 
 /* Keeps a link to this start of this member from now on, and to no earlier one. Copies the text. */
-void mesh_add_peer(struct mesh *mesh, const struct mesh_peer *peer);
+void mesh_add_peer(struct mesh *mesh, const struct mesh_peer *wanted);
 void mesh_remove_peer(struct mesh *mesh, uint64_t member);
 
 /* The same for a member on every node that has the same cookie. */

@@ -74,9 +74,11 @@ static bool send_step(struct requests *requests, uint64_t member, enum step step
     return true;
 }
 
-static void forget_request(struct request *request)
+static void end_request(struct requests *requests, struct request *request, enum step step,
+                        struct slice body)
 {
-    g_queue_remove(&request->requests->answering, request);
+    send_step(requests, request->asker, step, request->number, request->topic, body);
+    g_queue_remove(&requests->answering, request);
     g_free(request);
 }
 
@@ -87,24 +89,23 @@ void request_keep(struct request *request, void *kept)
 
 void request_send(struct request *request, struct slice part, bool is_last)
 {
-    send_step(request->requests, request->asker, is_last ? STEP_LAST_PART : STEP_PART,
-              request->number, request->topic, part);
     if (is_last)
-        forget_request(request);
+        end_request(request->requests, request, STEP_LAST_PART, part);
+    else
+        send_step(request->requests, request->asker, STEP_PART, request->number, request->topic,
+                  part);
 }
 
 void request_fail(struct request *request, const char *reason)
 {
-    send_step(request->requests, request->asker, STEP_FAIL, request->number, request->topic,
-              slice_of_string(reason));
-    forget_request(request);
+    end_request(request->requests, request, STEP_FAIL, slice_of_string(reason));
 }
 
-static void cancel_request(struct request *request)
+static void cancel_request(struct requests *requests, struct request *request)
 {
-    const struct request_service *service = request->requests->topics[request->topic].service;
+    const struct request_service *service = requests->topics[request->topic].service;
     void *kept = request->kept;
-    request_fail(request, "it has stopped answering");
+    end_request(requests, request, STEP_FAIL, SLICE("it has stopped answering"));
     if (service->on_cancel)
         service->on_cancel(kept);
 }
@@ -125,7 +126,7 @@ static struct request *find_request(const struct requests *requests, uint64_t as
 static void cancel_requests(struct requests *requests, uint64_t asker, uint8_t topic)
 {
     for (struct request *request; (request = find_request(requests, asker, 0, topic));)
-        cancel_request(request);
+        cancel_request(requests, request);
 }
 
 void requests_serve(struct requests *requests, enum request_topic topic,
@@ -244,7 +245,7 @@ static bool on_frame(void *context, uint64_t member, uint8_t type G_GNUC_UNUSED,
         if (request && step == STEP_MORE)
             requests->topics[request->topic].service->on_more(request->kept, request);
         else if (request)
-            cancel_request(request);
+            cancel_request(requests, request);
     } else {
         const GList *item = requests->asking.head;
         while (item && ((struct survey *)item->data)->number != number)

@@ -34,7 +34,7 @@ bool host_and_port_parse(const char *text, struct host_and_port *parsed, struct 
 
 static bool set_host(void *member, const struct assignment *assignment, struct error *error)
 {
-    struct host_and_port place;
+    struct host_and_port place = {0};
     return (g_hostname_is_ip_address(assignment->value) ||
             (host_and_port_parse(assignment->value, &place, error) && !place.port) ||
             error_set(error, "'%s' is not a host name or an IP address", assignment->value)) &&
@@ -43,7 +43,7 @@ static bool set_host(void *member, const struct assignment *assignment, struct e
 
 static bool add_endpoint(void *member, const struct assignment *assignment, struct error *error)
 {
-    struct host_and_port endpoint;
+    struct host_and_port endpoint = {0};
     return host_and_port_parse(assignment->value, &endpoint, error) &&
            (endpoint.port || error_set(error, "add etcd's port, as in %s:2379", endpoint.host)) &&
            add_item(member, assignment, error);
