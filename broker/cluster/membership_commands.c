@@ -76,6 +76,7 @@ static void ask(struct asking *asking, const union address *address, SSL_CTX *tl
             g_clear_pointer(&asking->stream, stream_close);
     }
     loop_free(loop);
+    stream_free_spares();
 }
 
 static bool get_invited(const struct config *config, const char *member,

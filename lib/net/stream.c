@@ -517,3 +517,10 @@ bool stream_is_loopback(const struct stream *stream)
 {
     return stream->loopback && !stream->awaits_proxy_header;
 }
+
+void stream_free_spares(void)
+{
+    while (spare_output_count > 0)
+        buffer_free(&spare_outputs[--spare_output_count]);
+    tls_free_spare();
+}

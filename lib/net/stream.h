@@ -88,3 +88,6 @@ const union address *stream_local(const struct stream *stream);
 
 /* True only if the client is on this machine, and so is any balancer in between. */
 bool stream_is_loopback(const struct stream *stream);
+
+/* Frees the buffers that this thread keeps for its next stream. For a thread that may end. */
+void stream_free_spares(void);

@@ -324,3 +324,8 @@ const X509 *tls_peer_certificate(const struct tls *tls)
                     SSL_get_verify_result(tls->ssl) == X509_V_OK;
     return verified ? SSL_get0_peer_certificate(tls->ssl) : NULL;
 }
+
+void tls_free_spare(void)
+{
+    buffer_free(&spare_unsent);
+}

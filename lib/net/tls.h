@@ -44,3 +44,5 @@ const SSL *tls_session(const struct tls *tls);
 
 /* NULL unless the peer has shown a certificate that was verified. */
 const X509 *tls_peer_certificate(const struct tls *tls);
+
+void tls_free_spare(void);
