@@ -6,6 +6,7 @@ enum {
     DROPS_PER_TURN = 512, /* for all queues together */
     DROPS_PER_RUN = 4,    /* that a queue may make even so, lest a busier one starve it */
     QUORUM_HIGH_PER_NORMAL = 2,
+    LONGEST_WAIT_FOR_COMMIT_MS = 1000,
 };
 
 enum step {
@@ -202,11 +203,26 @@ static enum step step(struct queue *queue, uint64_t now_ms)
     return STEP_DELIVERED;
 }
 
+/* A message that has reached a replicated queue counts as there, so a get waits for its commit,
+ * unless that is held up for want of replicas. */
+static bool expects_message(struct queue *queue, uint64_t now_ms)
+{
+    if (queue_sum(queue, lane_ready_count) > 0)
+        return true;
+    if (queue_sum(queue, lane_hidden_count) == 0)
+        return false;
+    if (queue->commit_overdue_ms == 0)
+        queue->commit_overdue_ms = now_ms + LONGEST_WAIT_FOR_COMMIT_MS;
+    if (now_ms < queue->commit_overdue_ms)
+        timer_set_by(queue->host->timetable, &queue->wake, queue->commit_overdue_ms);
+    return now_ms < queue->commit_overdue_ms;
+}
+
 /* Answers the first request if no message is due to it. */
-static bool answer_request(struct queue *queue)
+static bool answer_request(struct queue *queue, uint64_t now_ms)
 {
     struct queue_request *request = TAILQ_FIRST(&queue->requests);
-    if (!request || (request->kind == REQUEST_GET && queue_sum(queue, lane_ready_count) > 0))
+    if (!request || (request->kind == REQUEST_GET && expects_message(queue, now_ms)))
         return false;
     TAILQ_REMOVE(&queue->requests, request, link);
     queue_answer(queue, request, request->kind == REQUEST_GET ? REQUEST_EMPTY : REQUEST_OK);
@@ -241,7 +257,7 @@ void queue_run(struct queue *queue)
             break;
         if (last == STEP_HEAD_WAITS)
             return;
-        if ((last == STEP_IDLE || last == STEP_CONSUMER_WAITS) && !answer_request(queue))
+        if ((last == STEP_IDLE || last == STEP_CONSUMER_WAITS) && !answer_request(queue, now_ms))
             return;
     }
     task_cancel(&queue->run);

@@ -36,6 +36,7 @@ struct queue {
     unsigned high_priority_streak;
     size_t arrivals; /* publishes and rejections since it last ran */
     uint64_t last_used_ms;
+    uint64_t commit_overdue_ms; /* 0 unless a get has waited since the last commit */
     uint64_t unacknowledged_bytes;
     struct traffic traffic;
     struct backlog *total, tallied;

@@ -249,6 +249,7 @@ static void on_loaded(struct task *task)
 {
     struct queue *queue = CONTAINER_OF(task, struct queue, on_loaded);
     queue->head_is_fresh = false;
+    queue->commit_overdue_ms = 0;
     queue_run(queue);
 }
 

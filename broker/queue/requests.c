@@ -10,13 +10,20 @@ void queue_note_use(struct queue *queue)
     timer_set_by(timetable, &queue->wake, queue->last_used_ms + queue->settings.expires_ms + 1);
 }
 
+/* With those that await their commit, as far as they will fit. */
+static uint64_t count_waiting(const struct queue *queue)
+{
+    uint64_t ready = queue_sum(queue, lane_ready_count);
+    return MAX(ready, MIN(ready + queue_sum(queue, lane_hidden_count), queue->settings.max_length));
+}
+
 void queue_answer(struct queue *queue, struct queue_request *request, enum request_status status)
 {
     queue->traffic.counts[TRAFFIC_GET_EMPTY] += status == REQUEST_EMPTY;
     request->status = status;
     request->consumer_count = queue->consumers.count;
     if (request->kind != REQUEST_PURGE)
-        request->message_count = queue_sum(queue, lane_ready_count);
+        request->message_count = count_waiting(queue);
     request->done(request);
 }
 
