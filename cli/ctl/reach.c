@@ -7,6 +7,7 @@
 #include <errno.h>
 
 #define STATE_PATH "node?brief=true"
+#define PACKAGED_DATA_DIR "/var/lib/warren"
 
 enum {
     MANAGEMENT_PORT = 15672,
@@ -191,6 +192,13 @@ static bool try_directory(struct ctl *ctl, const char *data_dir, const char *ask
     return true;
 }
 
+/* The Debian package's node runs as another user, so no link of ours leads to it. */
+static bool may_mean_packaged_node(void)
+{
+    return !identity_variable("WARREN_DATA_DIR") &&
+           g_file_test(PACKAGED_DATA_DIR, G_FILE_TEST_IS_DIR);
+}
+
 static bool reach_environments_node(struct ctl *ctl)
 {
     g_autofree char *name = identity_node_name(NULL);
@@ -198,7 +206,9 @@ static bool reach_environments_node(struct ctl *ctl)
     g_autofree char *linked = identity_variable("WARREN_DATA_DIR") ? NULL : node_link_read(name);
     if (linked && (try_directory(ctl, linked, name) || !reach_found_nobody(ctl)))
         return !ctl->failure;
-    return try_directory(ctl, data_dir, NULL);
+    if (try_directory(ctl, data_dir, NULL) || !reach_found_nobody(ctl) || !may_mean_packaged_node())
+        return !ctl->failure;
+    return try_directory(ctl, PACKAGED_DATA_DIR, identity_variable("WARREN_NODENAME"));
 }
 
 static bool reach_named_node(struct ctl *ctl, const char *asked)
@@ -208,6 +218,9 @@ static bool reach_named_node(struct ctl *ctl, const char *asked)
         return !ctl->failure;
     g_autofree char *data_dir = identity_data_dir(asked);
     if (try_directory(ctl, data_dir, asked) || !reach_found_nobody(ctl))
+        return !ctl->failure;
+    if (may_mean_packaged_node() &&
+        (try_directory(ctl, PACKAGED_DATA_DIR, asked) || !reach_found_nobody(ctl)))
         return !ctl->failure;
     /* Tools pass RabbitMQ's default name when they mean the machine's node. */
     if (means(asked, "rabbit"))
