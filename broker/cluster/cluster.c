@@ -230,6 +230,11 @@ void cluster_set_draining(struct cluster *cluster, bool is_draining)
     members_set_draining(cluster->members, is_draining);
 }
 
+uint64_t cluster_self(const struct cluster *cluster)
+{
+    return cluster->membership.id;
+}
+
 struct requests *cluster_requests(const struct cluster *cluster)
 {
     return cluster->requests;

@@ -71,6 +71,7 @@ void cluster_set_alarms(struct cluster *cluster, bool memory, bool disk);
 /* A draining node is not fit to lead queues. It lasts until the application stops. */
 void cluster_set_draining(struct cluster *cluster, bool is_draining);
 
+uint64_t cluster_self(const struct cluster *cluster);
 struct requests *cluster_requests(const struct cluster *cluster);
 struct ledger *cluster_ledger(const struct cluster *cluster);
 

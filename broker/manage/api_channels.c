@@ -134,8 +134,8 @@ static void show(struct call *call)
 }
 
 const struct route channel_routes[] = {
-    {"GET", "/api/channels", ACCESS_MANAGEMENT, .handle = list},
-    {"GET", "/api/vhosts/{vhost}/channels", ACCESS_VHOST, .handle = list},
+    {"GET", "/api/channels", ACCESS_MANAGEMENT, list, .flags = ROUTE_EVERYWHERE},
+    {"GET", "/api/vhosts/{vhost}/channels", ACCESS_VHOST, list, .flags = ROUTE_EVERYWHERE},
     {"GET", "/api/connections/{name}/channels", ACCESS_MANAGEMENT, .handle = list_of_connection},
     {"GET", "/api/channels/{name}", ACCESS_MANAGEMENT, .handle = show},
     {0},

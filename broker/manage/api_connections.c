@@ -1,4 +1,5 @@
 /* api_connections.c: shows and closes clients' connections. */
+#include "broker/manage/canvass.h"
 #include "broker/manage/rates.h"
 #include "broker/manage/routes.h"
 #include "broker/manage/running.h"
@@ -178,7 +179,7 @@ struct connection *connections_find(struct call *call, struct slice name)
     struct connection *found =
         g_hash_table_find(call->manage->subjects.connections, has_name, &name);
     if (!found)
-        call_not_found(call);
+        canvass_forward(call, REQUEST_EVERYONE, call_not_found);
     return found && check_reach(call, found->user) ? found : NULL;
 }
 
@@ -241,7 +242,7 @@ static bool close_some(void *state, struct buffer *out G_GNUC_UNUSED)
 
 static struct snapshot *start_closing(struct call *call)
 {
-    const char *reason = http_header(call->request, "X-Reason");
+    const char *reason = call_reason(call);
     struct closing *closing = call_keep(call, g_new(struct closing, 1), free_closing);
     *closing = (struct closing){
         .call = call,
@@ -265,10 +266,11 @@ static void close_all_of_user(struct call *call)
 }
 
 const struct route connection_routes[] = {
-    {"GET", "/api/connections", ACCESS_MANAGEMENT, .handle = list},
-    {"GET", "/api/vhosts/{vhost}/connections", ACCESS_VHOST, .handle = list},
-    {"GET", "/api/connections/username/{user}", ACCESS_MANAGEMENT, .handle = list},
-    {"DELETE", "/api/connections/username/{user}", ACCESS_MANAGEMENT, .handle = close_all_of_user},
+    {"GET", "/api/connections", ACCESS_MANAGEMENT, list, .flags = ROUTE_EVERYWHERE},
+    {"GET", "/api/vhosts/{vhost}/connections", ACCESS_VHOST, list, .flags = ROUTE_EVERYWHERE},
+    {"GET", "/api/connections/username/{user}", ACCESS_MANAGEMENT, list, .flags = ROUTE_EVERYWHERE},
+    {"DELETE", "/api/connections/username/{user}", ACCESS_MANAGEMENT, close_all_of_user,
+     .flags = ROUTE_EVERYWHERE},
     {"GET", "/api/connections/{name}", ACCESS_MANAGEMENT, .handle = show},
     {"DELETE", "/api/connections/{name}", ACCESS_MANAGEMENT, .handle = close_one},
     {0},

@@ -58,12 +58,9 @@ static int64_t get_timeout(const struct row *row)
 
 static struct slice get_activity(const struct row *row)
 {
-    const struct subscription *first = &consumer_of(row)->subscriptions[0];
-    struct queue_readings readings;
-    first->queue->operations->read(first->queue, &readings);
-    if (!readings.sole_consumer || readings.sole_consumer->exclusive)
-        return SLICE("up");
-    return readings.sole_consumer == &first->base ? SLICE("single_active") : SLICE("waiting");
+    static const char *const names[] = {
+        [ACTIVITY_UP] = "up", [ACTIVITY_WAITING] = "waiting", [ACTIVITY_SINGLE] = "single_active"};
+    return slice_of_string(names[consumer_of(row)->subscriptions[0].base.activity]);
 }
 
 static bool get_active(const struct row *row)
@@ -109,7 +106,7 @@ static void list(struct call *call)
 }
 
 const struct route consumer_routes[] = {
-    {"GET", "/api/consumers", ACCESS_MANAGEMENT, .handle = list},
-    {"GET", "/api/consumers/{vhost}", ACCESS_MANAGEMENT, .handle = list},
+    {"GET", "/api/consumers", ACCESS_MANAGEMENT, list, .flags = ROUTE_EVERYWHERE},
+    {"GET", "/api/consumers/{vhost}", ACCESS_MANAGEMENT, list, .flags = ROUTE_EVERYWHERE},
     {0},
 };

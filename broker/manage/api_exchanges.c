@@ -59,9 +59,10 @@ static void delete_exchange(struct call *call)
 }
 
 const struct route exchange_routes[] = {
-    {"GET", "/api/exchanges", ACCESS_MANAGEMENT, .handle = list_exchanges},
-    {"GET", "/api/exchanges/{vhost}", ACCESS_VHOST, .handle = list_exchanges},
-    {"GET", "/api/exchanges/{vhost}/{exchange}", ACCESS_VHOST, .handle = get_exchange},
+    {"GET", "/api/exchanges", ACCESS_MANAGEMENT, list_exchanges, .flags = ROUTE_EXCHANGE_SHARES},
+    {"GET", "/api/exchanges/{vhost}", ACCESS_VHOST, list_exchanges, .flags = ROUTE_EXCHANGE_SHARES},
+    {"GET", "/api/exchanges/{vhost}/{exchange}", ACCESS_VHOST, get_exchange,
+     .flags = ROUTE_EXCHANGE_SHARES},
     {"PUT", "/api/exchanges/{vhost}/{exchange}", ACCESS_VHOST, .handle = put_exchange},
     {"DELETE", "/api/exchanges/{vhost}/{exchange}", ACCESS_VHOST, .handle = delete_exchange},
     {0},

@@ -1,4 +1,5 @@
-/* api_nodes.c: shows the node, its resources and its listeners. */
+/* api_nodes.c: shows the nodes, their resources and their listeners. */
+#include "broker/manage/canvass.h"
 #include "broker/manage/rates.h"
 #include "broker/manage/routes.h"
 #include "broker/manage/running.h"
@@ -18,13 +19,49 @@ struct slice node_get_name(const struct row *row)
     return slice_of_string(row->call->manage->host.config->node_name);
 }
 
+struct cluster_status *node_cluster_status(const struct manage *manage)
+{
+    struct cluster_status *status = manage->host.cluster ? g_new(struct cluster_status, 1) : NULL;
+    if (status)
+        cluster_get_status(manage->host.cluster, status);
+    return status;
+}
+
+static const struct cluster_member_status *find_member(const struct cluster_status *status,
+                                                       struct slice name)
+{
+    FOR_EACH_MEMBER (member, status) {
+        if (slice_equal(name, slice_of_string(member->name)))
+            return member;
+    }
+    return NULL;
+}
+
+bool node_is_here(struct call *call, struct slice name, void (*unreached)(struct call *call))
+{
+    if (slice_equal(name, slice_of_string(call->manage->host.config->node_name)))
+        return true;
+    g_autofree struct cluster_status *status = node_cluster_status(call->manage);
+    const struct cluster_member_status *member = find_member(status, name);
+    if (member)
+        canvass_forward(call, member->id, unreached);
+    else
+        unreached(call);
+    return false;
+}
+
+void node_not_contacted(struct call *call)
+{
+    struct slice name = call_param(call, "node");
+    if (!name.data)
+        name = json_slice(input_member(&call->body, "node"));
+    call_fail(call, MHD_HTTP_BAD_REQUEST, "Node %.*s could not be contacted", SLICE_ARG(name));
+}
+
 bool node_check_name(struct call *call)
 {
     struct slice name = call_param(call, "node");
-    if (!name.data || slice_equal(name, slice_of_string(call->manage->host.config->node_name)))
-        return true;
-    call_not_found(call);
-    return false;
+    return !name.data || node_is_here(call, name, call_not_found);
 }
 
 static void add_amqp(GArray *ports, GHashTable *addresses, struct open_port port)
@@ -55,6 +92,9 @@ GArray *node_open_ports(const struct manage *manage)
         add_amqp(ports, config->tls.listeners,
                  (struct open_port){"amqp/ssl", NULL, server->options.tls, &config->ssl_options});
     }
+    if (manage->host.cluster)
+        g_array_append_val(ports,
+                           ((struct open_port){"clustering", .address = &config->cluster.address}));
     add_http(ports, &http->tcp, (struct open_port){.protocol = "http"});
     add_http(ports, &http->prometheus, (struct open_port){.protocol = "http/prometheus"});
     add_http(ports, &http->ssl, (struct open_port){"https", NULL, manage->tls, &http->tls});
@@ -193,13 +233,56 @@ static void add_resources(json_t *node, const struct call *call)
                         "os_pid", json_sprintf("%d", getpid())));
 }
 
+json_t *node_partitions(const struct cluster_status *status,
+                        const struct cluster_member_status *member)
+{
+    json_t *names = json_array();
+    FOR_EACH_MEMBER (other, status) {
+        if (member->parted_from >> (other - status->members) & 1)
+            json_array_append_new(names, text(other->name));
+    }
+    return names;
+}
+
+static json_t *describe_member(const struct cluster_status *status,
+                               const struct cluster_member_status *member)
+{
+    return json_pack("{so ss sb sb so}", "name", text(member->name), "type",
+                     member->is_disc ? "disc" : "ram", "running", member->is_running,
+                     "being_drained", member->is_draining, "partitions",
+                     node_partitions(status, member));
+}
+
+static json_t *describe_links(const struct cluster_status *status)
+{
+    json_t *links = json_array();
+    FOR_EACH_MEMBER (member, status) {
+        const struct mesh_link_status *link = &member->link;
+        if (member->is_self || !link->is_linked)
+            continue;
+        json_array_append_new(links, json_pack("{so ss si ss si sI sI}", "name", text(member->name),
+                                               "peer_addr", address_format_host(&link->peer).text,
+                                               "peer_port", address_port(&link->peer), "sock_addr",
+                                               address_format_host(&link->local).text, "sock_port",
+                                               address_port(&link->local), "send_bytes",
+                                               (json_int_t)link->bytes_sent, "recv_bytes",
+                                               (json_int_t)link->bytes_received));
+    }
+    return links;
+}
+
 static json_t *describe(const struct call *call)
 {
     const struct config *config = call->manage->host.config;
+    g_autofree struct cluster_status *status = node_cluster_status(call->manage);
     json_t *node =
-        json_pack("{so ss sb sb s[] s[]}", "name", text(config->node_name), "type", "disc",
+        json_pack("{so ss sb sb s[] so}", "name", text(config->node_name), "type", "disc",
                   "running", true, "being_drained", server_is_drained(call->manage->app.server),
-                  "partitions", "cluster_links");
+                  "partitions", "cluster_links", describe_links(status));
+    FOR_EACH_MEMBER (member, status) {
+        if (member->is_self)
+            json_object_update_new(node, describe_member(status, member));
+    }
     if (call_query_is_true(call, "disable_stats"))
         return node;
     add_resources(node, call);
@@ -211,12 +294,28 @@ static json_t *describe(const struct call *call)
 
 static void list(struct call *call)
 {
-    listing_reply_json(call, json_pack("[o]", describe(call)), "name");
+    json_t *nodes = json_pack("[o]", describe(call));
+    g_autofree struct cluster_status *status = node_cluster_status(call->manage);
+    FOR_EACH_MEMBER (member, status) {
+        if (!member->is_self && !call->deputy && !canvass_has_heard(call, member->name))
+            json_array_append_new(nodes, describe_member(status, member));
+    }
+    listing_reply_json(call, nodes, "name");
+}
+
+static void show_unreached(struct call *call)
+{
+    g_autofree struct cluster_status *status = node_cluster_status(call->manage);
+    const struct cluster_member_status *member = find_member(status, call_param(call, "node"));
+    if (member)
+        shape_reply_json(call, describe_member(status, member));
+    else
+        call_not_found(call);
 }
 
 static void show(struct call *call)
 {
-    if (node_check_name(call))
+    if (node_is_here(call, call_param(call, "node"), show_unreached))
         shape_reply_json(call, describe(call));
 }
 
@@ -242,12 +341,12 @@ static void rebalance(struct call *call)
 }
 
 const struct route node_routes[] = {
-    {"GET", "/api/nodes", ACCESS_MONITORING, .handle = list},
+    {"GET", "/api/nodes", ACCESS_MONITORING, list, .flags = ROUTE_EVERYWHERE},
     {"GET", "/api/nodes/{node}", ACCESS_MONITORING, .handle = show},
     {"GET", "/api/nodes/{node}/memory", ACCESS_MONITORING, .handle = show_memory},
     {"GET", "/api/nodes/{node}/memory/relative", ACCESS_MONITORING, .handle = show_memory,
      .variant = true},
-    {"DELETE", "/api/reset", ACCESS_ADMINISTRATOR, .handle = reset_history},
+    {"DELETE", "/api/reset", ACCESS_ADMINISTRATOR, reset_history, .flags = ROUTE_EVERYWHERE},
     {"DELETE", "/api/reset/{node}", ACCESS_ADMINISTRATOR, .handle = reset_history},
     {"POST", "/api/rebalance/queues", ACCESS_ADMINISTRATOR, .handle = rebalance},
     {0},

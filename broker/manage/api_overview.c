@@ -1,66 +1,101 @@
-/* api_overview.c: the totals of the node, or of the vhosts that are the caller's. */
+/* api_overview.c: the totals of the cluster, or of the vhosts that are the caller's. */
 #include "broker/manage/rates.h"
 #include "broker/manage/routes.h"
 #include "broker/manage/running.h"
+#include "broker/manage/shares.h"
 
-/* Of struct series. */
-static void read_own_vhosts(const struct call *call, struct buffer *parts)
+/* Appends a struct series for each node that has a share in it. */
+static void add_parts(struct buffer *parts, const struct call *call, enum subject subject,
+                      void *object)
 {
-    CATALOG_EACH_ENTRY (entry, call_catalog(call), DEFINITION_VHOST, SLICE("")) {
-        if (caller_may_view(&call->caller, AS_VHOST(entry)))
-            series_read(BUFFER_PUSH(parts, struct series), call->manage, SUBJECT_VHOST,
-                        AS_VHOST(entry));
+    struct series read[MOST_MEMBERS];
+    size_t count = series_read_all(read, call, subject, object);
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0) /* every node counts all of these */
+            read[i].present.of[MEASURE_QUEUES] = read[i].present.of[MEASURE_EXCHANGES] = 0;
+        *BUFFER_PUSH(parts, struct series) = read[i];
     }
 }
 
-static json_t *count_objects(const struct call *call, const struct series *parts, size_t count)
+static json_t *add_rates(json_t *object, const struct call *call, const struct buffer *parts,
+                         enum measure first, enum measure last)
 {
-    json_int_t queues = 0;
-    json_int_t exchanges = 0;
-    for (size_t i = 0; i < count; i++) {
-        queues += (json_int_t)parts[i].present.of[MEASURE_QUEUES];
-        exchanges += (json_int_t)parts[i].present.of[MEASURE_EXCHANGES];
-    }
-    if (caller_is(&call->caller, ROLE_MONITORING)) {
-        const uint64_t *of = parts->present.of;
-        return json_pack("{sI sI sI sI sI}", "queues", queues, "exchanges", exchanges,
-                         "connections", (json_int_t)of[MEASURE_CONNECTIONS], "channels",
-                         (json_int_t)of[MEASURE_CHANNELS], "consumers",
-                         (json_int_t)of[MEASURE_CONSUMERS]);
-    }
+    return rates_add(object, call, (const void *)buffer_slice(parts).data,
+                     BUFFER_COUNT(parts, struct series), first, last);
+}
+
+static json_int_t sum_of(const struct buffer *parts, enum measure measure)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < BUFFER_COUNT(parts, struct series); i++)
+        sum += BUFFER_ITEM(parts, struct series, i)->present.of[measure];
+    return (json_int_t)sum;
+}
+
+json_t *overview_pooled(const struct call *call)
+{
+    if (caller_is(&call->caller, ROLE_MONITORING))
+        return json_pack("{so}", "listeners", node_listeners(call->manage));
     const struct user *user = catalog_find_user(call_catalog(call), call->caller.name);
-    return json_pack("{sI sI sI sI}", "queues", queues, "exchanges", exchanges, "connections",
-                     (json_int_t)user->connection_count, "channels",
-                     (json_int_t)user->channel_count);
+    return json_pack("{sI sI}", "connections", (json_int_t)(user ? user->connection_count : 0),
+                     "channels", (json_int_t)(user ? user->channel_count : 0));
+}
+
+static json_t *pool(const struct call *call, const char *name)
+{
+    json_auto_t *own = overview_pooled(call);
+    return shares_pool(shares_first(call, SUBJECT_NODE, call->manage), name,
+                       json_incref(json_object_get(own, name)));
+}
+
+static json_t *count_objects(const struct call *call, const struct buffer *parts)
+{
+    json_t *totals = json_pack("{sI sI}", "queues", sum_of(parts, MEASURE_QUEUES), "exchanges",
+                               sum_of(parts, MEASURE_EXCHANGES));
+    json_object_update_new(
+        totals, caller_is(&call->caller, ROLE_MONITORING)
+                    ? json_pack("{sI sI sI}", "connections", sum_of(parts, MEASURE_CONNECTIONS),
+                                "channels", sum_of(parts, MEASURE_CHANNELS), "consumers",
+                                sum_of(parts, MEASURE_CONSUMERS))
+                    : json_pack("{so so}", "connections", pool(call, "connections"), "channels",
+                                pool(call, "channels")));
+    return totals;
+}
+
+/* Every node sees every queue come and go, so those are this one's counts. */
+static json_t *count_churn(const struct call *call, const struct buffer *nodes)
+{
+    json_t *churn =
+        add_rates(json_object(), call, nodes, MEASURE_CONNECTION_CREATED, MEASURE_QUEUE_DECLARED);
+    return rates_add(churn, call, BUFFER_ITEM(nodes, struct series, 0), 1, MEASURE_QUEUE_CREATED,
+                     MEASURE_QUEUE_DELETED);
 }
 
 static void add_totals(json_t *overview, const struct call *call)
 {
-    struct series node;
-    series_read(&node, call->manage, SUBJECT_NODE, call->manage);
-    struct buffer own = {0};
-    const struct series *parts = &node;
-    size_t count = 1;
-    if (!caller_is(&call->caller, ROLE_MONITORING)) {
-        read_own_vhosts(call, &own);
-        count = BUFFER_COUNT(&own, struct series);
-        if (count > 0)
-            parts = BUFFER_ITEM(&own, struct series, 0);
+    struct buffer nodes = {0};
+    struct buffer vhosts = {0};
+    const struct buffer *parts = caller_is(&call->caller, ROLE_MONITORING) ? &nodes : &vhosts;
+    add_parts(&nodes, call, SUBJECT_NODE, call->manage);
+    if (parts == &vhosts) {
+        CATALOG_EACH_ENTRY (entry, call_catalog(call), DEFINITION_VHOST, SLICE("")) {
+            if (caller_may_view(&call->caller, AS_VHOST(entry)))
+                add_parts(&vhosts, call, SUBJECT_VHOST, AS_VHOST(entry));
+        }
     }
 
-    json_object_set_new(overview, "object_totals", count_objects(call, parts, count));
+    json_object_set_new(overview, "object_totals", count_objects(call, parts));
     if (!call_query_is_true(call, "disable_stats")) {
         json_object_set_new(
             overview, "queue_totals",
-            rates_add(json_object(), call, parts, count, MEASURE_MESSAGES, MEASURE_UNACKED));
+            add_rates(json_object(), call, parts, MEASURE_MESSAGES, MEASURE_UNACKED));
         json_object_set_new(
             overview, "message_stats",
-            rates_add(json_object(), call, parts, count, MEASURE_PUBLISH, MEASURE_DROP_UNROUTABLE));
-        json_object_set_new(overview, "churn_rates",
-                            rates_add(json_object(), call, &node, 1, MEASURE_CONNECTION_CREATED,
-                                      MEASURE_QUEUE_DELETED));
+            add_rates(json_object(), call, parts, MEASURE_PUBLISH, MEASURE_DROP_UNROUTABLE));
+        json_object_set_new(overview, "churn_rates", count_churn(call, &nodes));
     }
-    buffer_free(&own);
+    buffer_free(&vhosts);
+    buffer_free(&nodes);
 }
 
 /* The ranges that a chart may offer, in seconds. */
@@ -105,11 +140,11 @@ static void show(struct call *call)
         json_object_update_new(overview,
                                json_pack("{so so s[]}", "node",
                                          json_from_bytes(slice_of_string(config->node_name)),
-                                         "listeners", node_listeners(manage), "contexts"));
+                                         "listeners", pool(call, "listeners"), "contexts"));
     shape_reply_json(call, node_add_software(overview, config));
 }
 
 const struct route overview_routes[] = {
-    {"GET", "/api/overview", ACCESS_MANAGEMENT, .handle = show},
+    {"GET", "/api/overview", ACCESS_MANAGEMENT, show, .flags = ROUTE_NODE_SHARES},
     {0},
 };

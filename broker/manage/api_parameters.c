@@ -25,9 +25,9 @@ static const struct field parameter_fields[] = {
     {0},
 };
 
-static const struct shape policy_shape = {{vhost_field, name_field}, entry_document};
+static const struct shape policy_shape = {{vhost_field, name_field}, .more = entry_document};
 static const struct shape parameter_shape = {.fields = {vhost_field, name_field, parameter_fields}};
-static const struct shape global_parameter_shape = {{name_field}, entry_document};
+static const struct shape global_parameter_shape = {{name_field}, .more = entry_document};
 
 static bool is_visible(const struct row *row)
 {

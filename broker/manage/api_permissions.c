@@ -10,8 +10,8 @@ static const struct field permission_fields[] = {
 };
 static const struct field topic_fields[] = {{"exchange", .text = entry_name}, {0}};
 
-static const struct shape permission_shape = {{permission_fields}, entry_document};
-static const struct shape topic_shape = {{permission_fields, topic_fields}, entry_document};
+static const struct shape permission_shape = {{permission_fields}, .more = entry_document};
+static const struct shape topic_shape = {{permission_fields, topic_fields}, .more = entry_document};
 
 static bool is_of_user_in_path(const struct row *row)
 {

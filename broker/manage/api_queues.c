@@ -26,11 +26,6 @@ static bool is_exclusive(const struct row *row)
     return queue_of(row)->owner;
 }
 
-static struct slice state(const struct row *row)
-{
-    return row_is_active(row) ? SLICE("running") : SLICE("terminated");
-}
-
 static json_t *effective_policy(const struct row *row)
 {
     return policy_effective_definition(&queue_of(row)->base);
@@ -44,30 +39,17 @@ static json_t *delivery_limit(const struct row *row)
     return limit == QUEUE_UNLIMITED ? json_string("unlimited") : json_integer((json_int_t)limit);
 }
 
-static json_t *leader(const struct row *row)
-{
-    return is_quorum(row) ? json_from_bytes(node_get_name(row)) : NULL;
-}
-
-static json_t *members(const struct row *row)
-{
-    return is_quorum(row) ? json_pack("[o]", leader(row)) : NULL;
-}
-
 static const struct field queue_fields[] = {
     {"type", .text = type},
     {"exclusive", .flag = is_exclusive},
-    {"node", .text = node_get_name},
-    {"state", .text = state},
     {"effective_policy_definition", .json = effective_policy},
     {"delivery_limit", .json = delivery_limit},
-    {"leader", .json = leader},
-    {"members", .json = members},
-    {"online", .json = members},
     {0},
 };
 
-const struct shape queue_shape = {.fields = {destination_fields, queue_fields, queue_stats_fields}};
+const struct shape queue_shape = {
+    .fields = {destination_fields, queue_fields, placement_fields, queue_stats_fields},
+    .lacks_figures = placement_lacks_figures};
 
 static void prefetch_handle(const void *queue)
 {
@@ -95,7 +77,7 @@ static void put_queue(struct call *call)
     struct slice home = {0};
     if (!change_read_queue(&call->body, &change) || !input_name(&call->body, "node", &home))
         call_reject_body(call);
-    else if (home.len == 0 || call_check_node(call, home))
+    else if (home.len == 0 || node_is_here(call, home, node_not_contacted))
         submit(call, &change);
 }
 
@@ -113,10 +95,10 @@ static void delete_queue(struct call *call)
 }
 
 const struct route queue_routes[] = {
-    {"GET", "/api/queues", ACCESS_MANAGEMENT, .handle = list_queues},
-    {"GET", "/api/queues/detailed", ACCESS_MANAGEMENT, list_queues, .variant = true},
-    {"GET", "/api/queues/{vhost}", ACCESS_VHOST, .handle = list_queues},
-    {"GET", "/api/queues/{vhost}/{queue}", ACCESS_VHOST, .handle = get_queue},
+    {"GET", "/api/queues", ACCESS_MANAGEMENT, list_queues, .flags = ROUTE_QUEUE_SHARES},
+    {"GET", "/api/queues/detailed", ACCESS_MANAGEMENT, list_queues, ROUTE_QUEUE_SHARES, true},
+    {"GET", "/api/queues/{vhost}", ACCESS_VHOST, list_queues, .flags = ROUTE_QUEUE_SHARES},
+    {"GET", "/api/queues/{vhost}/{queue}", ACCESS_VHOST, get_queue, .flags = ROUTE_QUEUE_SHARES},
     {"PUT", "/api/queues/{vhost}/{queue}", ACCESS_VHOST, .handle = put_queue},
     {"DELETE", "/api/queues/{vhost}/{queue}", ACCESS_VHOST, .handle = delete_queue},
     {0},

@@ -102,6 +102,15 @@ static void add_resources(json_t *status, struct manage *manage)
                                   (json_int_t)node.of[MEASURE_CONNECTIONS]));
 }
 
+static const char *purpose_of(const char *protocol)
+{
+    if (g_str_has_prefix(protocol, "amqp"))
+        return "AMQP 0-9-1";
+    if (g_str_equal(protocol, "clustering"))
+        return "communication between nodes";
+    return strstr(protocol, "prometheus") ? "Prometheus metrics" : "HTTP API";
+}
+
 static void add_listeners(json_t *status, const struct manage *manage)
 {
     json_t *listeners = json_array();
@@ -109,13 +118,10 @@ static void add_listeners(json_t *status, const struct manage *manage)
     FOR_EACH_OPEN_PORT (port, ports) {
         struct address_text address = address_format(port->address);
         *strrchr(address.text, ':') = '\0';
-        const char *purpose =
-            strstr(port->protocol, "prometheus") ? "Prometheus metrics" : "HTTP API";
         json_array_append_new(
             listeners, json_pack("{so ss ss si ss+}", "node", text(manage->host.config->node_name),
                                  "protocol", port->protocol, "interface", address.text, "port",
-                                 address_port(port->address), "purpose",
-                                 g_str_has_prefix(port->protocol, "amqp") ? "AMQP 0-9-1" : purpose,
+                                 address_port(port->address), "purpose", purpose_of(port->protocol),
                                  port->tls ? " over TLS" : ""));
     }
     json_object_set_new(status, "listeners", listeners);

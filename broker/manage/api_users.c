@@ -4,7 +4,7 @@
 #include "broker/manage/submit.h"
 
 static const struct field user_fields[] = {{"name", .text = entry_name}, {0}};
-static const struct shape user_shape = {{user_fields}, entry_document};
+static const struct shape user_shape = {{user_fields}, .more = entry_document};
 const struct listing_kind user_listing = {&user_shape, .order = "name"};
 
 static bool has_no_permissions(const struct row *row)

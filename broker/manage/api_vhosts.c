@@ -31,7 +31,13 @@ static json_t *metadata(const struct row *row)
 
 static json_t *cluster_state(const struct row *row)
 {
-    return json_pack("{ss}", row->call->manage->host.config->node_name, "running");
+    const struct manage_host *host = &row->call->manage->host;
+    json_t *states = json_pack("{ss}", host->config->node_name, "running");
+    g_autofree struct cluster_status *status = node_cluster_status(row->call->manage);
+    FOR_EACH_MEMBER (member, status)
+        json_object_set_new(states, member->name,
+                            json_string(member->is_running ? "running" : "nodedown"));
+    return states;
 }
 
 static const struct field vhost_fields[] = {
@@ -41,7 +47,7 @@ static const struct field vhost_fields[] = {
     {0},
 };
 
-static const struct shape vhost_shape = {{vhost_fields, vhost_stats_fields}, settings};
+static const struct shape vhost_shape = {{vhost_fields, vhost_stats_fields}, .more = settings};
 
 static bool is_visible(const struct row *row)
 {
@@ -95,15 +101,15 @@ static void set_protection(struct call *call)
 /* A vhost cannot stop by itself here, so it runs if it exists. */
 static void start_vhost(struct call *call)
 {
-    if (call_check_node(call, call_param(call, "node")))
+    if (node_is_here(call, call_param(call, "node"), node_not_contacted))
         call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
 }
 
 #define VHOST "/api/vhosts/{vhost}"
 
 const struct route vhost_routes[] = {
-    {"GET", "/api/vhosts", ACCESS_MANAGEMENT, entries_list, .variant = DEFINITION_VHOST},
-    {"GET", VHOST, ACCESS_ADMINISTRATOR, entry_get, .variant = DEFINITION_VHOST},
+    {"GET", "/api/vhosts", ACCESS_MANAGEMENT, entries_list, ROUTE_VHOST_SHARES, DEFINITION_VHOST},
+    {"GET", VHOST, ACCESS_ADMINISTRATOR, entry_get, ROUTE_VHOST_SHARES, DEFINITION_VHOST},
     {"PUT", VHOST, ACCESS_ADMINISTRATOR, put_vhost, ROUTE_ANY_VHOST, DEFINITION_VHOST},
     {"PATCH", VHOST, ACCESS_ADMINISTRATOR, entry_patch, .variant = DEFINITION_VHOST},
     {"DELETE", VHOST, ACCESS_ADMINISTRATOR, delete_vhost, .variant = DEFINITION_VHOST},

@@ -1,9 +1,14 @@
 #include "broker/manage/call.h"
 
+#include "broker/manage/deputy.h"
+#include "broker/manage/shares.h"
 #include "lib/base/clock.h"
 
 /* An answer that is complete within this size is sent whole, with its length. */
 #define STREAM_THRESHOLD_BYTES (32 * KIB)
+
+/* That is about four million rows that are being sorted. */
+#define MAX_LIST_BYTES (256 * MIB)
 
 enum {
     TURN_NS = 1500 * 1000, /* shared by all answers that are being produced */
@@ -40,7 +45,7 @@ static void destroy(struct call *call)
     LIST_REMOVE(call, link);
     buffer_free(&call->unsent);
     g_string_chunk_free(call->body.storage);
-    g_free(call->segments);
+    g_free((void *)call->path.segments);
     g_free(call);
 }
 
@@ -58,36 +63,46 @@ static void finish(struct call *call)
         loop_defer(loop_of(call), &call->end);
 }
 
-static void on_abandon(void *context)
+void call_abandon(struct call *call)
 {
-    struct call *call = context;
     call->request = NULL;
+    call->deputy = NULL;
     if (!call->has_begun || call->produce)
         finish(call);
+}
+
+static void on_abandon(void *call)
+{
+    call_abandon(call);
 }
 
 struct call *call_new(struct manage *manage, struct http_request *request,
                       const struct route *route, struct path path)
 {
     struct call *call = g_new(struct call, 1);
+    struct slice *segments = g_new(struct slice, path.count);
     *call = (struct call){.manage = manage,
                           .route = route,
                           .caller.catalog = manage->app.catalog,
                           .body = {NULL, g_string_chunk_new(256), &call->error},
                           .request = request,
-                          .segments = g_new(struct slice, path.count),
+                          .path = {segments, path.count},
                           .end.run = on_end};
     for (size_t i = 0; i < path.count; i++)
-        call->segments[i] = json_unspell(path.segments[i], call->body.storage);
+        segments[i] = json_unspell(path.segments[i], call->body.storage);
     LIST_INSERT_HEAD(&manage->calls, call, link);
-    http_on_abandon(request, on_abandon, call);
+    if (request)
+        http_on_abandon(request, on_abandon, call);
     return call;
 }
 
 void call_begin(struct call *call)
 {
     call->has_begun = true;
-    call->route->handle(call);
+    if (call->deputy && call->route->flags & ROUTE_SHARES)
+        shares_reply(call);
+    else
+        call->route->handle(call);
 }
 
 void call_abort(struct call *call)
@@ -102,7 +117,7 @@ void call_abort(struct call *call)
 struct slice call_param(const struct call *call, const char *name)
 {
     int position = route_parameter_position(call->route, name);
-    return position < 0 ? (struct slice){0} : call->segments[position];
+    return position < 0 ? (struct slice){0} : call->path.segments[position];
 }
 
 struct slice call_exchange_param(const struct call *call, const char *name)
@@ -119,6 +134,8 @@ struct vhost *call_vhost(const struct call *call)
 
 struct slice call_query(const struct call *call, const char *name)
 {
+    if (call->deputy)
+        return deputy_query(call->deputy, name);
     return call->request ? http_query(call->request, name) : (struct slice){0};
 }
 
@@ -127,10 +144,27 @@ bool call_query_is_true(const struct call *call, const char *name)
     return slice_equal(call_query(call, name), SLICE("true"));
 }
 
+const char *call_reason(const struct call *call)
+{
+    if (call->deputy)
+        return deputy_reason(call->deputy);
+    return call->request ? http_header(call->request, "X-Reason") : NULL;
+}
+
 void *call_keep(struct call *call, void *state, GDestroyNotify release)
 {
     *BUFFER_PUSH(&call->kept, struct kept) = (struct kept){state, release};
     return state;
+}
+
+static void release_json(void *json)
+{
+    json_decref(json);
+}
+
+json_t *call_keep_json(struct call *call, json_t *json)
+{
+    return call_keep(call, json, release_json);
 }
 
 void call_add_header(struct call *call, const char *name, const char *value)
@@ -139,11 +173,11 @@ void call_add_header(struct call *call, const char *name, const char *value)
         http_add_header(call->request, name, value);
 }
 
-/* Takes the buffer's contents. */
-static void respond(struct call *call, unsigned status, const char *content_type,
-                    struct buffer *body)
+void call_respond(struct call *call, unsigned status, const char *content_type, struct buffer *body)
 {
-    if (call->request && !call->is_streaming) {
+    if (call->deputy) {
+        deputy_send(g_steal_pointer(&call->deputy), status, body);
+    } else if (call->request && !call->is_streaming) {
         struct slice bytes = buffer_slice(body);
         http_respond(call->request, status, content_type, g_bytes_new(bytes.data, bytes.len));
     }
@@ -156,13 +190,13 @@ void call_reply(struct call *call, unsigned status, json_t *json)
     struct buffer body = {0};
     if (json)
         json_put(&body, json);
-    respond(call, status, json ? JSON_TYPE : NULL, &body);
+    call_respond(call, status, json ? JSON_TYPE : NULL, &body);
     json_decref(json);
 }
 
 void call_reply_buffer(struct call *call, const char *content_type, struct buffer *body)
 {
-    respond(call, MHD_HTTP_OK, content_type, body);
+    call_respond(call, MHD_HTTP_OK, content_type, body);
 }
 
 bool call_should_yield(const struct call *call)
@@ -209,15 +243,23 @@ static void on_step(struct task *task)
         call_reply_buffer(call, call->content_type, &call->unsent);
     } else if (buffer_len(&call->unsent) < STREAM_THRESHOLD_BYTES) {
         loop_yield(loop_of(call), task);
+    } else if (call->deputy) {
+        deputy_send(call->deputy, 0, &call->unsent);
     } else {
         call->is_streaming = true;
         http_respond_stream(call->request, MHD_HTTP_OK, call->content_type, &producer, call);
     }
 }
 
+void call_resume(struct call *call)
+{
+    if (call->produce)
+        loop_yield(loop_of(call), &call->step);
+}
+
 void call_stream(struct call *call, const char *content_type, call_producer *produce, void *state)
 {
-    if (!call->request) {
+    if (!call->request && !call->deputy) {
         finish(call);
         return;
     }
@@ -289,11 +331,11 @@ void call_not_found(struct call *call)
     call_fail_as(call, MHD_HTTP_NOT_FOUND, "Object Not Found", "Not Found");
 }
 
-bool call_check_node(struct call *call, struct slice name)
+void call_check_list_bytes(struct call *call)
 {
-    return slice_equal(name, slice_of_string(call->manage->host.config->node_name)) ||
-           call_fail(call, MHD_HTTP_BAD_REQUEST, "Node %.*s could not be contacted",
-                     SLICE_ARG(name));
+    if (call->manage->list_bytes > MAX_LIST_BYTES)
+        call_fail(call, MHD_HTTP_SERVICE_UNAVAILABLE,
+                  "too many long lists are being sorted at once; try again");
 }
 
 void call_refuse(struct call *call, const struct amqp_refusal *refusal)

@@ -34,9 +34,14 @@ struct call {
     struct error error;                   /* where `body` says what is wrong with it */
     struct http_request *request;         /* NULL once it is answered or the client has gone */
     struct retention ranges[RANGE_KINDS]; /* zeroed where the query asks for none */
+    struct path path;
+
+    /* In a cluster. */
+    struct deputy *deputy; /* takes the place of `request` in another member's call */
+    struct buffer answers; /* of struct answer, from the other members */
+    struct shares *shares;
 
     /* The rest is call.c's. */
-    struct slice *segments;
     struct buffer kept, unsent;
     const char *content_type;
     call_producer *produce;
@@ -65,15 +70,21 @@ struct vhost *call_vhost(const struct call *call);
 struct slice call_query(const struct call *call, const char *name);
 bool call_query_is_true(const struct call *call, const char *name);
 
+/* The header X-Reason, likewise; or NULL. */
+const char *call_reason(const struct call *call);
+
 /* Calls release(state) when the call ends, for whatever reason; the latest first. Returns state. */
 void *call_keep(struct call *call, void *state, GDestroyNotify release);
+json_t *call_keep_json(struct call *call, json_t *json);
 
 void call_add_header(struct call *call, const char *name, const char *value);
 
 /* Takes json. Without it, the answer has no body. */
 void call_reply(struct call *call, unsigned status, json_t *json);
 
-/* Takes the buffer's contents, and answers 200. */
+/* Both take the buffer's contents. The second answers 200. */
+void call_respond(struct call *call, unsigned status, const char *content_type,
+                  struct buffer *body);
 void call_reply_buffer(struct call *call, const char *content_type, struct buffer *body);
 
 /* Answers 200 with what the producer writes, a slice each turn. It may answer otherwise instead,
@@ -92,8 +103,8 @@ void call_reject_body(struct call *call);
 /* 404, in the words for an object that does not exist. */
 void call_not_found(struct call *call);
 
-/* Answers 400, and returns false, unless that is this node's name. */
-bool call_check_node(struct call *call, struct slice name);
+/* Answers 503 if the lists of all calls together hold too much memory. */
+void call_check_list_bytes(struct call *call);
 
 /* 400, 401 or 404, for what AMQP would have refused with this code. */
 void call_refuse(struct call *call, const struct amqp_refusal *refusal);
@@ -104,6 +115,10 @@ struct call *call_new(struct manage *manage, struct http_request *request,
 
 /* Runs the handler. Until then, the call ends with its client. */
 void call_begin(struct call *call);
+
+/* The deputy's: the asker wants more of a stream, or has gone. */
+void call_resume(struct call *call);
+void call_abandon(struct call *call);
 
 /* Ends the call at once, with 503 if it has no answer yet. */
 void call_abort(struct call *call);

@@ -2,6 +2,7 @@
 
 #include "broker/manage/body.h"
 #include "broker/manage/browser.h"
+#include "broker/manage/canvass.h"
 #include "broker/manage/rates.h"
 #include "broker/session/login.h"
 
@@ -79,11 +80,17 @@ static bool check_access(struct call *call)
     return check_running(call) && check_role(call) && check_vhost(call);
 }
 
-/* Rights may have changed while the body arrived. */
-static void on_body(struct call *call)
+/* Rights may have changed while the body arrived, or while the other members answered. */
+static void on_prepared(struct call *call)
 {
     if (check_access(call))
         call_begin(call);
+}
+
+static void on_body(struct call *call)
+{
+    if (check_access(call))
+        canvass_prepare(call, on_prepared);
 }
 
 static void proceed(struct call *call)
@@ -93,6 +100,12 @@ static void proceed(struct call *call)
     if (!is_method(call, "GET"))
         body_read(call, on_body);
     else if (rates_read_ranges(call))
+        canvass_prepare(call, on_prepared);
+}
+
+void gate_serve_member(struct call *call)
+{
+    if (check_vhost(call) && rates_read_ranges(call))
         call_begin(call);
 }
 

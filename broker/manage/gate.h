@@ -2,6 +2,10 @@
  * path, method, origin, login, role, vhost, body. The context of both handlers is the manage. */
 #pragma once
 
+#include "broker/manage/call.h"
 #include "lib/http/server.h"
 
 http_handler gate_serve_api, gate_serve_prometheus;
+
+/* For a deputy's call, whose caller the other member has checked. */
+void gate_serve_member(struct call *call);

@@ -98,14 +98,18 @@ void history_record(struct history *history, struct history_reading reading, uin
     thin_out(history, reading.at_ms, retention, max_bytes);
 }
 
+static bool is_changing(const struct history *history)
+{
+    const struct span *last = history->count ? span_at(history, history->count - 1U) : NULL;
+    return history->count >= MIN_SPANS && last->until_ms == last->from_ms;
+}
+
 double history_rate(const struct history *history, size_t index)
 {
-    if (history->count < MIN_SPANS)
+    if (!is_changing(history))
         return 0;
     const struct span *last = span_at(history, history->count - 1U);
     const struct span *before = span_at(history, history->count - 2U);
-    if (last->until_ms != last->from_ms)
-        return 0;
     return (double)(int64_t)(last->values[index] - before->values[index]) * MS_PER_S /
            (double)(last->from_ms - before->until_ms);
 }
@@ -147,4 +151,27 @@ uint64_t history_value(const struct history *history, size_t index, uint64_t at_
     double share = (double)(at_ms - span->until_ms) / (double)(later.at_ms - span->until_ms);
     double change = (double)(int64_t)(later.values[index] - span->values[index]);
     return span->values[index] + (uint64_t)llround(share * change);
+}
+
+void history_append(struct buffer *out, const struct history *history, bool is_whole)
+{
+    size_t count = is_changing(history) ? MIN_SPANS : 0;
+    if (is_whole)
+        count = history->count;
+    size_t words = span_bytes(history) / sizeof(uint64_t);
+    buffer_append_u16(out, history->width);
+    buffer_append_u16(out, (uint16_t)count);
+    for (size_t i = (history->count - count) * words; i < history->count * words; i++)
+        buffer_append_u64(out, history->spans[i]);
+}
+
+struct history history_read(struct reader *reader)
+{
+    struct history history = {.width = read_u16(reader)};
+    size_t count = read_u16(reader);
+    struct slice words = read_bytes(reader, count * span_bytes(&history));
+    resize(&history, reader->failed ? 0 : count);
+    for (size_t at = 0; at < history.count * span_bytes(&history); at += sizeof(uint64_t))
+        history.spans[at / sizeof(uint64_t)] = load_u64(words.data + at);
+    return history;
 }

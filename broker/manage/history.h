@@ -4,8 +4,7 @@
  * they get. Between two readings, the numbers are taken to have changed evenly. Pure. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "lib/base/buffer.h"
 
 /* Readings up to this age are kept one to a step. A list of these goes from young to old, and ends
  * with a zeroed one. */
@@ -42,3 +41,7 @@ uint64_t history_start_ms(const struct history *history);
 /* `present` is a reading that is newer than any recorded, and no older than at_ms. */
 uint64_t history_value(const struct history *history, size_t index, uint64_t at_ms,
                        struct history_reading present);
+
+/* For another node. Unless it is to be whole, it writes only what the rates need. */
+void history_append(struct buffer *out, const struct history *history, bool is_whole);
+struct history history_read(struct reader *reader);

@@ -13,7 +13,7 @@ struct manage {
 
     LIST_HEAD(, call) calls;
     unsigned stream_count; /* calls whose answers are being produced */
-    size_t sort_bytes;     /* held by listings that are being sorted */
+    size_t list_bytes;     /* held by listings that are being gathered or sorted */
     unsigned held_logins;  /* calls that wait out the login throttle */
     struct snapshot_list snapshots;
     struct subjects subjects;

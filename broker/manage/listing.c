@@ -1,13 +1,11 @@
 #include "broker/manage/listing.h"
 
 #include "broker/catalog/pattern.h"
+#include "broker/manage/canvass.h"
 #include "broker/manage/column.h"
 #include "broker/manage/sorter.h"
 
 #include <inttypes.h>
-
-/* For all listings together, which then hold about four million rows. */
-#define MAX_SORT_BYTES (256 * MIB)
 
 enum {
     DEFAULT_PAGE_SIZE = 100,
@@ -17,6 +15,7 @@ enum {
 
 enum phase {
     PHASE_GATHER,
+    PHASE_MERGE,
     PHASE_SORT,
     PHASE_WRITE,
     PHASE_DONE
@@ -34,6 +33,10 @@ struct listing {
     uint64_t page, page_size; /* the page is 0 for a whole list */
     struct column name;
     struct pattern *filter;
+
+    bool is_contribution; /* to another member's listing */
+    size_t merged_answers;
+    struct reader merging;
 
     struct sorter sorter;
     size_t sort_bytes;
@@ -75,9 +78,9 @@ struct snapshot *listing_objects(struct listing *listing)
 static void account_for_sorter(struct listing *listing)
 {
     struct manage *manage = listing->call->manage;
-    manage->sort_bytes -= listing->sort_bytes;
+    manage->list_bytes -= listing->sort_bytes;
     listing->sort_bytes = buffer_len(&listing->sorter.keys) + buffer_len(&listing->sorter.items);
-    manage->sort_bytes += listing->sort_bytes;
+    manage->list_bytes += listing->sort_bytes;
 }
 
 void listing_free(struct listing *listing)
@@ -104,6 +107,13 @@ static bool passes_filter(struct listing *listing, const struct row *row)
     return result == PATTERN_MATCHES;
 }
 
+static void put_key(const struct listing *listing, const struct row *row, struct buffer *key)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&listing->order, struct column); i++)
+        column_put_key(BUFFER_ITEM(&listing->order, struct column, i), listing->kind.shape, row,
+                       key);
+}
+
 static void consider(struct listing *listing, void *object)
 {
     const struct row row = {
@@ -113,24 +123,25 @@ static void consider(struct listing *listing, void *object)
     listing->total_count++;
     if (listing->filter && !passes_filter(listing, &row))
         return;
-    for (size_t i = 0; i < BUFFER_COUNT(&listing->order, struct column); i++)
-        column_put_key(BUFFER_ITEM(&listing->order, struct column, i), listing->kind.shape, &row,
-                       &listing->sorter.keys);
+    listing->filtered_count++;
+    put_key(listing, &row, &listing->sorter.keys);
     sorter_add(&listing->sorter, object);
 }
 
 static void start_sorting(struct listing *listing)
 {
-    size_t count = listing->filtered_count = sorter_count(&listing->sorter);
+    size_t count = listing->filtered_count;
     size_t first = listing->page ? (listing->page - 1) * listing->page_size : 0;
-    if (first > count) {
+    if (first > count && !listing->is_contribution) {
         call_fail_as(listing->call, MHD_HTTP_BAD_REQUEST, "page_out_of_range",
                      "Page out of range, page: %" PRIu64 " page size: %" PRIu64 ", len: %zu",
                      listing->page, listing->page_size, count);
         return;
     }
-    size_t end = listing->page ? MIN(first + listing->page_size, count) : count;
-    sorter_start(&listing->sorter, first, end, listing->is_reversed);
+    size_t end =
+        MIN(listing->page ? first + listing->page_size : count, sorter_count(&listing->sorter));
+    sorter_start(&listing->sorter, listing->is_contribution ? 0 : MIN(first, end), end,
+                 listing->is_reversed);
     listing->phase = PHASE_SORT;
 }
 
@@ -161,11 +172,60 @@ static bool gather_some(struct listing *listing)
 static void gather(struct listing *listing)
 {
     if (!gather_some(listing))
-        start_sorting(listing);
+        listing->phase = PHASE_MERGE;
     account_for_sorter(listing);
-    if (listing->call->manage->sort_bytes > MAX_SORT_BYTES)
-        call_fail(listing->call, MHD_HTTP_SERVICE_UNAVAILABLE,
-                  "too many long lists are being sorted at once; try again");
+    call_check_list_bytes(listing->call);
+}
+
+/* A contribution is the total and the filtered count, and then each row's key and text. The row's
+ * object is where its text begins, with the length. */
+static void merge(struct listing *listing)
+{
+    const struct buffer *answers = &listing->call->answers;
+    struct reader *reader = &listing->merging;
+    if (reader->rest.len > 0 && !reader->failed) {
+        struct slice key = read_long_string(reader);
+        const void *object = reader->rest.data;
+        if (read_long_string(reader).len == 0)
+            return;
+        buffer_append(&listing->sorter.keys, key);
+        sorter_add(&listing->sorter, (void *)object);
+    } else if (listing->merged_answers < BUFFER_COUNT(answers, struct answer)) {
+        const struct answer *answer =
+            BUFFER_ITEM(answers, struct answer, listing->merged_answers++);
+        if (answer->status != MHD_HTTP_OK)
+            return;
+        *reader = reader_of(buffer_slice(&answer->body));
+        listing->total_count += read_u64(reader);
+        listing->filtered_count += read_u64(reader);
+    } else {
+        start_sorting(listing);
+    }
+}
+
+static bool is_contributed(const struct listing *listing, const void *object)
+{
+    FOR_EACH_ANSWER (answer, listing->call) {
+        struct slice body = buffer_slice(&answer->body);
+        if ((uintptr_t)object - (uintptr_t)body.data < body.len)
+            return true;
+    }
+    return false;
+}
+
+static void contribute_row(struct listing *listing, struct buffer *out)
+{
+    const struct row row = {.call = listing->call, .object = snapshot_next(&listing->rows)};
+    if (!row.object) {
+        listing->phase = PHASE_DONE;
+        return;
+    }
+    size_t start = buffer_begin_long_string(out);
+    put_key(listing, &row, out);
+    buffer_end_long_string(out, start);
+    start = buffer_begin_long_string(out);
+    view_put(&listing->view, listing->call, row.object, out);
+    buffer_end_long_string(out, start);
 }
 
 static void sort(struct listing *listing, struct buffer *out)
@@ -176,7 +236,12 @@ static void sort(struct listing *listing, struct buffer *out)
         snapshot_add(&listing->rows, sorter_object(&listing->sorter, i));
     sorter_free(&listing->sorter);
     account_for_sorter(listing);
-    buffer_append(out, listing->page ? SLICE("{\"items\":[") : SLICE("["));
+    if (listing->is_contribution) {
+        buffer_append_u64(out, listing->total_count);
+        buffer_append_u64(out, listing->filtered_count);
+    } else {
+        buffer_append(out, listing->page ? SLICE("{\"items\":[") : SLICE("["));
+    }
     listing->phase = PHASE_WRITE;
 }
 
@@ -192,7 +257,10 @@ static void write_row(struct listing *listing, struct buffer *out)
     if (object) {
         if (listing->item_count++)
             buffer_append_u8(out, ',');
-        view_put(&listing->view, listing->call, object, out);
+        if (is_contributed(listing, object))
+            buffer_append(out, slice_of((uint8_t *)object + sizeof(uint32_t), load_u32(object)));
+        else
+            view_put(&listing->view, listing->call, object, out);
         return;
     }
     buffer_append_u8(out, ']');
@@ -215,8 +283,12 @@ bool listing_produce(void *state, struct buffer *out)
     do {
         if (listing->phase == PHASE_GATHER)
             gather(listing);
+        else if (listing->phase == PHASE_MERGE)
+            merge(listing);
         else if (listing->phase == PHASE_SORT)
             sort(listing, out);
+        else if (listing->is_contribution)
+            contribute_row(listing, out);
         else if (listing->phase == PHASE_WRITE)
             write_row(listing, out);
     } while (listing->phase != PHASE_DONE && !call_should_yield(listing->call));
@@ -275,20 +347,16 @@ struct snapshot *listing_reply(struct call *call, const struct listing_kind *kin
     struct listing *listing =
         create(call, kind, query_text(call, "columns"), query_text(call, "sort"));
     call_keep(call, listing, (GDestroyNotify)listing_free);
+    listing->is_contribution = call->deputy && call->route->flags & ROUTE_EVERYWHERE;
     listing->is_reversed = call_query_is_true(call, "sort_reverse");
     if (read_paging(listing))
         call_stream(call, JSON_TYPE, listing_produce, listing);
     return listing_objects(listing);
 }
 
-static void release_json(void *json)
-{
-    json_decref(json);
-}
-
 void listing_reply_json(struct call *call, json_t *array, const char *order)
 {
-    call_keep(call, array, release_json);
+    call_keep_json(call, array);
     struct snapshot *rows =
         listing_reply(call, &(struct listing_kind){.shape = &json_shape, .order = order});
     for (size_t i = 0; i < json_array_size(array); i++)

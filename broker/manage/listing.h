@@ -2,7 +2,10 @@
  * `name`, `use_regex`, `sort`, `sort_reverse`, `page`, `page_size` and `columns` ask.
  *
  * It works in slices and writes a row only when the client is ready for it. The objects are a
- * snapshot, so their owner must report each one's end to snapshots_forget(). */
+ * snapshot, so their owner must report each one's end to snapshots_forget().
+ *
+ * With ROUTE_EVERYWHERE, each deputy filters and sorts its own rows, and sends those that could be
+ * on the page, written out and with their keys. */
 #pragma once
 
 #include "broker/manage/shape.h"

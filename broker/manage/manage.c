@@ -1,4 +1,4 @@
-#include "broker/manage/call.h"
+#include "broker/manage/deputy.h"
 #include "broker/manage/gate.h"
 
 static bool trusts_proxy(void *context, const union address *peer)
@@ -59,6 +59,7 @@ bool manage_attach(struct manage *manage, const struct manage_app *app, struct e
     manage->app = *app;
     manage->sampler = sampler_new(manage);
     subjects_watch(manage);
+    deputies_start(manage);
     if (config->ssl.is_on) {
         manage->tls =
             tls_reloader_open(manage->host.loop, manage->host.worker, &config->tls.options, error);
@@ -83,6 +84,7 @@ void manage_detach(struct manage *manage)
 {
     if (!manage->app.catalog)
         return;
+    deputies_stop(manage);
     for (struct call *call = LIST_FIRST(&manage->calls), *next = NULL; call; call = next) {
         next = LIST_NEXT(call, link);
         if (needs_app(call))

@@ -70,8 +70,9 @@ static void read_queue(uint64_t *of, void *object)
     of[MEASURE_CAPACITY] = readings.has_consumer_with_credit;
 }
 
-static void read_queue_storage(uint64_t *of, const struct queue_definition *queue)
+void measures_add_storage(const struct queue_definition *queue, struct measures *measures)
 {
+    uint64_t *of = measures->of;
     struct queue_storage storage;
     queue->base.handle->operations->read_storage(queue->base.handle, &storage);
     of[MEASURE_MEMORY] = sizeof(*queue) + storage.memory_bytes;
@@ -189,6 +190,6 @@ uint64_t measure_one(enum subject subject, void *object, enum measure measure)
     struct measures measures;
     measures_read(subject, object, &measures);
     if (subject == SUBJECT_QUEUE && measure >= MEASURE_MEMORY)
-        read_queue_storage(measures.of, object);
+        measures_add_storage(object, &measures);
     return measures.of[measure];
 }

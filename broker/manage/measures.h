@@ -4,7 +4,8 @@
 
 #include "broker/manage/subjects.h"
 
-/* The first part is sampled for rates. Its order gives each subject one unbroken run. */
+/* The first part is sampled for rates. Its order gives each subject one unbroken run.
+ * Members send each other these numbers, so a new measure goes last. */
 enum measure {
     MEASURE_NONE,
     MEASURE_RECV_OCT,
@@ -82,7 +83,7 @@ enum measure {
     MEASURE_UPTIME_MS,
     MEASURE_BUSY_MS,
 
-    /* A queue's storage, which only measure_one() reads. */
+    /* A queue's storage, which measures_read() leaves out. */
     MEASURE_MEMORY,
     MEASURE_RESIDENT,
     MEASURE_PAGED_OUT,
@@ -97,4 +98,5 @@ struct measures {
 };
 
 void measures_read(enum subject subject, void *object, struct measures *measures);
+void measures_add_storage(const struct queue_definition *queue, struct measures *measures);
 uint64_t measure_one(enum subject subject, void *object, enum measure measure);

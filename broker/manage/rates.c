@@ -1,5 +1,8 @@
 #include "broker/manage/rates.h"
 
+#include "broker/manage/running.h"
+#include "broker/manage/shares.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -80,8 +83,33 @@ void series_read(struct series *series, const struct manage *manage, enum subjec
                  void *object)
 {
     measures_read(subject, object, &series->present);
-    series->history = sampler_history(manage->sampler, object);
+    bool has_moved_away =
+        subject == SUBJECT_QUEUE && manage->host.cluster && !placement_runs_here(manage, object);
+    series->history = sampler_history(manage->sampler, has_moved_away ? NULL : object);
     series->first = samplings[subject].first;
+}
+
+static const struct share *first_share(const struct call *call, enum subject subject, void *object)
+{
+    return subject <= SUBJECT_QUEUE ? shares_first(call, subject, object) : NULL;
+}
+
+size_t series_read_all(struct series parts[MOST_MEMBERS], const struct call *call,
+                       enum subject subject, void *object)
+{
+    const struct sampling *sampling = &samplings[subject];
+    size_t count = 1;
+    series_read(parts, call->manage, subject, object);
+    for (const struct share *share = first_share(call, subject, object);
+         share && count < MOST_MEMBERS; share = share->next) {
+        struct series *part = &parts[count++];
+        share_read_measures(share, &part->present);
+        part->first = sampling->first;
+        part->history = share->history.width == sampling->last - sampling->first + 1
+                            ? &share->history
+                            : sampler_history(call->manage->sampler, NULL);
+    }
+    return count;
 }
 
 /* More digits would only be noise. */
@@ -109,7 +137,7 @@ static void add_samples(json_t *details, const struct call *call, const struct s
     uint64_t now_ms = loop_now_ms(call->manage->host.loop);
     uint64_t start_ms = 0;
     for (size_t i = 0; i < count; i++)
-        start_ms = MAX(start_ms, history_start_ms(parts[i].history));
+        start_ms = MAX(start_ms, MIN(history_start_ms(parts[i].history), now_ms));
     uint64_t newest_ms = MAX(now_ms - now_ms % step_ms, start_ms);
     uint64_t steps = MIN(range->age_s / range->step_s, (newest_ms - start_ms) / step_ms);
 
@@ -170,25 +198,34 @@ static enum measure measure_of(const struct row *row)
 
 int64_t rates_get_count(const struct row *row)
 {
-    return (int64_t)measure_one(subject_of(row), row->object, measure_of(row));
+    uint64_t sum = measure_one(subject_of(row), row->object, measure_of(row));
+    for (const struct share *share = first_share(row->call, subject_of(row), row->object); share;
+         share = share->next) {
+        struct measures measures;
+        share_read_measures(share, &measures);
+        sum += measures.of[measure_of(row)];
+    }
+    return (int64_t)sum;
 }
 
 json_t *rates_get_details(const struct row *row)
 {
-    struct series series;
-    series_read(&series, row->call->manage, subject_of(row), row->object);
-    return details_of(row->call, &series, 1, measure_of(row));
+    struct series parts[MOST_MEMBERS];
+    size_t count = series_read_all(parts, row->call, subject_of(row), row->object);
+    return details_of(row->call, parts, count, measure_of(row));
 }
 
 json_t *rates_get_message_stats(const struct row *row)
 {
-    struct series series;
-    series_read(&series, row->call->manage, subject_of(row), row->object);
+    struct series parts[MOST_MEMBERS];
+    size_t count = series_read_all(parts, row->call, subject_of(row), row->object);
     enum measure first = measure_of(row);
     enum measure last = samplings[subject_of(row)].last;
-    for (enum measure measure = first; measure <= last; measure++) {
-        if (series.present.of[measure])
-            return rates_add(json_object(), row->call, &series, 1, first, last);
+    for (const struct series *part = parts; part < parts + count; part++) {
+        for (enum measure measure = first; measure <= last; measure++) {
+            if (part->present.of[measure])
+                return rates_add(json_object(), row->call, parts, count, first, last);
+        }
     }
     return NULL;
 }

@@ -14,6 +14,11 @@ struct series {
 void series_read(struct series *series, const struct manage *manage, enum subject subject,
                  void *object);
 
+/* This node's series and then the other members', if the call has gathered their shares. Returns
+ * how many. */
+size_t series_read_all(struct series parts[MOST_MEMBERS], const struct call *call,
+                       enum subject subject, void *object);
+
 /* Reads the query's lengths_age, lengths_incr and so on into the call, or fails it. */
 bool rates_read_ranges(struct call *call);
 

@@ -2,13 +2,30 @@
 #pragma once
 
 #include "broker/manage/listing.h"
+#include "broker/replica/operate.h"
 
 /* stats_fields.c: for the shapes of queues, exchanges and vhosts. */
 extern const struct field queue_stats_fields[], exchange_stats_fields[], vhost_stats_fields[];
 
+/* placement_fields.c */
+extern const struct field placement_fields[];
+
+/* Like replication_describe(), but also on a standalone node. */
+void placement_describe(const struct manage *manage, const struct destination *destination,
+                        struct home_status *home);
+bool placement_has_leader(const struct home_status *home);
+bool placement_runs_here(const struct manage *manage, const struct destination *destination);
+
+/* True if the leader's node has not told this call its figures. */
+bool placement_lacks_figures(const struct row *row);
+
+/* api_overview.c: this node's share in what is no measure. Returns a reference. */
+json_t *overview_pooled(const struct call *call);
+
 /* api_connections.c */
 
-/* The open connection of that name. Unless the caller may see it, answers and returns NULL. */
+/* The open connection of that name. Unless it is here and the caller may see it, this sees to
+ * the answer and returns NULL. */
 struct connection *connections_find(struct call *call, struct slice name);
 
 /* Adds the connections that the caller may see, of the path's {vhost} and {user} if it has them. */
@@ -59,5 +76,20 @@ json_t *node_add_software(json_t *object, const struct config *config);
 
 struct slice node_get_name(const struct row *row);
 
-/* Answers 404 if the path has a {node} that is another. */
+/* If the name is another node's, the call is passed on to that. `unreached` answers in its place if
+ * it does not, or if there is none. */
+bool node_is_here(struct call *call, struct slice name, void (*unreached)(struct call *call));
+void node_not_contacted(struct call *call);
+
+/* The same for the path's {node}, if it has one, with 404. */
 bool node_check_name(struct call *call);
+
+/* For the caller to free. NULL on a standalone node, which has no members to visit. */
+struct cluster_status *node_cluster_status(const struct manage *manage);
+#define FOR_EACH_MEMBER(member, status)                                                            \
+    for (const struct cluster_member_status *(member) = (status) ? (status)->members : NULL;       \
+         (member) && (member) < (status)->members + (status)->member_count; (member)++)
+
+/* The names of those that run, but are cut off from this one. Returns a reference. */
+json_t *node_partitions(const struct cluster_status *status,
+                        const struct cluster_member_status *member);

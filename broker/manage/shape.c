@@ -1,5 +1,7 @@
 #include "broker/manage/shape.h"
 
+#include "broker/manage/shares.h"
+
 enum {
     MAX_COLUMN_DEPTH = 8
 };
@@ -87,6 +89,14 @@ const struct field *shape_find_field(const struct shape *shape, const char *name
     return NULL;
 }
 
+static json_t *get_json(const struct field *field, const struct row *row)
+{
+    json_t *own = field->json(row);
+    return field->flags & FIELD_POOLED
+               ? shares_pool(shares_first(row->call, SUBJECT_QUEUE, row->object), field->name, own)
+               : own;
+}
+
 json_t *field_to_json(const struct field *field, struct call *call, void *object)
 {
     const struct row row = {call, object, .variant = field->variant};
@@ -94,7 +104,7 @@ json_t *field_to_json(const struct field *field, struct call *call, void *object
         return json_from_bytes(field->text(&row));
     if (field->count)
         return json_integer(field->count(&row));
-    return field->flag ? json_boolean(field->flag(&row)) : field->json(&row);
+    return field->flag ? json_boolean(field->flag(&row)) : get_json(field, &row);
 }
 
 void view_init(struct view *view, const struct call *call, const struct shape *shape,
@@ -122,7 +132,7 @@ void view_free(struct view *view)
 static void put_field(const struct chosen_field *chosen, const struct row *row, struct buffer *out)
 {
     const struct field *field = chosen->field;
-    json_auto_t *value = field->json ? field->json(row) : NULL;
+    json_auto_t *value = field->json ? get_json(field, row) : NULL;
     if (field->json && !value)
         return;
     json_put_key(out, chosen->name);
@@ -138,16 +148,35 @@ static void put_field(const struct chosen_field *chosen, const struct row *row, 
 
 void view_put(const struct view *view, struct call *call, void *object, struct buffer *out)
 {
+    const struct row whole = {.call = call, .object = object};
+    bool lacks_figures = view->shape->lacks_figures && view->shape->lacks_figures(&whole);
     buffer_append_u8(out, '{');
     for (size_t i = 0; i < BUFFER_COUNT(&view->fields, struct chosen_field); i++) {
         const struct chosen_field *chosen = BUFFER_ITEM(&view->fields, struct chosen_field, i);
+        if (lacks_figures && chosen->field->flags & FIELD_STAT)
+            continue;
         put_field(chosen, &(struct row){call, object, .variant = chosen->field->variant}, out);
     }
     if (view->shape->more) {
-        json_auto_t *more = view->shape->more(&(struct row){.call = call, .object = object});
+        json_auto_t *more = view->shape->more(&whole);
         put_members(out, more, view->columns);
     }
     buffer_append_u8(out, '}');
+}
+
+json_t *view_pooled(const struct view *view, struct call *call, void *object)
+{
+    json_t *pooled = NULL;
+    for (size_t i = 0; i < BUFFER_COUNT(&view->fields, struct chosen_field); i++) {
+        const struct field *field = BUFFER_ITEM(&view->fields, struct chosen_field, i)->field;
+        json_auto_t *value =
+            field->flags & FIELD_POOLED ? field_to_json(field, call, object) : NULL;
+        if (!value || json_is_null(value) || (json_is_array(value) && !json_array_size(value)))
+            continue;
+        pooled = pooled ? pooled : json_object();
+        json_object_set(pooled, field->name, value);
+    }
+    return pooled;
 }
 
 void shape_reply(struct call *call, const struct shape *shape, void *object)

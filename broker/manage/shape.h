@@ -15,6 +15,7 @@ enum field_flag {
     FIELD_STAT = 1 << 0,   /* left out by disable_stats=true */
     FIELD_TOTAL = 1 << 1,  /* but brought back by enable_queue_totals=true */
     FIELD_DETAIL = 1 << 2, /* left out of lists, unless `columns` names it */
+    FIELD_POOLED = 1 << 3, /* a queue's: `json` gives this node's part, for shares_pool() */
 };
 
 /* It has one of the four getters. The first three allocate nothing, so they sort fastest. */
@@ -29,12 +30,13 @@ struct field {
 };
 
 enum {
-    SHAPE_MAX_TABLES = 3
+    SHAPE_MAX_TABLES = 4
 };
 
 struct shape {
     const struct field *fields[SHAPE_MAX_TABLES]; /* each ends with a field without a name */
     json_t *(*more)(const struct row *row);       /* returns a reference to further members */
+    bool (*lacks_figures)(const struct row *row); /* so that FIELD_STAT is left out */
 };
 
 /* For objects that are JSON already. */
@@ -67,3 +69,6 @@ void view_init(struct view *view, const struct call *call, const struct shape *s
                const char *columns, bool has_details);
 void view_free(struct view *view);
 void view_put(const struct view *view, struct call *call, void *object, struct buffer *out);
+
+/* This node's part in the pooled fields. Returns a reference, or NULL if it has none. */
+json_t *view_pooled(const struct view *view, struct call *call, void *object);

@@ -2,13 +2,25 @@
 #include "broker/manage/rates.h"
 #include "broker/manage/running.h"
 
-static struct queue_readings readings_of(const struct row *row)
+static const struct queue_consumer *skip_relays(const struct queue_consumer *consumer)
+{
+    while (consumer && consumer->is_relay)
+        consumer = TAILQ_NEXT(consumer, among_all);
+    return consumer;
+}
+
+static const struct queue_consumer *first_consumer(const struct row *row)
 {
     struct queue_handle *handle = ((const struct queue_definition *)row->object)->base.handle;
     struct queue_readings readings;
     handle->operations->read(handle, &readings);
-    return readings;
+    return skip_relays(readings.first_consumer);
 }
+
+/* Those of this node's clients. */
+#define FOR_EACH_CONSUMER(each, row)                                                               \
+    for (const struct queue_consumer *(each) = first_consumer(row); (each);                        \
+         (each) = skip_relays(TAILQ_NEXT((each), among_all)))
 
 static struct consumer *consumer_of(const struct queue_consumer *subscribed)
 {
@@ -18,25 +30,28 @@ static struct consumer *consumer_of(const struct queue_consumer *subscribed)
 static json_t *get_consumer_details(const struct row *row)
 {
     json_t *details = json_array();
-    for (const struct queue_consumer *each = readings_of(row).first_consumer;
-         each && json_array_size(details) < MAX_CONSUMER_DETAILS;
-         each = TAILQ_NEXT(each, among_all))
+    FOR_EACH_CONSUMER (each, row) {
+        if (json_array_size(details) == MAX_CONSUMER_DETAILS)
+            break;
         json_array_append_new(details,
                               shape_to_json(row->call, &consumer_shape, consumer_of(each)));
+    }
     return details;
 }
 
-/* The variant is whether it must be exclusive, or must not. */
+/* The variant asks for the exclusive one, and not the single active one. */
 static json_t *get_sole_consumer_tag(const struct row *row)
 {
-    const struct queue_consumer *sole = readings_of(row).sole_consumer;
-    return sole && sole->exclusive == row->variant ? json_from_bytes(consumer_of(sole)->tag)
-                                                   : json_null();
+    FOR_EACH_CONSUMER (each, row) {
+        if (row->variant ? each->exclusive : each->activity == ACTIVITY_SINGLE)
+            return json_from_bytes(consumer_of(each)->tag);
+    }
+    return json_null();
 }
 
 static json_t *get_head_timestamp(const struct row *row)
 {
-    uint64_t timestamp = measure_one(SUBJECT_QUEUE, row->object, MEASURE_HEAD_TIMESTAMP);
+    uint64_t timestamp = (uint64_t)rates_get_count(row);
     return timestamp ? json_integer((json_int_t)MIN(timestamp, INT64_MAX)) : json_null();
 }
 
@@ -51,6 +66,7 @@ static json_t *get_owner(const struct row *row)
 
 #define QUEUE_COUNT(name, measure) COUNT_FIELD(name, SUBJECT_QUEUE, measure, 0)
 #define STAT_DETAIL (FIELD_STAT | FIELD_DETAIL)
+#define POOLED_DETAIL (STAT_DETAIL | FIELD_POOLED)
 
 const struct field queue_stats_fields[] = {
     RATE_FIELDS("messages", SUBJECT_QUEUE, MEASURE_MESSAGES, FIELD_TOTAL),
@@ -68,12 +84,13 @@ const struct field queue_stats_fields[] = {
     QUEUE_COUNT("consumers", MEASURE_CONSUMERS),
     QUEUE_COUNT("consumer_capacity", MEASURE_CAPACITY),
     QUEUE_COUNT("consumer_utilisation", MEASURE_CAPACITY),
-    {"owner_pid_details", .json = get_owner},
-    {"head_message_timestamp", .json = get_head_timestamp, .flags = STAT_DETAIL},
-    {"exclusive_consumer_tag", .json = get_sole_consumer_tag, .flags = STAT_DETAIL,
+    {"owner_pid_details", .json = get_owner, .flags = FIELD_POOLED},
+    {"head_message_timestamp", .json = get_head_timestamp, .flags = STAT_DETAIL,
+     .variant = MEASURE_VARIANT(SUBJECT_QUEUE, MEASURE_HEAD_TIMESTAMP)},
+    {"exclusive_consumer_tag", .json = get_sole_consumer_tag, .flags = POOLED_DETAIL,
      .variant = true},
-    {"single_active_consumer_tag", .json = get_sole_consumer_tag, .flags = STAT_DETAIL},
-    {"consumer_details", .json = get_consumer_details, .flags = STAT_DETAIL},
+    {"single_active_consumer_tag", .json = get_sole_consumer_tag, .flags = POOLED_DETAIL},
+    {"consumer_details", .json = get_consumer_details, .flags = POOLED_DETAIL},
     NO_PAIRS_FIELD("incoming"),
     NO_PAIRS_FIELD("deliveries"),
     {0},

@@ -32,6 +32,15 @@ void consumers_resume(struct consumers *consumers, struct queue_consumer *consum
     TAILQ_INSERT_HEAD(&consumers->available, consumer, among_available);
 }
 
+static void set_activity(struct queue_consumer *consumer, enum activity activity)
+{
+    if (!consumer || consumer->activity == activity)
+        return;
+    consumer->activity = activity;
+    if (consumer->on_activity)
+        consumer->on_activity(consumer);
+}
+
 /* Decides who should be the single active consumer. */
 static void elect(struct consumers *consumers)
 {
@@ -46,6 +55,7 @@ static void elect(struct consumers *consumers)
     }
     if (!consumers->active)
         consumers->active = best;
+    set_activity(consumers->active, ACTIVITY_SINGLE);
     consumers->successor = best == consumers->active ? NULL : best;
     if (consumers->successor)
         park(consumers, consumers->active);
@@ -61,6 +71,7 @@ bool consumers_add(struct consumers *consumers, struct queue_consumer *consumer)
     TAILQ_INSERT_TAIL(&consumers->all, consumer, among_all);
     consumer->is_attached = true;
     consumers->count++;
+    set_activity(consumer, consumers->single_active ? ACTIVITY_WAITING : ACTIVITY_UP);
     if (consumers->single_active)
         elect(consumers);
     else
@@ -99,6 +110,7 @@ void consumers_end_turn(struct consumers *consumers, struct queue_consumer *cons
 
 void consumers_hand_over(struct consumers *consumers)
 {
+    set_activity(consumers->active, ACTIVITY_WAITING);
     consumers->active = consumers->successor;
     elect(consumers);
 }

@@ -56,6 +56,13 @@ struct delivery {
     uint64_t remaining; /* ready messages after this one; set for REQUEST_GET only */
 };
 
+/* A consumer is up, unless its queue has a single active one. */
+enum activity {
+    ACTIVITY_UP,
+    ACTIVITY_WAITING,
+    ACTIVITY_SINGLE
+};
+
 /* Embedded in the session's side of a subscription. Its callbacks do not call the handle. */
 struct queue_consumer {
     /* After saying no, the consumer is not asked again until it calls resume(). */
@@ -66,12 +73,15 @@ struct queue_consumer {
     void (*deliver)(struct queue_consumer *consumer, const struct delivery *delivery);
     /* The queue was deleted, or cannot be reached. */
     void (*on_ended)(struct queue_consumer *consumer);
+    /* May be NULL. Its activity has changed. */
+    void (*on_activity)(struct queue_consumer *consumer);
     int64_t priority;
     bool exclusive, no_ack, ends_on_failover;
     bool is_relay; /* it stands for one behind a handle, and settles even with no_ack */
 
     /* The queue's. */
     bool is_attached, is_available;
+    uint8_t activity;
     void *feed;
     TAILQ_ENTRY(queue_consumer) among_all, among_available;
 };
@@ -109,9 +119,8 @@ struct queue_request {
 struct queue_readings {
     struct backlog backlog;
     uint64_t consumers;
-    const struct queue_consumer *first_consumer; /* among_all leads to the others */
-    /* The exclusive or single active consumer, or NULL. Borrowed, as is the traffic. */
-    const struct queue_consumer *sole_consumer;
+    /* Of those that use this handle; among_all leads to the others. Borrowed, as is the traffic. */
+    const struct queue_consumer *first_consumer;
     bool has_consumer_with_credit;
     const struct traffic *traffic;
 };

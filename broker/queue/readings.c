@@ -28,14 +28,12 @@ void queue_tally(struct task *task)
 void queue_read(struct queue_handle *handle, struct queue_readings *readings)
 {
     const struct queue *queue = CONTAINER_OF(handle, struct queue, handle);
-    const struct queue_consumer *first = TAILQ_FIRST(&queue->consumers.all);
-    *readings = (struct queue_readings){
-        .backlog = backlog_of(queue),
-        .consumers = queue->consumers.count,
-        .first_consumer = first,
-        .sole_consumer = first && first->exclusive ? first : queue->consumers.active,
-        .has_consumer_with_credit = !TAILQ_EMPTY(&queue->consumers.available),
-        .traffic = &queue->traffic};
+    *readings = (struct queue_readings){.backlog = backlog_of(queue),
+                                        .consumers = queue->consumers.count,
+                                        .first_consumer = TAILQ_FIRST(&queue->consumers.all),
+                                        .has_consumer_with_credit =
+                                            !TAILQ_EMPTY(&queue->consumers.available),
+                                        .traffic = &queue->traffic};
 }
 
 void queue_read_storage(struct queue_handle *handle, struct queue_storage *storage)

@@ -69,6 +69,8 @@ static void feed_free(struct feed *feed)
     if (feed->id && feed->kind == REQUEST_CONSUME && feed->proxy->attachment == PROXY_ATTACHED)
         send_about(feed, FRAME_CANCEL);
     unlist(feed);
+    if (!feed->request)
+        TAILQ_REMOVE(&feed->proxy->consumers, feed->consumer, among_all);
     if (feed->consumer)
         feed->consumer->feed = NULL;
     if (feed->request)
@@ -321,6 +323,7 @@ static bool take_answer(struct feed *feed, struct reader *reader)
     feed->request = NULL;
     pump_later(feed);
     if (request) {
+        TAILQ_INSERT_TAIL(&feed->proxy->consumers, feed->consumer, among_all);
         request->feed = NULL;
         request->status = status;
         request->done(request);
@@ -363,6 +366,15 @@ static void take_recalled(struct feed *feed)
     pump_later(feed);
 }
 
+static bool take_activity(struct feed *feed, struct reader *reader)
+{
+    enum activity activity = read_u8(reader);
+    if (!reader_finished(reader) || activity > ACTIVITY_SINGLE || !feed->consumer)
+        return false;
+    feed->consumer->activity = activity;
+    return true;
+}
+
 bool feeds_take_frame(struct proxy *proxy, enum frame_type type, struct reader *reader)
 {
     struct feed *feed =
@@ -371,6 +383,8 @@ bool feeds_take_frame(struct proxy *proxy, enum frame_type type, struct reader *
         return false;
     if (type == FRAME_DELIVER)
         return take_delivery(proxy, feed, reader);
+    if (feed && type == FRAME_ACTIVITY)
+        return take_activity(feed, reader);
     if (feed && type == FRAME_RECALLED)
         take_recalled(feed);
     return !feed || type == FRAME_RECALLED || take_answer(feed, reader);

@@ -294,6 +294,15 @@ static void on_ended(struct queue_consumer *consumer G_GNUC_UNUSED)
 {
 }
 
+static void on_activity(struct queue_consumer *consumer)
+{
+    const struct relay *relay = CONTAINER_OF(consumer, struct relay, consumer);
+    struct frame frame = begin(relay->gate, FRAME_ACTIVITY);
+    buffer_append_u64(frame.out, relay->feed);
+    buffer_append_u8(frame.out, consumer->activity);
+    frame_end(frame);
+}
+
 static void on_answer(struct queue_request *request)
 {
     struct relay *relay = CONTAINER_OF(request, struct relay, request);
@@ -316,6 +325,7 @@ static bool take_request(struct gate *gate, uint64_t feed, struct reader *reader
     struct relay model = {.consumer = {.has_credit = has_credit,
                                        .deliver = deliver,
                                        .on_ended = on_ended,
+                                       .on_activity = on_activity,
                                        .is_relay = true},
                           .request = {.kind = read_u8(reader), .done = on_answer},
                           .gate = gate,

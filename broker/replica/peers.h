@@ -35,6 +35,7 @@ enum frame_type {
     FRAME_RESOLVED, /* count, u8 accepted */
     FRAME_ANSWER,   /* feed, u8 status, messages, consumers */
     FRAME_RECALLED, /* feed: no more deliveries are on their way */
+    FRAME_ACTIVITY, /* feed, u8 enum activity */
     FRAME_DELIVER,  /* feed, tag, u8 redelivered, remaining, message */
 };
 

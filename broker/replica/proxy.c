@@ -280,6 +280,7 @@ static void read_counts(struct queue_handle *handle, struct queue_readings *read
     *readings = (struct queue_readings){.traffic = &none};
     if (local)
         local->operations->read(local, readings);
+    readings->first_consumer = TAILQ_FIRST(&proxy_of(handle)->consumers);
 }
 
 static void read_storage(struct queue_handle *handle, struct queue_storage *storage)
@@ -321,5 +322,6 @@ struct proxy *proxy_new(struct replication *replication, struct home *home, stru
     TAILQ_INIT(&proxy->room_waiters);
     TAILQ_INIT(&proxy->unsent);
     TAILQ_INIT(&proxy->sent);
+    TAILQ_INIT(&proxy->consumers);
     return proxy;
 }

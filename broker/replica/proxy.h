@@ -35,7 +35,8 @@ struct proxy {
     size_t unresolved_bytes;
     struct task_list room_waiters;
 
-    struct feed_list unsent, sent; /* requests and consumers */
+    struct feed_list unsent, sent;          /* requests and consumers */
+    TAILQ_HEAD(, queue_consumer) consumers; /* once their requests have been answered */
     struct timer patience;
 
     struct {

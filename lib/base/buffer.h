@@ -94,6 +94,18 @@ static inline void buffer_append_short_string(struct buffer *buffer, struct slic
     slice_put(store_u8(buffer_extend(buffer, 1 + string.len), (uint8_t)string.len), string);
 }
 
+/* Append a long string's bytes between these two. */
+static inline size_t buffer_begin_long_string(struct buffer *buffer)
+{
+    buffer_append_u32(buffer, 0);
+    return buffer_len(buffer);
+}
+
+static inline void buffer_end_long_string(struct buffer *buffer, size_t start)
+{
+    store_u32(buffer_at(buffer, start - sizeof(uint32_t)), (uint32_t)(buffer_len(buffer) - start));
+}
+
 static inline void buffer_append_long_string(struct buffer *buffer, struct slice string)
 {
     slice_put(store_u32(buffer_extend(buffer, 4 + string.len), (uint32_t)string.len), string);

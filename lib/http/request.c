@@ -75,6 +75,29 @@ GPtrArray *http_query_all(const struct http_request *request, const char *name)
     return search.values;
 }
 
+struct query_visit {
+    http_query_visitor *visit;
+    void *context;
+};
+
+static enum MHD_Result visit_argument(void *context, enum MHD_ValueKind kind G_GNUC_UNUSED,
+                                      const char *name, const char *value)
+{
+    const struct query_visit *visit = context;
+    g_autofree char *decoded_name = g_strdup(name);
+    g_autofree char *decoded_value = g_strdup(value ? value : "");
+    decode_in_place(decoded_name);
+    decode_in_place(decoded_value);
+    visit->visit(visit->context, decoded_name, decoded_value);
+    return MHD_YES;
+}
+
+void http_query_each(const struct http_request *request, http_query_visitor *visit, void *context)
+{
+    MHD_get_connection_values(http_call_of(request)->connection->handle, MHD_GET_ARGUMENT_KIND,
+                              visit_argument, &(struct query_visit){visit, context});
+}
+
 /* The daemon's own lookup ignores case. It has already turned each + into a space. */
 struct slice http_query(const struct http_request *request, const char *name)
 {

@@ -36,6 +36,10 @@ struct slice http_query(const struct http_request *request, const char *name);
 /* The decoded text of every query argument of that name, for the caller to free. */
 GPtrArray *http_query_all(const struct http_request *request, const char *name);
 
+/* Visits the decoded text of every query argument, in order. */
+typedef void http_query_visitor(void *context, const char *name, const char *value);
+void http_query_each(const struct http_request *request, http_query_visitor *visit, void *context);
+
 /* False unless there is a well-formed Authorization header of the Basic kind. Both are ended like
  * segments. */
 bool http_basic_credentials(const struct http_request *request, struct slice *user,
