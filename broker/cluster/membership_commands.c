@@ -27,6 +27,14 @@ static bool turn_before(struct loop *loop, uint64_t deadline_ms)
     return clock_monotonic_ms() < deadline_ms;
 }
 
+/* This is a worker's thread, which may end at any time afterwards. */
+static void end_loop(struct loop *loop)
+{
+    loop_free(loop);
+    stream_free_spares();
+    OPENSSL_thread_stop();
+}
+
 struct asking {
     const struct config *config;
     struct membership *membership;
@@ -75,8 +83,7 @@ static void ask(struct asking *asking, const union address *address, SSL_CTX *tl
         if (!turn_before(loop, end_ms))
             g_clear_pointer(&asking->stream, stream_close);
     }
-    loop_free(loop);
-    stream_free_spares();
+    end_loop(loop);
 }
 
 static bool get_invited(const struct config *config, const char *member,
@@ -202,7 +209,7 @@ static bool give_up_disc(const struct config *config, const struct membership *m
         ledger_free(ledger);
     }
     worker_pool_free(worker);
-    loop_free(loop);
+    end_loop(loop);
     return ok;
 }
 
