@@ -1,0 +1,80 @@
+---
+# Takes the hosts in the group retired out of the site, alive or dead, and sets up any new ones.
+- name: Check the inventory
+  ansible.builtin.import_playbook: check.yml
+
+- name: Find the hosts that stay and run
+  hosts: brokers:etcd
+  gather_facts: false
+  become: true
+  any_errors_fatal: true
+  tasks:
+    - name: Check that there is a host to remove
+      ansible.builtin.assert:
+        that: groups.retired | default([]) | length > 0
+        fail_msg: Move the host to the group retired first.
+        quiet: true
+
+    - name: Ask what runs
+      ansible.builtin.command: systemctl is-active warren etcd # noqa command-instead-of-module
+      register: units
+      changed_when: false
+      failed_when: false
+
+    - name: Note it
+      ansible.builtin.group_by:
+        key: "{{ item.0 }}_{{ item.1 }}"
+      loop: "{{ ['brokers', 'etcd'] | zip(units.stdout_lines) | list }}"
+      changed_when: false
+
+- name: Remove the retired hosts
+  hosts: retired
+  gather_facts: false
+  become: true
+  serial: 1
+  any_errors_fatal: true
+  roles: [warren]
+  tasks:
+    - name: Check that a broker stays
+      ansible.builtin.assert:
+        that: groups.brokers_active | default([]) | length > 0
+        fail_msg: None of the brokers that stay is running.
+        quiet: true
+
+    - name: See whether the host is alive
+      ansible.builtin.ping:
+      ignore_unreachable: true
+      register: life
+
+    - name: Stop it
+      ansible.builtin.include_role:
+        name: warren_data
+        tasks_from: retire
+      when: life.ping is defined
+
+    - name: Remove it from etcd
+      ansible.builtin.command: warren-etcd-member remove {{ warren_hosts[inventory_hostname].address }}
+      delegate_to: "{{ groups.etcd_active[0] }}"
+      register: removal
+      changed_when: removal.stdout != ''
+      when: warren_is_cluster
+
+    - name: List the cluster's members
+      ansible.builtin.command: "{{ warren_ctl }} cluster_status --formatter json"
+      delegate_to: "{{ groups.brokers_active[0] }}"
+      register: members
+      changed_when: false
+
+    # A node that has just died still counts as running for a few seconds.
+    - name: Forget it, so that its replicas are rebuilt elsewhere
+      ansible.builtin.command: "{{ warren_ctl }} forget_cluster_node {{ warren_node_name }}"
+      delegate_to: "{{ groups.brokers_active[0] }}"
+      register: forgetting
+      until: forgetting is success
+      retries: 10
+      delay: 2
+      changed_when: true
+      when: warren_node_name in (members.stdout | from_json).disk_nodes + (members.stdout | from_json).ram_nodes | default([])
+
+- name: Tell the others
+  ansible.builtin.import_playbook: site.yml
