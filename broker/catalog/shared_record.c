@@ -170,7 +170,7 @@ struct slice catalog_record_home(struct slice value, uint64_t *id)
 struct exporting {
     struct catalog_observer context;
     struct catalog *catalog;
-    record_visitor *visit;
+    export_visitor *visit;
     void *visit_context;
 };
 
@@ -187,7 +187,7 @@ static void export_one(struct catalog_observer *context, struct definition *defi
     buffer_free(&record);
 }
 
-void catalog_export_records(struct catalog *catalog, record_visitor *visit, void *context)
+void catalog_export_records(struct catalog *catalog, export_visitor *visit, void *context)
 {
     struct exporting exporting = {.catalog = catalog, .visit = visit, .visit_context = context};
     for (GTreeNode *node = g_tree_node_first(catalog->entries); node; node = g_tree_node_next(node))

@@ -76,8 +76,8 @@ bool catalog_record_is_orphan(const struct catalog *catalog, struct slice value)
 struct slice catalog_record_home(struct slice value, uint64_t *id);
 
 /* Gives the records that make a shared catalog equal to this standalone one, choosing homes. */
-typedef void record_visitor(void *context, struct slice name, struct slice value);
-void catalog_export_records(struct catalog *catalog, record_visitor *visit, void *context);
+typedef void export_visitor(void *context, struct slice name, struct slice value);
+void catalog_export_records(struct catalog *catalog, export_visitor *visit, void *context);
 
 /* Whether it holds no more than a new catalog is seeded with. Call it while the seed is valid. */
 bool catalog_is_pristine(const struct catalog *catalog);

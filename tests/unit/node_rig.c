@@ -111,7 +111,7 @@ static void on_changed(struct change_waiter *waiter G_GNUC_UNUSED,
     assert_null(refusal);
 }
 
-static void submit(struct node *node, struct change change, const char *arguments)
+void node_submit(struct node *node, struct change change, const char *arguments)
 {
     struct buffer table = {0};
     g_auto(GStrv) words = g_strsplit_set(arguments, " =", 0);
@@ -128,38 +128,41 @@ static void submit(struct node *node, struct change change, const char *argument
     catalog_submit(node->catalog, &change, &waiter);
     while (manual_worker_step(&node->catalog_worker))
         continue;
+    if (waiter.submission) /* a policy is answered once it has been applied */
+        loop_finish_turn(node->rig->options.loop);
     buffer_free(&table);
 }
 
 struct queue_handle *node_declare_queue(struct node *node, const char *name, const char *arguments)
 {
-    submit(node, (struct change){.kind = CHANGE_DECLARE_QUEUE, .name = slice_of_string(name)},
-           arguments);
+    node_submit(node, (struct change){.kind = CHANGE_DECLARE_QUEUE, .name = slice_of_string(name)},
+                arguments);
     return node_queue(node, name);
 }
 
 void node_declare_delays(struct node *node, const char *name)
 {
-    submit(node,
-           (struct change){.kind = CHANGE_DECLARE_EXCHANGE,
-                           .name = slice_of_string(name),
-                           .exchange_type = SLICE("x-delayed-message")},
-           "x-delayed-type=direct");
+    node_submit(node,
+                (struct change){.kind = CHANGE_DECLARE_EXCHANGE,
+                                .name = slice_of_string(name),
+                                .exchange_type = SLICE("x-delayed-message")},
+                "x-delayed-type=direct");
 }
 
 void node_bind(struct node *node, const char *exchange, const char *queue)
 {
-    submit(node,
-           (struct change){.kind = CHANGE_BIND,
-                           .name = slice_of_string(queue),
-                           .source = slice_of_string(exchange),
-                           .routing_key = slice_of_string(queue)},
-           "");
+    node_submit(node,
+                (struct change){.kind = CHANGE_BIND,
+                                .name = slice_of_string(queue),
+                                .source = slice_of_string(exchange),
+                                .routing_key = slice_of_string(queue)},
+                "");
 }
 
 void node_delete_queue(struct node *node, const char *name)
 {
-    submit(node, (struct change){.kind = CHANGE_DELETE_QUEUE, .name = slice_of_string(name)}, "");
+    node_submit(node, (struct change){.kind = CHANGE_DELETE_QUEUE, .name = slice_of_string(name)},
+                "");
 }
 
 static struct vhost *vhost_of(const struct node *node)

@@ -39,6 +39,7 @@ void node_start(struct node *node);
 void node_advance(struct node *node, uint64_t ms);
 
 /* All are durable. Arguments are words like "x-max-length=1". A queue is bound by its name. */
+void node_submit(struct node *node, struct change change, const char *arguments);
 struct queue_handle *node_declare_queue(struct node *node, const char *name, const char *arguments);
 void node_declare_delays(struct node *node, const char *name);
 void node_bind(struct node *node, const char *exchange, const char *queue);

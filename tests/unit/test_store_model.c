@@ -494,17 +494,11 @@ static void run_round(guint32 seed)
         buffer_free(&model.queues[owner].entries);
 }
 
-static uint64_t number_from(const char *variable, uint64_t fallback)
-{
-    const char *text = g_getenv(variable);
-    return text ? g_ascii_strtoull(text, NULL, 10) : fallback;
-}
-
 static void test_confirmed_messages_survive_any_history(void **state)
 {
     guint32 *seed = *state;
     print_message("WARREN_TEST_SEED=%u\n", *seed);
-    for (uint64_t left = number_from("WARREN_TEST_ROUNDS", DEFAULT_ROUNDS); left > 0; left--) {
+    for (uint64_t left = unit_number_from("WARREN_TEST_ROUNDS", DEFAULT_ROUNDS); left > 0; left--) {
         run_round(*seed);
         ++*seed;
     }
@@ -512,7 +506,7 @@ static void test_confirmed_messages_survive_any_history(void **state)
 
 int main(void)
 {
-    guint32 seed = (guint32)number_from("WARREN_TEST_SEED", g_random_int());
+    guint32 seed = (guint32)unit_number_from("WARREN_TEST_SEED", g_random_int());
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(test_confirmed_messages_survive_any_history, &seed),
     };

@@ -1,9 +1,14 @@
 #include "unit.h"
 
+uint64_t unit_number_from(const char *variable, uint64_t fallback)
+{
+    const char *text = g_getenv(variable);
+    return text ? g_ascii_strtoull(text, NULL, 10) : fallback;
+}
+
 GRand *unit_rand_new(void)
 {
-    const char *chosen = g_getenv("WARREN_TEST_SEED");
-    guint32 seed = chosen ? (guint32)g_ascii_strtoull(chosen, NULL, 10) : g_random_int();
+    guint32 seed = (guint32)unit_number_from("WARREN_TEST_SEED", g_random_int());
     print_message("WARREN_TEST_SEED=%u\n", seed);
     return g_rand_new_with_seed(seed);
 }

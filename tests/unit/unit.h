@@ -9,6 +9,9 @@
 
 #include <cmocka.h>
 
+/* Reads an environment variable. */
+uint64_t unit_number_from(const char *variable, uint64_t fallback);
+
 /* Prints its seed; setting WARREN_TEST_SEED to that number replays the run. */
 GRand *unit_rand_new(void);
 

@@ -1,0 +1,233 @@
+/* faults.c: what can go wrong, and what operators do meanwhile. Each ends by itself. */
+#include "world.h"
+
+#include "broker/replica/operate.h"
+
+#include <errno.h>
+
+static uint64_t some_end_ms(const struct world *world)
+{
+    static const size_t longest_ms[] = {20, 300, 2000, 8000};
+    return world->now_ms + below(world, longest_ms[below(world, G_N_ELEMENTS(longest_ms))]);
+}
+
+static struct host *another_host(struct host *host)
+{
+    struct world *world = host->world;
+    return &world->hosts[(host->index + 1 + below(world, world->host_count - 1)) %
+                         world->host_count];
+}
+
+static void end(struct host *host)
+{
+    host->down_until_ms = some_end_ms(host->world);
+    host_end(host, (enum ending)below(host->world, ENDING_POWER_LOSS + 1));
+}
+
+static void end_within_a_job(struct host *host)
+{
+    host->down_until_ms = some_end_ms(host->world);
+    host->loses_power = one_in(host->world, 2);
+    host->rig->disk->operations_left = 1 + below(host->world, 6);
+}
+
+static void black_out(struct host *host)
+{
+    EACH_HOST(each, host->world)
+    {
+        each->down_until_ms = some_end_ms(host->world);
+        host_end(each, ENDING_POWER_LOSS);
+    }
+}
+
+static void wipe(struct host *host)
+{
+    if (host->world->victim)
+        return;
+    checker_on_harm(host);
+    host->down_until_ms = some_end_ms(host->world);
+    host_wipe(host);
+}
+
+/* Spares the journal's last batch: no store can tell damage there from a write that was torn. */
+static void flip_bit(struct host *host)
+{
+    struct world *world = host->world;
+    struct fake_disk *fake = host->rig->disk;
+    g_auto(GStrv) paths = fake_disk_paths(fake, "");
+    const char *path = paths[below(world, g_strv_length(paths))];
+    const GByteArray *contents = fake_disk_contents(fake, path);
+    size_t len = g_str_equal(path, host->last_write.path) ? host->last_write.offset : contents->len;
+    if (len == 0)
+        return;
+    size_t offset = below(world, len);
+    while (offset > 0 && contents->data[offset] == 0) /* most of a journal is padding */
+        offset--;
+    uint8_t byte = contents->data[offset] ^ 1 << below(world, 8);
+    struct error error;
+    world_trace(host, "has a flipped bit at %zu of %s", offset, path);
+    if (fake->disk.write(&fake->disk, path, offset, slice_of(&byte, 1), &error))
+        fake->disk.sync(&fake->disk, path, &error);
+}
+
+static void damage(struct host *host)
+{
+    struct world *world = host->world;
+    if (world->victim && world->victim != host->member + 1)
+        return;
+    checker_on_harm(host);
+    for (size_t left = 1 + below(world, 4); left > 0; left--)
+        flip_bit(host);
+    if (one_in(world, 2))
+        end(host);
+}
+
+static void freeze(struct host *host)
+{
+    host->frozen_until_ms = some_end_ms(host->world);
+}
+
+static void stall_disk(struct host *host)
+{
+    host->stalled_until_ms = some_end_ms(host->world);
+}
+
+static void fill_disk(struct host *host)
+{
+    host->full_until_ms = some_end_ms(host->world);
+    host->rig->disk->capacity_bytes = fake_disk_used_bytes(host->rig->disk, "");
+}
+
+/* Until somebody restarts it. */
+static void fail_disk(struct host *host)
+{
+    struct fake_disk *fake = host->rig->disk;
+    *(one_in(host->world, 2) ? &fake->write_error : &fake->sync_error) = EIO;
+    host->down_until_ms = some_end_ms(host->world);
+    host->loses_power = true;
+}
+
+static void reset_link(struct host *host)
+{
+    if (host_is_awake(host))
+        wires_close(host, another_host(host));
+}
+
+static void slow_link(struct host *host)
+{
+    host->wires[another_host(host)->index].slow_until_ms = some_end_ms(host->world);
+}
+
+static void cut_one_way(struct host *host)
+{
+    struct host *other = another_host(host);
+    struct wire *wire =
+        one_in(host->world, 2) ? &host->wires[other->index] : &other->wires[host->index];
+    wire->cut_until_ms = some_end_ms(host->world);
+}
+
+static void cut_both_ways(struct host *host)
+{
+    struct host *other = another_host(host);
+    host->wires[other->index].cut_until_ms = other->wires[host->index].cut_until_ms =
+        some_end_ms(host->world);
+}
+
+static void isolate(struct host *host)
+{
+    uint64_t end_ms = some_end_ms(host->world);
+    EACH_HOST(other, host->world)
+    host->wires[other->index].cut_until_ms = other->wires[host->index].cut_until_ms = end_ms;
+    if (one_in(host->world, 2))
+        host->cut_from_etcd_until_ms = end_ms;
+}
+
+static void cut_from_etcd(struct host *host)
+{
+    host->cut_from_etcd_until_ms = some_end_ms(host->world);
+}
+
+static void delay_watch(struct host *host)
+{
+    host->watch_lags_until_ms = some_end_ms(host->world);
+}
+
+static void upset_etcd(struct host *host)
+{
+    host->world->etcd_flaky_until_ms = host->world->now_ms + below(host->world, 15000);
+}
+
+static void drain(struct host *host)
+{
+    host->draining_until_ms = some_end_ms(host->world);
+}
+
+static void rebalance(struct host *host)
+{
+    struct destination *queues[TARGETS];
+    size_t count = 0;
+    if (!host_is_awake(host) || !host->has_queues)
+        return;
+    EACH_TARGET(target, host->world)
+    queues[count++] = host_home(host, target)->destination;
+    replication_rebalance(host->replication, queues, count, NULL);
+}
+
+static void order_sync(struct host *host)
+{
+    const struct home *home = host_home(host, any_target(host->world));
+    if (home && host_is_awake(host))
+        replication_order_sync(host->replication, home->destination, one_in(host->world, 2));
+}
+
+static void change_policy(struct host *host)
+{
+    host->world->policy = (unsigned)below(host->world, POLICIES);
+    world_trace(host, "chooses policy %u", host->world->policy);
+}
+
+#define FAULT(function, weight)                                                                    \
+    {                                                                                              \
+#function, function, weight                                                                \
+    }
+static const struct fault {
+    const char *name;
+    void (*inject)(struct host *host);
+    size_t weight; /* out of 8 */
+} faults[] = {
+    FAULT(end, 8),           FAULT(end_within_a_job, 4), FAULT(black_out, 1),
+    FAULT(wipe, 1),          FAULT(damage, 3),           FAULT(freeze, 3),
+    FAULT(stall_disk, 4),    FAULT(fill_disk, 1),        FAULT(fail_disk, 2),
+    FAULT(reset_link, 6),    FAULT(slow_link, 4),        FAULT(cut_one_way, 4),
+    FAULT(cut_both_ways, 3), FAULT(isolate, 3),          FAULT(cut_from_etcd, 2),
+    FAULT(delay_watch, 4),   FAULT(upset_etcd, 4),       FAULT(drain, 3),
+    FAULT(rebalance, 2),     FAULT(order_sync, 1),       FAULT(change_policy, 4),
+};
+
+static struct host *choose_host(struct world *world)
+{
+    struct host *leading =
+        world_find_host(world, world->targets[any_target(world)].stored.placement.leader);
+    return leading && one_in(world, 2) ? leading : any_host(world);
+}
+
+void faults_inject(struct world *world)
+{
+    struct host *host = choose_host(world);
+    if (!host->replication || world->climate == CLIMATE_CALM)
+        return;
+    world->tally.faults++;
+    if (world->climate == CLIMATE_LONE_CRASHES) {
+        /* Were it back at once, it might lead again, and know nothing of what it had been sent. */
+        host->down_until_ms = some_end_ms(world) + 1000;
+        host_end(host, ENDING_CRASH);
+        return;
+    }
+    /* A schedule leaves out some kinds, so that the others meet more often. */
+    size_t index;
+    do
+        index = below(world, G_N_ELEMENTS(faults));
+    while (below(world, 8) >= faults[index].weight || (index > 0 && world->spared >> index & 1));
+    world_trace(host, "suffers %s", faults[index].name);
+    faults[index].inject(host);
+}
