@@ -1,6 +1,7 @@
 /* leader.c: one leadership: batching records for the mirrors, and committing them. */
 #include "broker/replica/internal.h"
 
+#include "broker/queue/lane.h"
 #include "broker/replica/wishes.h"
 #include "lib/base/log.h"
 
@@ -76,7 +77,8 @@ static void on_record(struct group_observer *observer, uint64_t lane, const stru
     }
     if (!has_listener(leader))
         return;
-    if (buffer_len(&leader->batch.bytes) >= FULL_BATCH_BYTES)
+    /* A mirror gets a message and its id together, or a failover could repeat the message. */
+    if (buffer_len(&leader->batch.bytes) >= FULL_BATCH_BYTES && lane >> 1 != LANE_MESSAGE_IDS)
         leader_flush(leader);
     operations_add_record(&leader->batch, lane, record);
     flush_later(leader);
