@@ -3,11 +3,13 @@
 #include "lbagent/agent_check.h"
 #include "lbagent/http_check.h"
 #include "lbagent/options.h"
+#include "lbagent/probe.h"
+#include "lbagent/rounds.h"
 #include "lib/base/log.h"
 
-#include <openssl/ssl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <systemd/sd-daemon.h>
 
 enum {
     EXIT_USAGE = 2
@@ -19,8 +21,7 @@ static void on_stop_signal(struct ev_loop *ev, ev_signal *watcher G_GNUC_UNUSED,
     ev_break(ev, EVBREAK_ALL);
 }
 
-static void probe_until_signalled(struct loop *loop, const struct options *options,
-                                  struct health *health)
+static void run_until_signalled(struct loop *loop)
 {
     ev_signal terminate;
     ev_signal interrupt;
@@ -29,13 +30,8 @@ static void probe_until_signalled(struct loop *loop, const struct options *optio
     ev_signal_start(loop->ev, &terminate);
     ev_signal_start(loop->ev, &interrupt);
 
-    log_info("warren-lbagent " WARREN_VERSION " probes %s; agent check on %s, HTTP on %s",
-             client_url_format(&options->probe.url).text,
-             address_format(&options->agent_address).text,
-             address_format(&options->http_address).text);
-    struct probe *probe = probe_start(loop, &options->probe, health);
+    sd_notify(false, "READY=1");
     loop_run(loop);
-    probe_stop(probe);
 
     ev_signal_stop(loop->ev, &terminate);
     ev_signal_stop(loop->ev, &interrupt);
@@ -43,7 +39,8 @@ static void probe_until_signalled(struct loop *loop, const struct options *optio
 
 static bool serve(struct loop *loop, const struct options *options, struct error *error)
 {
-    struct health health = HEALTH_AT_START;
+    struct health health;
+    health_init(&health, &options->health);
     struct agent_check *agent = agent_check_open(loop, &options->agent_address, &health, error);
     if (!agent)
         return false;
@@ -53,15 +50,25 @@ static bool serve(struct loop *loop, const struct options *options, struct error
         return false;
     }
 
-    probe_until_signalled(loop, options, &health);
+    log_info("warren-lbagent " WARREN_VERSION
+             " probes the node in %s; agent check on %s, HTTP on %s",
+             options->data_dir, address_format(&options->agent_address).text,
+             address_format(&options->http_address).text);
+    struct rounds *rounds = rounds_start(loop, options->data_dir, &health);
+    run_until_signalled(loop);
+    rounds_stop(rounds);
     http_server_close(http);
     agent_check_close(agent);
     loop_run(loop); /* until the last connection has closed, which each does by a deadline */
+    rounds_free(rounds);
     return true;
 }
 
 int main(int argc, char **argv)
 {
+    if (argc > 1 && g_str_equal(argv[1], "probe"))
+        return probe_main(argc - 1, argv + 1);
+
     struct options options;
     struct error error;
     if (!options_parse(argc, argv, &options, &error)) {
@@ -79,6 +86,6 @@ int main(int argc, char **argv)
     if (!served)
         log_error("%s", error.text);
     loop_free(loop);
-    SSL_CTX_free(options.probe.tls);
+    g_free(options.data_dir);
     return served ? EXIT_SUCCESS : EXIT_FAILURE;
 }

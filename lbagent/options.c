@@ -1,71 +1,67 @@
 #include "lbagent/options.h"
 
+#include "lib/base/identity.h"
 #include "lib/base/settings.h"
 
-#include <stdio.h>
-
-#define URL_VARIABLE "WARREN_LBAGENT_URL"
-#define DEFAULT_URL "amqp://guest:guest@127.0.0.1:5672"
+#define AGENT_VARIABLE "WARREN_LBAGENT_AGENT_LISTEN"
+#define HTTP_VARIABLE "WARREN_LBAGENT_HTTP_LISTEN"
 #define DEFAULT_AGENT_ADDRESS "127.0.0.1:5690"
 #define DEFAULT_HTTP_ADDRESS "127.0.0.1:5691"
 #define DEFAULT_INTERVAL_MS "500"
 #define DEFAULT_MISSES "10"
+#define DEFAULT_CAPACITY "100"
+#define DEFAULT_SLOW_START_MS "30000"
 
 static const char SUMMARY[] =
-    "Passes messages through a warren node, and tells balancers whether that works.";
+    "Tells balancers whether the warren node on this host works, and how much more it can take.\n"
+    "Run it as the node's user. `warren-lbagent probe --help` describes the check for Keepalived.";
 static const char DESCRIPTION[] =
-    "The node's URL holds a password, so it comes from --url-file or $" URL_VARIABLE ".\n"
-    "The default is " DEFAULT_URL ".\n"
-    "An ADDRESS is host:port, or a bare port for every interface. Checks need no login.\n";
+    "An ADDRESS is host:port, or a bare port for every interface. Checks need no login.\n"
+    "The two may also come from $" AGENT_VARIABLE " and $" HTTP_VARIABLE ".\n";
+static const char PROBE_SUMMARY[] =
+    "Asks the agent whose HTTP port is HOST:PORT, for Keepalived's MISC_CHECK with misc_dynamic.\n"
+    "The exit status is 0 if the node is ready, 1 if it is down or silent, 2 if it is draining.";
 
 /* As typed; NULL if absent. */
 struct arguments {
-    char *url_file, *agent_address, *http_address, *interval_ms, *misses;
-    gboolean proxy_header, version;
+    char *data_dir, *agent_address, *http_address, *interval_ms, *misses, *capacity, *slow_start_ms;
+    gboolean version;
 };
+
+static bool parse(GOptionContext *context, const GOptionEntry *entries, int *argc, char ***argv,
+                  struct error *error)
+{
+    g_option_context_add_main_entries(context, entries, NULL);
+    g_autoptr(GError) failure = NULL;
+    return g_option_context_parse(context, argc, argv, &failure) ||
+           error_set(error, "%s; see --help", failure->message);
+}
 
 static bool read_arguments(int argc, char **argv, struct arguments *arguments, struct error *error)
 {
     const GOptionEntry entries[] = {
-        {"url-file", 0, 0, G_OPTION_ARG_FILENAME, &arguments->url_file,
-         "Read the node's URL from this file", "FILE"},
+        {"data-dir", 0, 0, G_OPTION_ARG_FILENAME, &arguments->data_dir,
+         "The node's data directory (as for warren-server)", "DIR"},
         {"agent-listen", 0, 0, G_OPTION_ARG_STRING, &arguments->agent_address,
          "Answer HAProxy's agent check here (" DEFAULT_AGENT_ADDRESS ")", "ADDRESS"},
         {"http-listen", 0, 0, G_OPTION_ARG_STRING, &arguments->http_address,
-         "Serve /ready and /health here (" DEFAULT_HTTP_ADDRESS ")", "ADDRESS"},
+         "Serve /health, /ready, /weight and /metrics here (" DEFAULT_HTTP_ADDRESS ")", "ADDRESS"},
+        {"capacity", 0, 0, G_OPTION_ARG_STRING, &arguments->capacity,
+         "The node's weight when it has no load (" DEFAULT_CAPACITY ")", "PERCENT"},
+        {"slow-start-ms", 0, 0, G_OPTION_ARG_STRING, &arguments->slow_start_ms,
+         "Time in which a node that returns regains its weight (" DEFAULT_SLOW_START_MS ")", "N"},
         {"interval-ms", 0, 0, G_OPTION_ARG_STRING, &arguments->interval_ms,
          "Time between probes (" DEFAULT_INTERVAL_MS ")", "N"},
         {"misses", 0, 0, G_OPTION_ARG_STRING, &arguments->misses,
-         "Unanswered probes in a row that mean down (" DEFAULT_MISSES ")", "N"},
-        {"proxy-header", 0, 0, G_OPTION_ARG_NONE, &arguments->proxy_header,
-         "Send a PROXY LOCAL header, if the node takes this host for a balancer", NULL},
+         "Intervals without an answer that mean down (" DEFAULT_MISSES ")", "N"},
         {"version", 0, 0, G_OPTION_ARG_NONE, &arguments->version, "Show the version", NULL},
         G_OPTION_ENTRY_NULL,
     };
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
     g_option_context_set_summary(context, SUMMARY);
     g_option_context_set_description(context, DESCRIPTION);
-    g_option_context_add_main_entries(context, entries, NULL);
-
-    g_autoptr(GError) failure = NULL;
-    if (!g_option_context_parse(context, &argc, &argv, &failure))
-        return error_set(error, "%s; see --help", failure->message);
-    if (argc > 1) /* not quoted: it may be a URL with a password */
-        return error_set(error, "only options are accepted; a URL goes in $" URL_VARIABLE);
-    return true;
-}
-
-static bool read_url_file(const char *path, struct client_url *url, struct error *error)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return error_from_errno(error, "cannot open %s", path);
-    char line[8 * KIB];
-    bool has_line = fgets(line, sizeof(line), file);
-    (void)fclose(file);
-    if (!has_line)
-        return error_set(error, "cannot read a URL from %s", path);
-    return client_url_parse(g_strstrip(line), url, error) || error_wrap(error, "%s", path);
+    return parse(context, entries, &argc, &argv, error) &&
+           (argc == 1 || error_set(error, "the only command is `probe`; see --help"));
 }
 
 static const char *or_default(const char *value, const char *fallback)
@@ -73,40 +69,46 @@ static const char *or_default(const char *value, const char *fallback)
     return value ? value : fallback;
 }
 
-static bool read_url(const char *path, struct client_url *url, struct error *error)
+static bool read_address(const char *option, const char *text, const char *variable,
+                         const char *fallback, union address *address, struct error *error)
 {
-    if (path)
-        return read_url_file(path, url, error);
-    return client_url_parse(or_default(g_getenv(URL_VARIABLE), DEFAULT_URL), url, error) ||
-           error_wrap(error, URL_VARIABLE);
+    return address_parse(or_default(text, or_default(identity_variable(variable), fallback)),
+                         address, error) ||
+           error_wrap(error, "%s", text ? option : variable);
+}
+
+static bool read_number(const char *option, const char *text, unsigned min, unsigned max,
+                        unsigned *number, struct error *error)
+{
+    uint64_t value;
+    if (!settings_parse_number(text, min, max, &value, error))
+        return error_wrap(error, "%s", option);
+    *number = (unsigned)value;
+    return true;
 }
 
 static bool interpret(const struct arguments *arguments, struct options *options,
                       struct error *error)
 {
-    if (!address_parse(or_default(arguments->agent_address, DEFAULT_AGENT_ADDRESS),
-                       &options->agent_address, error))
-        return error_wrap(error, "--agent-listen");
-    if (!address_parse(or_default(arguments->http_address, DEFAULT_HTTP_ADDRESS),
-                       &options->http_address, error))
-        return error_wrap(error, "--http-listen");
-
-    uint64_t interval_ms;
-    if (!settings_parse_number(or_default(arguments->interval_ms, DEFAULT_INTERVAL_MS), 10, 60000,
-                               &interval_ms, error))
-        return error_wrap(error, "--interval-ms");
-    uint64_t misses;
-    if (!settings_parse_number(or_default(arguments->misses, DEFAULT_MISSES), 2, 1000, &misses,
-                               error))
-        return error_wrap(error, "--misses");
-
-    struct probe_options *probe = &options->probe;
-    probe->interval_ms = (unsigned)interval_ms;
-    probe->max_misses = (unsigned)misses;
-    probe->sends_proxy_header = arguments->proxy_header;
-    return read_url(arguments->url_file, &probe->url, error) &&
-           address_resolve(probe->url.host, probe->url.port, &probe->address, error) &&
-           client_url_load_tls(&probe->url, &probe->tls, error);
+    struct health_options *health = &options->health;
+    if (!read_address("--agent-listen", arguments->agent_address, AGENT_VARIABLE,
+                      DEFAULT_AGENT_ADDRESS, &options->agent_address, error) ||
+        !read_address("--http-listen", arguments->http_address, HTTP_VARIABLE, DEFAULT_HTTP_ADDRESS,
+                      &options->http_address, error) ||
+        !read_number("--interval-ms", or_default(arguments->interval_ms, DEFAULT_INTERVAL_MS), 10,
+                     60000, &health->interval_ms, error) ||
+        !read_number("--misses", or_default(arguments->misses, DEFAULT_MISSES), 2, 1000,
+                     &health->max_misses, error) ||
+        !read_number("--capacity", or_default(arguments->capacity, DEFAULT_CAPACITY),
+                     MIN_WEIGHT_PERCENT, MAX_WEIGHT_PERCENT, &health->weight.capacity_percent,
+                     error) ||
+        !read_number("--slow-start-ms", or_default(arguments->slow_start_ms, DEFAULT_SLOW_START_MS),
+                     0, 3600000, &health->weight.slow_start_ms, error))
+        return false;
+    g_autofree char *node_name = identity_node_name(NULL);
+    options->data_dir =
+        arguments->data_dir ? g_strdup(arguments->data_dir) : identity_data_dir(node_name);
+    return true;
 }
 
 bool options_parse(int argc, char **argv, struct options *options, struct error *error)
@@ -115,10 +117,33 @@ bool options_parse(int argc, char **argv, struct options *options, struct error 
     bool parsed = read_arguments(argc, argv, &arguments, error);
     *options = (struct options){.shows_version = arguments.version};
     parsed = parsed && (options->shows_version || interpret(&arguments, options, error));
-    g_free(arguments.url_file);
+    g_free(arguments.data_dir);
     g_free(arguments.agent_address);
     g_free(arguments.http_address);
     g_free(arguments.interval_ms);
     g_free(arguments.misses);
+    g_free(arguments.capacity);
+    g_free(arguments.slow_start_ms);
     return parsed;
+}
+
+bool options_parse_probe(int argc, char **argv, struct probe_options *options, struct error *error)
+{
+    g_autofree char *weight = NULL;
+    const GOptionEntry entries[] = {
+        {"weight", 0, 0, G_OPTION_ARG_STRING, &weight,
+         "For a ready node, exit with 2 more than its percentage of N", "N"},
+        G_OPTION_ENTRY_NULL,
+    };
+    g_set_prgname("warren-lbagent probe");
+    g_autoptr(GOptionContext) context = g_option_context_new("HOST:PORT");
+    g_option_context_set_summary(context, PROBE_SUMMARY);
+    *options = (struct probe_options){0};
+    if (!parse(context, entries, &argc, &argv, error))
+        return false;
+    if (argc != 2 || !strchr(argv[1], ':'))
+        return error_set(error, "probe takes one HOST:PORT; see --help");
+    return address_parse(argv[1], &options->agent, error) &&
+           (!weight ||
+            read_number("--weight", weight, 1, MAX_WEIGHT_PERCENT, &options->weight, error));
 }

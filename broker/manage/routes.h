@@ -24,4 +24,5 @@ extern const struct route publish_routes[];
 extern const struct route get_routes[];
 extern const struct route errand_routes[];
 extern const struct route health_routes[];
+extern const struct route vitals_routes[];
 extern const struct route metrics_routes[];

@@ -32,8 +32,10 @@ static void give_up_resources(struct connection *connection, enum connection_sta
 
 static void forget(struct connection *connection, enum log_level level, const char *why)
 {
-    /* Someone who never spoke is a health check, and a failure has been logged already. */
-    if (connection->state == CONNECTION_CLOSING || (!connection->name && level < LOG_LEVEL_ERROR))
+    /* Someone who never tried to log in is a health check, and a failure has been logged already.
+     */
+    bool is_check = connection->state <= CONNECTION_AWAITS_START_OK && level < LOG_LEVEL_ERROR;
+    if (connection->state == CONNECTION_CLOSING || is_check)
         level = LOG_LEVEL_DEBUG;
     log_about(
         LOG_TOPIC_CONNECTION, connection_log_level(connection, level), "connection %s closed: %s",
@@ -118,8 +120,10 @@ struct connection *connection_new(struct server *server, int fd, const union add
     const union address here = address_loopback();
     connection->stream =
         stream_adopt(server->options.loop, fd, peer ? peer : &here, &handler, connection);
-    if (peer && config_trusts_proxy(config, peer))
+    if (peer && config_trusts_proxy(config, peer)) {
         stream_expect_proxy_header(connection->stream);
+        stream_keep_vigil(connection->stream);
+    }
     uint64_t tls_timeout_ms = over_tls ? config->tls.handshake_timeout_ms : 0;
     if (over_tls)
         stream_accept_tls(connection->stream, tls_reloader_context(server->options.tls),

@@ -454,6 +454,11 @@ bool journal_has_failed(const struct journal *journal)
     return journal->failed;
 }
 
+uint64_t journal_writing(const struct journal *journal)
+{
+    return journal->is_writing && !journal->writing.reported_delay ? journal->writing.number : 0;
+}
+
 size_t journal_backlog(const struct journal *journal)
 {
     return buffer_len(&journal->filling.bytes);

@@ -58,6 +58,9 @@ static inline bool lacked_descriptor(const struct error *error)
     return error->os_code == EMFILE || error->os_code == ENFILE;
 }
 
+/* The batch that the disk is working on, or 0. One that waits for space does not count. */
+uint64_t journal_writing(const struct journal *journal);
+
 /* Bytes that wait in memory for their turn to be written. */
 size_t journal_backlog(const struct journal *journal);
 

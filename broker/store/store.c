@@ -172,6 +172,11 @@ bool store_has_failed(const struct store *store)
     return journal_has_failed(store->journal);
 }
 
+uint64_t store_current_write(const struct store *store)
+{
+    return journal_writing(store->journal);
+}
+
 uint64_t store_resident_bytes(const struct store *store)
 {
     return store->resident_bytes;

@@ -62,6 +62,9 @@ void store_await_sync(struct store *store, struct task *task);
 /* After a failed write or sync, nothing becomes durable again until the node restarts. */
 bool store_has_failed(const struct store *store);
 
+/* Names the write that the disk is working on, or is 0. If it stays, the disk has stalled. */
+uint64_t store_current_write(const struct store *store);
+
 /* Bytes of messages in memory, and a new limit for them; lowering it pages out. */
 uint64_t store_resident_bytes(const struct store *store);
 void store_set_memory_limit(struct store *store, uint64_t bytes);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/ctl/ctl.h"
-#include "cli/ctl/http.h"
 #include "cli/ctl/rows.h"
+#include "lib/fetch/http.h"
 
 /* What a status means for one call: no failure, unless it has an exit status. */
 struct refusal {

@@ -3,6 +3,7 @@
 #include "lib/net/proxy.h"
 #include "lib/net/ration.h"
 #include "lib/net/tls.h"
+#include "lib/net/vigil.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>
@@ -31,7 +32,8 @@ struct stream {
     int fd;
     int connect_errno;
     uint32_t read_bytes;
-    struct tls *tls; /* NULL on a plain stream */
+    struct tls *tls;     /* NULL on a plain stream */
+    struct vigil *vigil; /* usually NULL */
     bool paused, awaits_proxy_header, loopback;
     ev_io readable, writable;
     ev_timer deadline; /* of the TLS handshake, and later of finishing */
@@ -86,6 +88,7 @@ void stream_close(struct stream *stream)
     ev_io_stop(stream->loop->ev, &stream->readable);
     ev_io_stop(stream->loop->ev, &stream->writable);
     ev_timer_stop(stream->loop->ev, &stream->deadline);
+    g_clear_pointer(&stream->vigil, vigil_free);
     task_cancel(&stream->flush);
     task_cancel(&stream->reoffer);
     if (stream->tls)
@@ -275,6 +278,8 @@ static ssize_t send_plain(struct stream *stream)
 static void write_output(struct stream *stream)
 {
     struct tls *tls = stream->tls;
+    if (stream->vigil)
+        vigil_note_output(stream->vigil);
     ssize_t count = tls ? tls_send(tls, &stream->output) : send_plain(stream);
     if (count < 0 && errno != EAGAIN && errno != EINTR) {
         end_with_errno(stream, errno);
@@ -405,6 +410,16 @@ void stream_read_sparingly(struct stream *stream)
 void stream_expect_proxy_header(struct stream *stream)
 {
     stream->awaits_proxy_header = true;
+}
+
+static void on_vanished(void *stream)
+{
+    end_with_errno(stream, ETIMEDOUT);
+}
+
+void stream_keep_vigil(struct stream *stream)
+{
+    stream->vigil = vigil_new(stream->loop, stream->fd, on_vanished, stream);
 }
 
 void stream_accept_tls(struct stream *stream, SSL_CTX *context, unsigned handshake_timeout_ms)

@@ -43,6 +43,9 @@ void stream_read_sparingly(struct stream *stream);
 /* Requires a PROXY protocol header before any input, and takes the addresses from it. */
 void stream_expect_proxy_header(struct stream *stream);
 
+/* Ends the stream with ETIMEDOUT within 10 s if the peer's host vanishes; see vigil.h. */
+void stream_keep_vigil(struct stream *stream);
+
 /* Both start TLS on a new stream, after any PROXY header: the one expected, or whatever output has
  * been added so far. Later output waits for the handshake, whose failure reaches on_closed() with
  * the os_code EPROTO. A client checks the peer's certificate against host, a name or an address. */

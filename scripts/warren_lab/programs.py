@@ -97,8 +97,7 @@ def _lbagent(host: Host, settings: Settings, directory: Path) -> Program:
         [f"{settings.bin_dir}/warren-lbagent",
          f"--agent-listen={host.address}:{DEFAULTS['warren_agent_port']}",
          f"--http-listen={http_address}"],
-        {**node_variables(host, directory),
-         "WARREN_LBAGENT_URL": settings.amqp_url(LOOPBACK, AMQP_PORT)},
+        node_variables(host, directory),
         ready_url=f"http://{http_address}/ready",
     )
 

@@ -27,7 +27,7 @@ def test_haproxy_accepts_each_algorithm(tmp_path, balance):
     (tmp_path / "haproxy.cfg").write_text(text)
     assert_accepted("haproxy", "-c", "-f", tmp_path / "haproxy.cfg")
     small_weight = "50" if balance.startswith("weighted") else "100"
-    assert re.findall(r"id (\d+) weight (\d+)", text) == [("7", small_weight), ("3", "100")]
+    assert re.findall(r"id (\d+) weight (\d+)", text) == [("7", small_weight), ("3", "100")] * 4
 
 
 def test_unknown_algorithm_is_refused():

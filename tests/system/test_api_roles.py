@@ -142,6 +142,7 @@ ROUTES = [
     *routes("POST", ADMINISTRATOR, "node/authenticate", "node/rotate-logs", "node/drain",
             "node/revive", "node/suspend-listeners", "node/resume-listeners",
             is_warrens=True, is_harmless=False),
+    *routes("GET", OPERATOR, "node/vitals", is_warrens=True),
     *routes("POST", OPERATOR, "node/stop", "node/stop-app", "node/start-app", "node/reset",
             "node/force-reset",
             is_warrens=True),

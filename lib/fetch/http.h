@@ -15,6 +15,8 @@ struct http_remote {
 
 struct http *http_open_local(const char *data_dir);
 struct http *http_open_remote(const struct http_remote *remote);
+/* For another server than a node's API, at host:port: paths follow the first slash. */
+struct http *http_open_plain(const char *address);
 void http_close(struct http *http);
 
 /* Gets the next bytes of a body. False ends the exchange. */

@@ -1,4 +1,4 @@
-#include "cli/ctl/http.h"
+#include "lib/fetch/http.h"
 
 #include "lib/base/macros.h"
 #include "lib/net/control_socket.h"
@@ -32,10 +32,11 @@ static size_t on_body(char *data, size_t one G_GNUC_UNUSED, size_t len, void *co
     return http->has_error ? 0 : len;
 }
 
-static struct http *http_new(const char *url)
+static struct http *http_new(const char *url, const char *prefix)
 {
     struct http *http = g_new0(struct http, 1);
-    http->url = g_strndup(url, strlen(url) - g_str_has_suffix(url, "/"));
+    int url_len = (int)strlen(url) - g_str_has_suffix(url, "/");
+    http->url = g_strdup_printf("%.*s%s", url_len, url, prefix);
     http->curl = curl_easy_init();
     WR_ASSERT(http->curl);
     curl_easy_setopt(http->curl, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -50,8 +51,16 @@ static struct http *http_new(const char *url)
 
 struct http *http_open_local(const char *data_dir)
 {
-    struct http *http = http_new("http://localhost");
+    struct http *http = http_new("http://localhost", "/api/");
     http->data_dir = g_strdup(data_dir);
+    curl_easy_setopt(http->curl, CURLOPT_PROXY, "");
+    return http;
+}
+
+struct http *http_open_plain(const char *address)
+{
+    g_autofree char *url = g_strconcat("http://", address, NULL);
+    struct http *http = http_new(url, "/");
     curl_easy_setopt(http->curl, CURLOPT_PROXY, "");
     return http;
 }
@@ -66,7 +75,7 @@ static bool is_loopback(const char *url)
 
 struct http *http_open_remote(const struct http_remote *remote)
 {
-    struct http *http = http_new(remote->url);
+    struct http *http = http_new(remote->url, "/api/");
     if (is_loopback(remote->url)) /* a proxy would take it for its own machine */
         curl_easy_setopt(http->curl, CURLOPT_PROXY, "");
     curl_easy_setopt(http->curl, CURLOPT_USERNAME, remote->username);
@@ -96,7 +105,7 @@ static void set_deadline(CURL *curl, int64_t deadline_us)
 
 static CURLcode perform(struct http *http, const struct http_exchange *exchange)
 {
-    g_autofree char *url = g_strconcat(http->url, "/api/", exchange->path, NULL);
+    g_autofree char *url = g_strconcat(http->url, exchange->path, NULL);
     curl_easy_setopt(http->curl, CURLOPT_URL, url);
     curl_easy_setopt(http->curl, CURLOPT_CUSTOMREQUEST, exchange->method);
     struct curl_slist *headers = NULL;
@@ -153,10 +162,9 @@ bool http_exchange(struct http *http, struct http_exchange *exchange, struct err
 
 bool http_can_connect(const char *host, unsigned port, int64_t deadline_us)
 {
-    g_autofree char *url = g_strdup_printf("http://%s:%u", host, port);
-    struct http *http = http_new(url);
-    curl_easy_setopt(http->curl, CURLOPT_URL, url);
-    curl_easy_setopt(http->curl, CURLOPT_PROXY, "");
+    g_autofree char *address = g_strdup_printf("%s:%u", host, port);
+    struct http *http = http_open_plain(address);
+    curl_easy_setopt(http->curl, CURLOPT_URL, http->url);
     curl_easy_setopt(http->curl, CURLOPT_CONNECT_ONLY, 1L);
     set_deadline(http->curl, deadline_us);
     bool has_connected = curl_easy_perform(http->curl) == CURLE_OK;
