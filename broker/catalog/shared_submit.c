@@ -234,18 +234,21 @@ static void on_expiry(struct ev_loop *ev, ev_timer *timer, int events G_GNUC_UNU
             refuse_unfinished(each, "the change was not confirmed, and may yet be made", why);
     }
 
-    bool has_dropped = false;
+    struct submission_list overdue = TAILQ_HEAD_INITIALIZER(overdue);
     struct submission *next;
     for (each = TAILQ_FIRST(&sharing->waiting); each; each = next) {
         next = TAILQ_NEXT(each, link);
         if (is_overdue(each, now_ns)) {
             TAILQ_REMOVE(&sharing->waiting, each, link);
-            drop(sharing, each, why);
-            has_dropped = true;
+            TAILQ_INSERT_TAIL(&overdue, each, link);
         }
     }
-    if (has_dropped)
-        sharing_reconsider(sharing);
+    if (!TAILQ_EMPTY(&overdue))
+        sharing_reconsider(sharing); /* some may have waited only for those */
+    for (each = TAILQ_FIRST(&overdue); each; each = next) {
+        next = TAILQ_NEXT(each, link);
+        drop(sharing, each, why);
+    }
     sharing_examine(sharing->catalog);
     if (TAILQ_EMPTY(&sharing->waiting) && TAILQ_EMPTY(&sharing->sent))
         ev_timer_stop(ev, timer);
@@ -275,6 +278,7 @@ void catalog_stop_sharing(struct catalog *catalog)
     batch_clear(sharing);
 
     catalog->planning = true;
+    sharing_reconsider(sharing);
     TAILQ_CONCAT(&sharing->sent, &sharing->unsettled, link);
     struct submission *submission;
     while ((submission = TAILQ_FIRST(&sharing->sent))) {
@@ -284,7 +288,6 @@ void catalog_stop_sharing(struct catalog *catalog)
                           "the node is stopping");
         g_free(submission);
     }
-    sharing_reconsider(sharing);
     sharing_examine(catalog);
 }
 

@@ -58,7 +58,8 @@ enum piece splitter_next(struct splitter *splitter, struct slice *text)
 {
     enum piece piece = PIECE_NONE;
     while (piece == PIECE_NONE && buffer_len(&splitter->input) > 0)
-        piece = step(splitter, buffer_slice(&splitter->input));
+        piece =
+            step(splitter, slice_of(buffer_at(&splitter->input, 0), buffer_len(&splitter->input)));
     if (piece != PIECE_NONE) {
         struct buffer *whole = piece == PIECE_ELEMENT ? &splitter->element : &splitter->message;
         *text = buffer_slice(whole);
