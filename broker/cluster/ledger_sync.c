@@ -202,10 +202,11 @@ static bool judge_as_newcomer(struct ledger *ledger, const struct charter *chart
     if (charter->revision == 0 || (is_own && charter->is_being_seeded)) {
         seed_found_cluster(ledger);
     } else if (!is_own && seed_brings_definitions(ledger)) {
-        ledger_set_state(ledger, LEDGER_REFUSED,
-                         "etcd holds another node's cluster, and this node has definitions of its "
-                         "own, which joining would lose: reset it first (warrenctl reset), or run "
-                         "it alone");
+        ledger_set_state(
+            ledger, LEDGER_REFUSED,
+            "etcd holds another node's cluster, and this node has definitions of its "
+            "own, which joining would lose: to join, reset it, with warrenctl reset while it "
+            "runs without the etcd settings, or by emptying its data directory");
     } else if (charter->is_being_seeded) {
         ledger_set_state(ledger, LEDGER_DOWN,
                          "waiting for another node to finish writing the cluster to etcd");
