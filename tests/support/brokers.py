@@ -229,6 +229,15 @@ class Broker(ABC):
             raise self._error(f"exited unexpectedly with status {self._process.returncode}")
         self._check_log()
 
+    def check_or_kill(self) -> None:
+        """Like `check`, but a broker that fails it can be started again."""
+        try:
+            self.check()
+        except BrokerError:
+            with contextlib.suppress(BrokerError):
+                self.kill()
+            raise
+
     def log(self) -> str:
         """What the broker has printed since its latest start."""
         with self.log_file.open("rb") as file:

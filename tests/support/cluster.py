@@ -116,13 +116,16 @@ class Cluster:
         return [node for node in self.nodes if node not in excluded]
 
     def start(self, nodes: Optional[Iterable[Member]] = None) -> None:
-        """Starts etcd and these nodes, or all that are stopped, and waits until they are ready."""
+        """Starts etcd and these nodes, or all that are stopped; waits until ready and linked."""
         self.etcd.start()
         starting = [node for node in nodes or self.nodes if not node.running]
         for node in starting:
             node.launch()
         for node in starting:
             node.wait_until_ready()
+        for node, other in itertools.permutations(self.nodes, 2):
+            if node in starting and other.running:
+                node.wait_for_log(f"linked to node {other.node_name}")
 
     def kill(self) -> None:
         """Sends SIGKILL to every node and to etcd, with no time for any to react."""
@@ -144,8 +147,9 @@ class Cluster:
             gate.set()
 
     def check(self) -> None:
-        for node in self.nodes:
-            node.check()
+        with contextlib.ExitStack() as checks:
+            for node in self.nodes:
+                checks.callback(node.check_or_kill)
 
     def log_tails(self, lines: int) -> str:
         return "\n".join(node.log_tail(lines) for node in self.nodes)

@@ -102,16 +102,7 @@ def endpoint(request: pytest.FixtureRequest, balancer: Optional[Balancer]) -> It
     yield (balancer or brokers[0]).endpoint
     with contextlib.ExitStack() as checks:
         for broker in brokers:
-            checks.callback(check_or_kill, broker)
-
-
-def check_or_kill(broker: Broker) -> None:
-    try:
-        broker.check()
-    except AssertionError:
-        with contextlib.suppress(AssertionError):
-            broker.kill()
-        raise
+            checks.callback(broker.check_or_kill)
 
 
 @pytest.fixture

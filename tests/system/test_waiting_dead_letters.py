@@ -85,6 +85,7 @@ def test_deleting_the_source_ends_the_wait(channel, declare, full):
     source = declare(max_length=0, **dead_letters_to(full))
     channel.publish_confirmed(source, "abc")
     assert channel.call("queue.delete", queue=source).message_count == 0
+    outlast(QUIET_MS)  # in a cluster, a last attempt may be on its way to another node
     assert channel.collect(full, 1) == ["plug"]
     outlast(QUIET_MS)
     assert channel.count(full) == 0
