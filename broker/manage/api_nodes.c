@@ -188,10 +188,8 @@ static void add_setup(json_t *node, const struct config *config)
     json_t *enabled = json_array();
     json_t *files = json_array();
     json_t *mechanisms = json_array();
-    for (const struct plugin *plugin = plugins; plugin->name; plugin++) {
-        if (!plugin->is_implicit)
-            json_array_append_new(enabled, json_string(plugin->name));
-    }
+    for (const struct plugin *plugin = plugins; plugin->name; plugin++)
+        json_array_append_new(enabled, json_string(plugin->name));
     for (unsigned i = 0; i < config->files->len; i++)
         json_array_append_new(files, text(g_ptr_array_index(config->files, i)));
     for (char **name = config->tls.mechanism_names; *name; name++)

@@ -1,10 +1,13 @@
-/* rabbitmq-plugins' commands. warren loads no plugins: what it has built in is always enabled. */
+/* rabbitmq-plugins' commands. warren loads no plugins: what it has built in is always enabled, if
+ * only implicitly. Tools compare the explicit ones with what they want, so a list of those is kept.
+ */
 #include "cli/ctl/command.h"
 #include "cli/ctl/output.h"
 #include "cli/ctl/reach.h"
 #include "lib/base/identity.h"
 #include "lib/base/plugins.h"
 
+#define LIST_FILE "enabled_plugins"
 #define MODES (WITH(ONLINE) | WITH(OFFLINE))
 
 static bool is_named(const struct ctl *ctl, const char *name)
@@ -12,12 +15,62 @@ static bool is_named(const struct ctl *ctl, const char *name)
     return g_ptr_array_find_with_equal_func(ctl->arguments, name, g_str_equal, NULL);
 }
 
-static bool is_built_in(const char *name)
+/* A set of plugins has a bit for each row of their table. This is empty unless it is built in. */
+static unsigned set_of(const char *name)
 {
-    const struct plugin *plugin = plugins;
-    while (plugin->name && !g_str_equal(plugin->name, name))
-        plugin++;
-    return plugin->name;
+    for (unsigned row = 0; plugins[row].name; row++) {
+        if (g_str_equal(plugins[row].name, name))
+            return 1U << row;
+    }
+    return 0;
+}
+
+static unsigned named_set(const struct ctl *ctl)
+{
+    unsigned named = 0;
+    for (const struct plugin *plugin = plugins; plugin->name; plugin++) {
+        if (ctl_flag(ctl, OPTION_ALL) || is_named(ctl, plugin->name))
+            named |= set_of(plugin->name);
+    }
+    return named;
+}
+
+/* For after an attempt to reach the node. NULL unless it has a data directory on this machine. */
+static char *list_path(const struct ctl *ctl)
+{
+    g_autofree char *usual = identity_data_dir(ctl->node);
+    const char *data_dir = ctl->data_dir ? ctl->data_dir : usual;
+    return !reach_is_remote(ctl) && g_file_test(data_dir, G_FILE_TEST_IS_DIR)
+               ? g_build_filename(data_dir, LIST_FILE, NULL)
+               : NULL;
+}
+
+/* The file is in RabbitMQ's form: [a,b]. */
+static bool read_list(struct ctl *ctl, const char *path, unsigned *explicit)
+{
+    g_autofree char *text = NULL;
+    g_autoptr(GError) failure = NULL;
+    *explicit = 0;
+    if (!path || !g_file_get_contents(path, &text, NULL, &failure))
+        return !path || failure->code == G_FILE_ERROR_NOENT ||
+               ctl_fail(ctl, EX_SOFTWARE, "%s", failure->message);
+    g_auto(GStrv) names = g_strsplit_set(text, "[],. \n", 0);
+    for (char **name = names; *name; name++)
+        *explicit |= set_of(*name);
+    return true;
+}
+
+static bool write_list(struct ctl *ctl, const char *path, unsigned explicit)
+{
+    g_autoptr(GString) text = g_string_new("[");
+    for (const struct plugin *plugin = plugins; plugin->name; plugin++) {
+        if (explicit & set_of(plugin->name))
+            g_string_append_printf(text, "%s%s", text->len > 1 ? "," : "", plugin->name);
+    }
+    g_string_append(text, "].\n");
+    g_autoptr(GError) failure = NULL;
+    return g_file_set_contents(path, text->str, -1, &failure) ||
+           ctl_fail(ctl, EX_SOFTWARE, "%s", failure->message);
 }
 
 static bool check_mode(struct ctl *ctl, bool is_online_usual)
@@ -25,13 +78,16 @@ static bool check_mode(struct ctl *ctl, bool is_online_usual)
     bool is_offline = ctl_flag(ctl, OPTION_OFFLINE);
     if (is_offline && ctl_flag(ctl, OPTION_ONLINE))
         return ctl_fail(ctl, EX_DATAERR, "Bad argument: Cannot set both online and offline");
-    return is_offline || !(is_online_usual || ctl_flag(ctl, OPTION_ONLINE)) || reach_node(ctl);
+    bool needs_node = !is_offline && (is_online_usual || ctl_flag(ctl, OPTION_ONLINE));
+    /* A running node is what knows its data directory for certain. */
+    return (is_offline && reach_is_remote(ctl)) || reach_node(ctl) ||
+           (!needs_node && ctl_recover(ctl));
 }
 
 static bool check_built_in(struct ctl *ctl, int exit_status)
 {
     for (unsigned number = 1; ctl_argument(ctl, number); number++) {
-        if (!is_built_in(ctl_argument(ctl, number)))
+        if (!set_of(ctl_argument(ctl, number)))
             return ctl_fail(ctl, exit_status,
                             "plugin %s is not enabled, and cannot be: warren loads no plugins, and "
                             "does not have this one's work built in",
@@ -40,47 +96,49 @@ static bool check_built_in(struct ctl *ctl, int exit_status)
     return true;
 }
 
-static bool refuse_to_disable(struct ctl *ctl, const char *name)
+static bool change_list(struct ctl *ctl, unsigned added, unsigned removed)
 {
-    return ctl_fail(ctl, EX_SOFTWARE,
-                    "plugin %s cannot be disabled: its work is built into warren. To only add "
-                    "plugins, use 'enable', or in Ansible new_only: true",
-                    name);
+    if (!check_mode(ctl, false))
+        return false;
+    g_autofree char *path = list_path(ctl);
+    unsigned before = 0;
+    if (!read_list(ctl, path, &before))
+        return false;
+    unsigned after = path ? (before & ~removed) | added : before;
+    if (after != before && !write_list(ctl, path, after))
+        return false;
+    for (const struct plugin *plugin = plugins; plugin->name; plugin++) {
+        if ((before | named_set(ctl)) & ~added & removed & set_of(plugin->name))
+            output_line(ctl, "%s keeps running, implicitly enabled: its work is built into warren.",
+                        plugin->name);
+    }
+    if (!path)
+        output_line(ctl, "The node has no data directory here to keep the list of plugins in.");
+    output_line(ctl, after == before ? "Plugin configuration unchanged."
+                                     : "The list of explicitly enabled plugins has changed.");
+    return true;
 }
 
-static bool leave_unchanged(struct ctl *ctl)
+static bool check_some_named(struct ctl *ctl)
 {
-    output_line(ctl, "Plugin configuration unchanged.");
-    return true;
+    return ctl->arguments->len > 0 || ctl_flag(ctl, OPTION_ALL) ||
+           ctl_fail(ctl, EX_USAGE, "not enough arguments.");
 }
 
 static bool enable(struct ctl *ctl)
 {
-    if (ctl->arguments->len == 0 && !ctl_flag(ctl, OPTION_ALL))
-        return ctl_fail(ctl, EX_USAGE, "not enough arguments.");
-    return check_mode(ctl, false) && check_built_in(ctl, EX_SOFTWARE) && leave_unchanged(ctl);
+    return check_some_named(ctl) && check_built_in(ctl, EX_SOFTWARE) &&
+           change_list(ctl, named_set(ctl), 0);
 }
 
 static bool disable(struct ctl *ctl)
 {
-    if (ctl->arguments->len == 0 && !ctl_flag(ctl, OPTION_ALL))
-        return ctl_fail(ctl, EX_USAGE, "not enough arguments.");
-    for (const struct plugin *plugin = plugins; plugin->name; plugin++) {
-        if (ctl_flag(ctl, OPTION_ALL) || is_named(ctl, plugin->name))
-            return refuse_to_disable(ctl, plugin->name);
-    }
-    return check_mode(ctl, false) && leave_unchanged(ctl);
+    return check_some_named(ctl) && change_list(ctl, 0, named_set(ctl));
 }
 
 static bool set(struct ctl *ctl)
 {
-    if (!check_mode(ctl, false) || !check_built_in(ctl, EX_SOFTWARE))
-        return false;
-    for (const struct plugin *plugin = plugins; plugin->name; plugin++) {
-        if (!plugin->is_implicit && !is_named(ctl, plugin->name))
-            return refuse_to_disable(ctl, plugin->name);
-    }
-    return leave_unchanged(ctl);
+    return check_built_in(ctl, EX_SOFTWARE) && change_list(ctl, named_set(ctl), UINT_MAX);
 }
 
 static bool is_enabled(struct ctl *ctl)
@@ -92,18 +150,19 @@ static bool is_enabled(struct ctl *ctl)
     return true;
 }
 
-static json_t *print_plugin(struct ctl *ctl, const struct plugin *plugin, bool is_running)
+static json_t *print_plugin(struct ctl *ctl, const struct plugin *plugin, bool is_explicit,
+                            bool is_running)
 {
     if (ctl_flag(ctl, OPTION_MINIMAL)) {
         output_line(ctl, "%s", plugin->name);
         return json_pack("{ss}", "name", plugin->name);
     }
-    output_line(ctl, "[%c%c] %-33s %s", plugin->is_implicit ? 'e' : 'E', is_running ? '*' : ' ',
+    output_line(ctl, "[%c%c] %-33s %s", is_explicit ? 'E' : 'e', is_running ? '*' : ' ',
                 plugin->name, IDENTITY_RABBITMQ_VERSION);
     if (ctl_flag(ctl, OPTION_VERBOSE))
         output_line(ctl, "     Description: %s", plugin->description);
     return json_pack("{ss ss ss sb ss}", "name", plugin->name, "version", IDENTITY_RABBITMQ_VERSION,
-                     "enabled", plugin->is_implicit ? "implicit" : "enabled", "running", is_running,
+                     "enabled", is_explicit ? "enabled" : "implicit", "running", is_running,
                      "description", plugin->description);
 }
 
@@ -116,6 +175,11 @@ static bool list(struct ctl *ctl)
         return ctl_fail(ctl, EX_DATAERR, "Bad argument: %s", failure->message);
     output_banner(ctl, "Listing plugins with pattern \"{item}\" ...");
     bool is_running = reach_node(ctl) && reach_state_is(ctl, "running");
+    ctl_recover(ctl);
+    g_autofree char *path = list_path(ctl);
+    unsigned explicit = 0;
+    if (!read_list(ctl, path, &explicit))
+        return false;
     if (!ctl_flag(ctl, OPTION_MINIMAL)) {
         output_banner(ctl, " Configured: E = explicitly enabled; e = implicitly enabled");
         output_banner(ctl, is_running ? " | Status: * = running on {node}\n |/"
@@ -124,13 +188,15 @@ static bool list(struct ctl *ctl)
     }
     json_t *shown = json_array();
     for (const struct plugin *plugin = plugins; plugin->name; plugin++) {
+        bool is_explicit = explicit & set_of(plugin->name);
         if (g_regex_match(pattern, plugin->name, 0, NULL) &&
-            !(plugin->is_implicit && ctl_flag(ctl, OPTION_ENABLED)))
-            json_array_append_new(shown, print_plugin(ctl, plugin, is_running));
+            (is_explicit || !ctl_flag(ctl, OPTION_ENABLED) ||
+             ctl_flag(ctl, OPTION_IMPLICITLY_ENABLED)))
+            json_array_append_new(shown, print_plugin(ctl, plugin, is_explicit, is_running));
     }
     output_document(
         ctl, json_pack("{ssso}", "status", is_running ? "running" : "node_down", "plugins", shown));
-    return ctl_recover(ctl);
+    return true;
 }
 
 static const struct command commands[] = {
@@ -153,7 +219,7 @@ static const struct command commands[] = {
     {
         "enable",
         "[<plugin>...]",
-        "Succeed for plugins that are built in, and fail for others",
+        "List built-in plugins as explicitly enabled; fail for others",
         .options = MODES | WITH(ALL),
         .needs = NEEDS_NOTHING,
         .banner = "Enabling plugins on node {node}:\n{1...}",
@@ -162,7 +228,7 @@ static const struct command commands[] = {
     {
         "disable",
         "[<plugin>...]",
-        "Fail for plugins that are built in, and succeed for others",
+        "Take plugins off that list; what is built in keeps running",
         .options = MODES | WITH(ALL),
         .needs = NEEDS_NOTHING,
         .banner = "Disabling plugins on node {node}:\n{1...}",
@@ -171,7 +237,7 @@ static const struct command commands[] = {
     {
         "set",
         "[<plugin>...]",
-        "Succeed if these are exactly the plugins that are built in",
+        "Replace that list",
         .options = MODES,
         .needs = NEEDS_NOTHING,
         .banner = "Enabling plugins on node {node}:\n{1...}",

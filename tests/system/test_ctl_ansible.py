@@ -34,8 +34,9 @@ def play(broker, *options):
 @pytest.mark.warren_only(reason="the tests' RabbitMQ is not called rabbit")
 def test_playbook_sets_a_node_up_and_then_changes_nothing(start_broker, connect):
     broker = start_broker()
+    Ctl.of(broker).named("rabbitmq-plugins")("enable", "rabbitmq_sharding")
     changed, unchanged = play(broker)
-    assert unchanged == {"feature_flag", "plugin"}
+    assert unchanged == {"feature_flag"}
     assert play(broker, "--skip-tags", "once") == (
         set(), (changed | unchanged) - {"publish", "upgrade"})
 

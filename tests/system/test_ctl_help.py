@@ -82,21 +82,38 @@ def test_shells_complete(alone, typed, offered):
 
 
 def test_built_in_plugins_are_enabled_even_without_a_node(plugins):
-    names = plugins("list", "-E", "-m", "-q").split()
-    assert "rabbitmq_management" in names and "rabbitmq_management_agent" not in names
-    assert "[E ] rabbitmq_prometheus " in plugins("list", "prom")
-    assert "unchanged" in plugins("enable", "--offline", "rabbitmq_management")
-    plugins("set", *names)
-    plugins("disable", "rabbitmq_mqtt")
+    names = plugins("list", "-e", "-m", "-q").split()
+    assert "[e ] rabbitmq_prometheus " in plugins("list", "prom")
     plugins("is_enabled", "--offline", *names)
     assert "not running" in plugins.fails(69, "is_enabled", "rabbitmq_management")
 
 
+def test_explicitly_enabled_plugins_are_remembered(plugins):
+    def explicit():
+        return plugins("list", "-E", "-m", "-q").split()
+
+    management, sharding = "rabbitmq_management", "rabbitmq_sharding"
+    assert explicit() == []
+    assert "has changed" in plugins("enable", "--offline", sharding, management)
+    assert "unchanged" in plugins("enable", management) + plugins("disable", "rabbitmq_mqtt")
+    assert explicit() == [management, sharding]
+    assert f"[E ] {sharding} " in plugins("list")
+    assert f"{management} keeps running" in plugins("-q", "set", sharding)
+    assert explicit() == [sharding]
+    assert f"{sharding} keeps running" in plugins("-q", "disable", "--all")
+    assert explicit() == []
+    plugins("is_enabled", "--offline", management, sharding)
+
+
+def test_enabling_a_plugin_makes_no_data_directory(plugins, tmp_path):
+    unborn = plugins.with_variables(WARREN_DATA_DIR=str(tmp_path / "data"))
+    assert "no data directory" in unborn("enable", "--offline", "rabbitmq_management")
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize("status, words, line", [
     (70, "rabbitmq_mqtt is not enabled, and cannot be", "enable rabbitmq_management rabbitmq_mqtt"),
-    (70, "rabbitmq_management cannot be disabled", "disable rabbitmq_management"),
-    (70, "cannot be disabled", "disable --all"),
-    (70, "cannot be disabled", "set rabbitmq_management"),
+    (70, "and cannot be", "set rabbitmq_mqtt"),
     (69, "rabbitmq_mqtt is not enabled", "is_enabled --offline rabbitmq_mqtt"),
     (65, "Bad argument", "list ("),
 ])

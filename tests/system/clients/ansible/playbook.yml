@@ -40,7 +40,7 @@
     - name: feature_flag
       rabbitmq_feature_flag: {name: quorum_queue}
     - name: plugin
-      rabbitmq_plugin: {names: "rabbitmq_management,rabbitmq_prometheus", new_only: true}
+      rabbitmq_plugin: {names: rabbitmq_management}
     - name: exchange
       rabbitmq_exchange: {<<: *login, name: orders, type: topic}
     - name: queue
