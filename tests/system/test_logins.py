@@ -53,6 +53,20 @@ def test_new_password_gets_a_fresh_salt_in_rabbitmqs_format(api, make_user):
     assert len(salts) == 2
 
 
+def test_configured_module_hashes_new_passwords_only(start_broker, open_api):
+    broker = start_broker({"password_hashing_module": "rabbit_password_hashing_sha512"})
+    api = open_api(broker)
+    put_hashed(api, "old", "md5")
+    api.put("users", "new", password=PASSWORD, tags="management")
+    for name, password, algorithm in [("guest", "guest", "sha512"), ("new", PASSWORD, "sha512"),
+                                      ("old", PASSWORD, "md5")]:
+        user = api.get("users", name)
+        salt = base64.b64decode(user["password_hash"])[:4]
+        assert user["password_hash"] == password_hash(algorithm, password, salt)
+        assert user["hashing_algorithm"] == f"rabbit_password_hashing_{algorithm}"
+        assert open_api(broker, user=name, password=password).get("whoami")["name"] == name
+
+
 def test_user_without_a_password_cannot_log_in_with_one(api, open_api, connect_to, make_user):
     user = make_user("management", "/")
     api.put("users", user.name, password_hash="", tags="management")

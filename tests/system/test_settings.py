@@ -57,6 +57,30 @@ def test_first_account_gets_the_configured_tags_and_permissions(start_broker, co
         channel.declare_durable("theirs")
 
 
+@pytest.mark.warren_only(reason="RabbitMQ answers 500, and imports the vhosts that fit")
+def test_vhost_max_also_binds_an_import_and_counts_deletions(start_broker, open_api):
+    api = open_api(start_broker({"vhost_max": 2}))
+    refused = api.request("POST", "/api/definitions", {"vhosts": [{"name": "a"}, {"name": "b"}]})
+    assert "cannot create vhost 'b': vhost limit of 2 is reached" in refused.reason
+    assert [api.status("PUT", "vhosts", name) for name in "aab"] == [201, 204, 400]
+    api.post("definitions", vhosts=[{"name": "/"}, {"name": "a"}])
+    api.delete("vhosts", "a")
+    assert api.status("PUT", "vhosts", "b") == 201
+
+
+def test_default_queue_type_yields_to_the_vhost_and_the_argument(start_broker, connect, open_api):
+    broker = start_broker({"default_queue_type": "quorum"})
+    api, channel = open_api(broker), connect(broker.endpoint).channel()
+    channel.declare_durable("plain")
+    channel.declare_durable("chosen", queue_type="classic")
+    channel.declare_queue("own", exclusive=True)
+    api.put("vhosts", "old", default_queue_type="classic")
+    api.put("queues", "old", "elsewhere", durable=True)
+    assert {queue["name"]: queue["type"] for queue in api.get("queues")} == {
+        "plain": "quorum", "chosen": "classic", "own": "classic", "elsewhere": "classic"}
+    channel.declare_durable("plain")
+
+
 @pytest.mark.warren_only(reason="RabbitMQ hangs up on some of these, and counts with a delay")
 def test_node_limits_refuse_one_more(start_broker, connect):
     endpoint = start_broker({
