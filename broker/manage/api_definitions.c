@@ -32,11 +32,17 @@ static void on_loaded(void *context, const struct error *error)
 
 static void post_definitions(struct call *call)
 {
+    struct slice digest = slice_store(call_query(call, "digest"), call->body.storage);
+    if (loader_has_imported(call_catalog(call), digest)) {
+        call_reply(call, MHD_HTTP_OK, json_pack("{sb}", "skipped", true));
+        return;
+    }
     const struct loader_options options = {.loop = call->manage->host.loop,
                                            .catalog = call_catalog(call),
                                            .file = call->body.object,
                                            .vhost = call_param(call, "vhost"),
                                            .user = call->caller.name,
+                                           .digest = digest,
                                            .done = on_loaded,
                                            .context = call};
     call_keep(call, loader_start(&options), (GDestroyNotify)loader_free);

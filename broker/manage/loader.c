@@ -9,6 +9,9 @@ enum {
     LONGEST_QUOTED_NAME = 60
 };
 
+#define DIGEST_KEY                                                                                 \
+    (&(struct entry_key){DEFINITION_GLOBAL_PARAMETER, .name = SLICE("imported_definition_hash")})
+
 /* In the order in which they are made. */
 static const struct section {
     const char *name;
@@ -190,6 +193,25 @@ static void on_imported(void *context, const struct amqp_refusal *refusal, size_
     fail(loader, *BUFFER_ITEM(&loader->places, struct place, index), &error);
 }
 
+bool loader_has_imported(const struct catalog *catalog, struct slice digest)
+{
+    const struct entry *stored = catalog_find_entry(catalog, DIGEST_KEY);
+    return stored && digest.len > 0 &&
+           slice_equal(digest, json_slice(json_object_get(stored->value->document, "value")));
+}
+
+/* It comes last, so that an import which a crash cuts short is made again. */
+static void add_digest(struct loader *loader)
+{
+    const struct change change = change_merging(
+        DIGEST_KEY, json_pack("{so}", "value", json_from_bytes(loader->options.digest)),
+        loader->storage);
+    loader->next = (struct place){.item = SIZE_MAX};
+    while (sections[loader->next.section].kind != change.entry_kind)
+        loader->next.section++;
+    add(loader, &change);
+}
+
 static void read_slice(struct task *task)
 {
     struct loader *loader = CONTAINER_OF(task, struct loader, task);
@@ -205,6 +227,8 @@ static void read_slice(struct task *task)
             return;
         }
     }
+    if (loader->options.digest.len > 0)
+        add_digest(loader);
     import_start(loader->import, on_imported, loader);
 }
 

@@ -14,17 +14,21 @@ struct loader_options {
     struct loop *loop;
     struct catalog *catalog;
     json_t *file;
-    struct slice vhost; /* unless empty, only what a vhost holds is read, and put there */
-    struct slice user;  /* unless empty, is given every permission in the vhosts that are new */
-    loader_done *done;  /* is called in a later turn */
+    struct slice vhost;  /* unless empty, only what a vhost holds is read, and put there */
+    struct slice user;   /* unless empty, is given every permission in the vhosts that are new */
+    struct slice digest; /* unless empty, is stored with the definitions */
+    loader_done *done;   /* is called in a later turn */
     void *context;
 };
 
 struct loader *loader_start(const struct loader_options *options);
+
+/* Whether the last import that gave a digest gave this one. */
+bool loader_has_imported(const struct catalog *catalog, struct slice digest);
 
 /* Before `done`, this gives the import up, unless it is being made already. */
 void loader_free(struct loader *loader);
 
 /* Loads a file, or each *.json of a folder in order of name. Runs the loop until that is done. */
 bool loader_load_path(struct loop *loop, struct catalog *catalog, const char *path,
-                      struct error *error);
+                      bool skips_unchanged, struct error *error);

@@ -21,7 +21,7 @@ static void on_loaded(void *context, const struct error *error)
 }
 
 static bool load_file(struct loop *loop, struct catalog *catalog, const char *path,
-                      struct error *error)
+                      const char *digest, struct error *error)
 {
     g_autofree char *text = NULL;
     gsize len = 0;
@@ -33,8 +33,12 @@ static bool load_file(struct loop *loop, struct catalog *catalog, const char *pa
         return file && error_set(error, "it must hold a JSON object");
 
     struct outcome outcome = {.ev = loop->ev, .error = error};
-    struct loader *loader = loader_start(&(struct loader_options){
-        .loop = loop, .catalog = catalog, .file = file, .done = on_loaded, .context = &outcome});
+    struct loader *loader = loader_start(&(struct loader_options){.loop = loop,
+                                                                  .catalog = catalog,
+                                                                  .file = file,
+                                                                  .digest = slice_of_string(digest),
+                                                                  .done = on_loaded,
+                                                                  .context = &outcome});
     while (!outcome.is_known)
         ev_run(loop->ev, EVRUN_ONCE);
     loader_free(loader);
@@ -48,8 +52,21 @@ static int order_paths(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+/* Of all the files together. One that cannot be read is reported when it is loaded. */
+static char *digest_files(const GPtrArray *files)
+{
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    for (guint i = 0; i < files->len; i++) {
+        g_autofree char *text = NULL;
+        gsize len = 0;
+        if (g_file_get_contents(files->pdata[i], &text, &len, NULL))
+            g_checksum_update(sum, (const guchar *)text, (gssize)len);
+    }
+    return g_strdup(g_checksum_get_string(sum));
+}
+
 bool loader_load_path(struct loop *loop, struct catalog *catalog, const char *path,
-                      struct error *error)
+                      bool skips_unchanged, struct error *error)
 {
     g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
@@ -59,8 +76,13 @@ bool loader_load_path(struct loop *loop, struct catalog *catalog, const char *pa
         if (name[0] != '.' && g_str_has_suffix(name, ".json"))
             g_ptr_array_add(files, g_build_filename(path, name, NULL));
     g_ptr_array_sort(files, order_paths);
+    g_autofree char *digest = skips_unchanged ? digest_files(files) : g_strdup("");
+    if (loader_has_imported(catalog, slice_of_string(digest))) {
+        log_info("skipped the definitions in %s, which are unchanged", path);
+        return true;
+    }
     for (guint i = 0; i < files->len; i++)
-        if (!load_file(loop, catalog, files->pdata[i], error))
+        if (!load_file(loop, catalog, files->pdata[i], i + 1 == files->len ? digest : "", error))
             return error_wrap(error, "definitions in %s", (const char *)files->pdata[i]);
     return true;
 }

@@ -49,6 +49,17 @@ static json_t *get_sole_consumer_tag(const struct row *row)
     return json_null();
 }
 
+static json_t *get_exclusive_channel(const struct row *row)
+{
+    FOR_EACH_CONSUMER (each, row) {
+        if (!each->exclusive)
+            continue;
+        g_autofree char *name = channel_name(consumer_of(each)->channel);
+        return json_from_bytes(slice_of_string(name));
+    }
+    return json_null();
+}
+
 static json_t *get_head_timestamp(const struct row *row)
 {
     uint64_t timestamp = (uint64_t)rates_get_count(row);
@@ -89,6 +100,7 @@ const struct field queue_stats_fields[] = {
      .variant = MEASURE_VARIANT(SUBJECT_QUEUE, MEASURE_HEAD_TIMESTAMP)},
     {"exclusive_consumer_tag", .json = get_sole_consumer_tag, .flags = POOLED_DETAIL,
      .variant = true},
+    {"exclusive_consumer_channel", .json = get_exclusive_channel, .flags = POOLED_DETAIL},
     {"single_active_consumer_tag", .json = get_sole_consumer_tag, .flags = POOLED_DETAIL},
     {"consumer_details", .json = get_consumer_details, .flags = POOLED_DETAIL},
     NO_PAIRS_FIELD("incoming"),

@@ -48,6 +48,7 @@ struct config {
         char *configure, *write, *read;
     } default_permissions;
     char *definitions_path; /* a file, or a folder of them, to import at each start; or NULL */
+    bool skips_unchanged_definitions;
 
     const char *default_queue_type;      /* "classic" or "quorum" */
     const char *password_hashing_module; /* such as "rabbit_password_hashing_sha256" */

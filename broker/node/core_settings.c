@@ -133,6 +133,7 @@ const struct setting core_settings[] = {
     {"load_definitions", set_text, AT(definitions_path), 1, PATH_MAX},
     {"management.load_definitions", set_text, AT(definitions_path), 1, PATH_MAX},
     {"definitions.local.path", set_text, AT(definitions_path), 1, PATH_MAX},
+    {"definitions.skip_if_unchanged", set_bool, AT(skips_unchanged_definitions)},
     {"definitions.import_backend", check_choice,
      CHOICES("local_filesystem", "local", "rabbit_definitions_import_local_filesystem")},
 

@@ -115,8 +115,7 @@ static const struct family families[] = {
     {FOREIGN_NONE, "", "reverse_dns_lookups", "clients are named by address", NULL},
     {FOREIGN_NONE, "", "product.name product.version motd_file",
      "server_properties.product and .version are what clients see", NULL},
-    {FOREIGN_NONE, "", "definitions.skip_if_unchanged definitions.hashing.algorithm",
-     "definitions are imported at each start", NULL},
+    {FOREIGN_NONE, "", "definitions.hashing.algorithm", "files are compared by SHA-256", NULL},
     {FOREIGN_NONE, "",
      "collect_statistics management.rates_mode management.disable_stats "
      "management.enable_queue_totals management.sample_retention_policies.* "

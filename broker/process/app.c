@@ -212,7 +212,9 @@ static bool serve(struct app *app, struct error *error)
     if (app->cluster)
         heed_cluster(app);
     const char *definitions = app->host.config->definitions_path;
-    return (!definitions || loader_load_path(app->host.loop, app->catalog, definitions, error)) &&
+    return (!definitions ||
+            loader_load_path(app->host.loop, app->catalog, definitions,
+                             app->host.config->skips_unchanged_definitions, error)) &&
            server_listen(app->server, error) &&
            manage_attach(app->manage,
                          &(struct manage_app){app->catalog, app->store, app->dispatch, app->server,

@@ -86,19 +86,33 @@ static bool read_all(struct ctl *ctl, const char *path, struct buffer *text)
                     len == 0 ? "it is empty" : problem);
 }
 
+/* The same file is another import if it goes to another vhost. */
+static char *import_path(const struct ctl *ctl, struct slice text)
+{
+    if (!ctl_flag(ctl, OPTION_SKIP_IF_UNCHANGED))
+        return g_strdup(api_path(ctl));
+    g_autoptr(GChecksum) sum = g_checksum_new(G_CHECKSUM_SHA256);
+    g_checksum_update(sum, text.data, (gssize)text.len);
+    if (ctl->given[OPTION_VHOST])
+        g_checksum_update(sum, (const guchar *)ctl->given[OPTION_VHOST], -1);
+    return g_strconcat(api_path(ctl), "?digest=", g_checksum_get_string(sum), NULL);
+}
+
 static bool import_definitions(struct ctl *ctl)
 {
     const char *path = g_strcmp0(ctl_argument(ctl, 1), "-") == 0 ? NULL : ctl_argument(ctl, 1);
     output_banner(ctl, path ? "Importing definitions in JSON from a file at \"{1}\" ..."
                             : "Importing definitions in JSON from standard input ...");
     struct buffer text = {0};
-    bool ok =
-        read_all(ctl, path, &text) &&
-        call_transfer(ctl, &(struct call){"POST", api_path(ctl), .refusal = {400, EX_DATAERR}},
-                      &(struct http_exchange){.body = buffer_slice(&text)});
+    bool ok = read_all(ctl, path, &text);
+    g_autofree char *target = ok ? import_path(ctl, buffer_slice(&text)) : NULL;
+    struct http_exchange exchange = {.body = buffer_slice(&text)};
+    ok = ok && call_transfer(ctl, &(struct call){"POST", target, .refusal = {400, EX_DATAERR}},
+                             &exchange);
     buffer_free(&text);
     if (ok)
-        output_banner(ctl, "Successfully imported the definitions.");
+        output_banner(ctl, exchange.status == 200 ? "Skipped the definitions, which are unchanged."
+                                                  : "Successfully imported the definitions.");
     return ok;
 }
 
@@ -114,7 +128,7 @@ static const struct command commands[] = {
         "import_definitions",
         "[<file>]",
         "Add all the definitions in a file or on standard input, or none; with -p, to that vhost",
-        .options = WITH(VHOST) | WITH(FORMAT),
+        .options = WITH(VHOST) | WITH(FORMAT) | WITH(SKIP_IF_UNCHANGED),
         .run = import_definitions,
     },
     {0},

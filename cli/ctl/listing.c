@@ -1,6 +1,6 @@
 #include "cli/ctl/listing.h"
 
-#include "cli/ctl/call.h"
+#include "cli/ctl/command.h"
 
 struct printing {
     const struct ctl *ctl;
@@ -18,7 +18,8 @@ static bool choose(struct ctl *ctl, const struct listing *listing, const char *n
         while (column->name && !g_str_equal(column->name, *name))
             column++;
         if (!column->name && **name)
-            return ctl_fail(ctl, EX_USAGE, "Info key(s) %s are not supported", *name);
+            return ctl_fail(ctl, EX_USAGE, "Info key(s) %s are not supported; see '%s help %s'",
+                            *name, ctl->program, ctl->command->name);
         if (column->name && !g_ptr_array_find(chosen, column, NULL))
             g_ptr_array_add(chosen, (void *)column);
     }

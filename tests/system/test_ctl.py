@@ -174,7 +174,7 @@ def test_pids_join_connections_channels_and_consumers(ctl, vhost, connect_to):
     connection = connect_to(vhost)
     channel = connection.channel()
     channel.call("basic.qos", prefetch_count=7)
-    tag = channel.consume(channel.declare_queue("q", exclusive=True))
+    tag = channel.consume(channel.declare_queue("q", exclusive=True), exclusive=True)
 
     def own(*listing):
         return [row[1:] for row in ctl.rows(listing[0], "vhost", *listing[1:]) if row[0] == vhost]
@@ -185,7 +185,8 @@ def test_pids_join_connections_channels_and_consumers(ctl, vhost, connect_to):
     assert about == [pid, "1"]
     assert ctl.rows("list_consumers", "-p", vhost) == [
         ["q", channel_pid, tag, "true", "7", "true", "[]"]]
-    assert ctl.rows("list_queues", "-p", vhost, "owner_pid") == [[pid]]
+    assert ctl.rows("list_queues", "-p", vhost, "owner_pid", "exclusive_consumer_pid") == [
+        [pid, channel_pid]]
     assert " " not in pid + channel_pid
 
     ctl("close_connection", pid, "go away")
@@ -212,7 +213,7 @@ def test_queue_is_purged_and_deleted(ctl, channel, declare):
     assert "not empty" in ctl.fails(69, "delete_queue", queue, "--if-empty")
     ctl("purge_queue", queue)
     channel.publish_confirmed(queue, [b"3"])
-    assert ctl("delete_queue", "-u", queue) == (
+    assert ctl("delete_queue", "-u", queue, "--force") == (
         f"Deleting queue '{queue}' on vhost '/' if queue is unused ...\n"
         "Queue was successfully deleted with 1 ready messages\n")
     channel.wait_until_deleted(queue)
@@ -227,6 +228,25 @@ def test_exported_definitions_bring_a_vhost_back(ctl, api, vhost, tmp_path):
     ctl("delete_vhost", vhost)
     ctl("import_definitions", stdin=json.dumps(own))
     wait_until(lambda: ctl.rows("list_queues", "-p", vhost, "name") == [["q"]], "the queue")
+
+
+@pytest.mark.warren_only(reason="rabbitmqctl ignores -p, and compares only if its node is told to")
+def test_unchanged_file_can_be_skipped(ctl, api, make_vhost):
+    def imports(vhost, queue):
+        ctl("import_definitions", "--skip-if-unchanged", "-p", vhost,
+            stdin=json.dumps({"queues": [{"name": queue}]}))
+        return api.status("DELETE", "queues", vhost, queue) == 204
+
+    first, second = make_vhost(), make_vhost()
+    assert [imports(first, "a"), imports(first, "a"), imports(second, "a"),
+            imports(second, "b")] == [True, False, True, True]
+    api.delete("global-parameters", "imported_definition_hash")
+
+
+@pytest.mark.warren_only(reason="RabbitMQ has these columns, and checks the cookie")
+def test_uncounted_columns_are_refused_and_a_cookie_is_not_needed(ctl):
+    assert "disk_reads are not supported" in ctl.fails(64, "list_queues", "name", "disk_reads")
+    assert ctl("--erlang-cookie", "secret", "list_users") == ctl("list_users")
 
 
 @pytest.mark.warren_only(reason="rabbitmqctl leaves the file's mode to the umask, and ignores -p")

@@ -233,6 +233,22 @@ def test_node_starts_with_a_folder_of_files_instead_of_its_defaults(start_broker
     assert part_of(api.get("definitions"), "site") == ordered(file)
 
 
+def test_unchanged_files_can_be_skipped_at_the_start(start_broker, open_api, tmp_path):
+    file = sample("site")
+    file["users"][0]["tags"] = ["administrator"]
+    (tmp_path / "site.json").write_text(json.dumps(file))
+    broker = start_broker({"definitions.import_backend": "local_filesystem",
+                           "definitions.local.path": tmp_path / "site.json",
+                           "definitions.skip_if_unchanged": True})
+    api = open_api(broker, user="site", password="secret")
+    api.delete("policies", "site", "ttl")
+    broker.restart()
+    assert api.status("GET", "policies", "site", "ttl") == 404
+    (tmp_path / "site.json").write_text(json.dumps({**file, "bindings": []}))
+    broker.restart()
+    assert api.status("GET", "policies", "site", "ttl") == 200
+
+
 @pytest.mark.warren_only(reason="the words are warren's")
 def test_bad_file_stops_the_start(make_broker, tmp_path):
     bad = tmp_path / "bad.json"
