@@ -1,8 +1,11 @@
 """Policies and operator policies, by what they do to live queues and exchanges."""
 
+import re
+
 import pytest
 
 from support.api import path
+from support.brokers import REPOSITORY
 from support.client import channel_error, dead_letters_to, deaths
 from support.waiting import Stopwatch, outlast, wait_until
 
@@ -435,3 +438,23 @@ def test_policies_survive_a_restart(node, open_api, how):
     assert channel.is_routable("", exchange="x")
     if node.broker.name == "warren":  # RabbitMQ may bring dropped messages back after SIGKILL
         assert channel.drain("trimmed") == ["c"]
+
+
+def test_documented_keys_are_those_of_the_code():
+    code = (REPOSITORY / "broker" / "catalog" / "policy.c").read_text()
+    table = code.split("struct policy_key keys[] = {")[1].split("\n};")[0]
+    kinds = {"CLASSIC": "Quorum", "QUORUM": "Classic", "QUEUES": "Streams", "": "Both"}
+    rules = {"LOWER_WINS": "Lower wins", "HIGHER_WINS": "Higher wins", "OPERATOR_WINS": "Wins",
+             "": "No"}
+
+    def member(name, row):
+        return "".join(re.findall(rf"\.{name} = (\w+)", row))
+
+    coded = {key: (kinds[member("skipped_by", row)], rules[member("operator_rule", row)])
+             for key, row in re.findall(r'\{"([\w-]+)"(.*?)\},', table, re.DOTALL)}
+    page = (REPOSITORY / "docs" / "access.md").read_text().split("\n## Policies\n")[1]
+    rows = [line.strip("| ").split(" | ") for line in page.splitlines() if line.startswith("| `")]
+    # No queue passes over a policy because of a key for exchanges.
+    documented = {key: (row[1].replace("Exchanges", "Both"), row[-1])
+                  for row in rows for key in re.findall(r"`(.+?)`", row[0])}
+    assert documented == coded
