@@ -81,6 +81,7 @@ static void put_queue(struct call *call)
         submit(call, &change);
 }
 
+/* As in RabbitMQ, the operator may delete an exclusive queue, and the API's users may not. */
 static void delete_queue(struct call *call)
 {
     const struct queue_definition *queue = queue_in_path(call);
@@ -89,9 +90,11 @@ static void delete_queue(struct call *call)
     if (call_query_is_true(call, "if-empty") || call_query_is_true(call, "if-unused"))
         errand_delete_queue(call);
     else
-        submit_update(call, &(struct change){.kind = CHANGE_DELETE_QUEUE,
-                                             .vhost = queue->base.vhost->name,
-                                             .name = queue->base.name});
+        submit_update(call,
+                      &(struct change){.kind = CHANGE_DELETE_QUEUE,
+                                       .connection = call->caller.is_operator ? queue->owner : 0,
+                                       .vhost = queue->base.vhost->name,
+                                       .name = queue->base.name});
 }
 
 const struct route queue_routes[] = {

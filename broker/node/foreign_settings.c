@@ -60,6 +60,8 @@ static const struct family families[] = {
      "queue_types.classic.enabled queue_types.quorum.enabled "
      "exchange_types.local_random.enabled deprecated_features.permit.*",
      "warren's features cannot be switched off", "true"},
+    {FOREIGN_LOST, "quorum_queue.", "property_equivalence.relaxed_checks_on_redeclaration",
+     "a redeclaration must name the same queue type", "false"},
     {FOREIGN_LOST, "", "message_interceptors.*", "warren adds nothing to messages", NULL},
     {FOREIGN_LOST, "", "prevent_startup_if_node_was_reset",
      "the node starts on an empty data directory too", "false"},

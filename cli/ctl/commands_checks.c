@@ -266,6 +266,15 @@ static const struct command commands[] = {
         .done = "Node {node} reported all vhosts as running",
     },
     {
+        "node_health_check",
+        NULL,
+        "Fail on an alarm or a failed sync; for older probes",
+        .banner = "Checking health of node {node} ...",
+        .run = check_by_api,
+        .call = {.path = "healthchecks/node"},
+        .done = "Health check passed",
+    },
+    {
         "check_certificate_expiration",
         NULL,
         "Fail if a listener's certificate expires soon",

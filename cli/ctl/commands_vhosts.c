@@ -70,6 +70,20 @@ static const struct command commands[] = {
         .call = {"PATCH", "vhosts/{1}", "tags={2...}", NO_SUCH_VHOST("{1}")},
     },
     {
+        "enable_vhost_protection_from_deletion",
+        "<vhost>",
+        "Refuse to delete a vhost from now on",
+        .banner = "Protecting virtual host \"{1}\" from removal...",
+        .call = {"POST", "vhosts/{1}/deletion/protection", NO_SUCH_VHOST("{1}")},
+    },
+    {
+        "disable_vhost_protection_from_deletion",
+        "<vhost>",
+        "Allow it again",
+        .banner = "Removing deletion protection from virtual host \"{1}\"...",
+        .call = {"DELETE", "vhosts/{1}/deletion/protection", NO_SUCH_VHOST("{1}")},
+    },
+    {
         "trace_on",
         NULL,
         "Copy a vhost's traffic to amq.rabbitmq.trace",

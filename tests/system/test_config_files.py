@@ -70,8 +70,10 @@ def tuning_of(broker, dial):
 
 
 def test_each_foreign_key_gets_one_line_without_its_value(check):
-    output = check(FROM_RABBITMQ + "num_acceptors.tcp = 20\n")
+    output = check(FROM_RABBITMQ + "num_acceptors.tcp = 20\n"
+                   "quorum_queue.property_equivalence.relaxed_checks_on_redeclaration = true\n")
     for level, key in [
+        ("warning", "relaxed_checks_on_redeclaration"),
         ("info", "num_acceptors.tcp"), ("info", "tcp_listen_options.backlog"),
         ("info", "auth_backends.1"), ("info", "mqtt.listeners.tcp.default"),
         ("warning", "cluster_formation.consul.acl_token"),

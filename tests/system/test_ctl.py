@@ -34,6 +34,13 @@ def test_vhost_is_added_described_traced_and_deleted(ctl, api, name):
     assert api.status("GET", "vhosts", name) == 404
 
 
+def test_protected_vhost_cannot_be_deleted(ctl, vhost):
+    ctl("enable_vhost_protection_from_deletion", vhost)
+    assert "protected" in ctl.run("delete_vhost", vhost).stderr
+    ctl("disable_vhost_protection_from_deletion", vhost)
+    ctl("delete_vhost", vhost)
+
+
 def test_changing_one_thing_about_a_user_keeps_the_rest(ctl, api, name):
     ctl("add_user", name, "first")
     assert ctl("set_user_tags", name, "monitoring", "x") == (
@@ -216,6 +223,15 @@ def test_queue_is_purged_and_deleted(ctl, channel, declare):
     assert ctl("delete_queue", "-u", queue, "--force") == (
         f"Deleting queue '{queue}' on vhost '/' if queue is unused ...\n"
         "Queue was successfully deleted with 1 ready messages\n")
+    channel.wait_until_deleted(queue)
+
+
+def test_exclusive_queue_is_deleted_under_its_owner(ctl, connect, channel):
+    owner = connect().channel()
+    queue = owner.declare_queue(exclusive=True)
+    owner.consume(queue)
+    ctl("delete_queue", queue)
+    owner.expect("basic.cancel")
     channel.wait_until_deleted(queue)
 
 

@@ -93,11 +93,13 @@ def test_thresholds_raise_and_clear_alarms(broker, own, connect):
         own(command, *tight)
         assert f"{alarm} alarm on node {own.node}" in check.fails(69, "check_local_alarms")
         assert f"{alarm} alarm" in check("alarms")
+        assert own.run("node_health_check").returncode == (69 if broker.name == "warren" else 0)
         check("ping")
         channel.publish("nowhere")
         channel.connection.control.expect("connection.blocked")
         own(command, *loose)
         check("check_alarms")
+        own("node_health_check")
         channel.connection.control.expect("connection.unblocked")
     assert own.json("status")["vm_memory_high_watermark_setting"] == {"relative": 0.5}
 
