@@ -2,7 +2,8 @@
 - name: Write the agent's settings
   ansible.builtin.copy:
     content: |
-      OPTIONS=--agent-listen {{ warren_address }}:{{ warren_agent_port }} --http-listen {{ warren_address }}:{{ warren_check_port }}
+      WARREN_LBAGENT_AGENT_LISTEN={{ warren_address }}:{{ warren_agent_port }}
+      WARREN_LBAGENT_HTTP_LISTEN={{ warren_address }}:{{ warren_check_port }}
     dest: /etc/warren/lbagent.environment
     mode: "0644"
 
