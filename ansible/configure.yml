@@ -15,7 +15,7 @@
     - warren
     - warren_packages
     - warren_kernel
-    - {role: warren_etcd, when: "'etcd' in group_names"}
+    - {role: warren_etcd, when: "'etcd' in group_names", tags: etcd}
     - {role: warren_broker, when: "'brokers' in group_names"}
     - {role: warren_agent, when: "'brokers' in group_names"}
   tasks:

@@ -14,7 +14,7 @@
     daemon_reload: true
   when: agent_news.stdout != ''
 
-- name: Wait until the broker takes clients
+- name: Wait until the broker takes clients # noqa no-handler
   ansible.builtin.uri:
     url: http://{{ warren_address }}:{{ warren_check_port }}/ready
     use_proxy: false

@@ -39,7 +39,7 @@
   ansible.builtin.systemd:
     name: etcd
     enabled: true
-    daemon_reload: "{{ etcd_files is changed }}"
+    daemon_reload: "{{ etcd_files.changed }}"
 
 # etcd changes one member at a time.
 - name: Found or join etcd's cluster

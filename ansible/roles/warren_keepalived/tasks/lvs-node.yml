@@ -17,5 +17,5 @@
   ansible.builtin.systemd:
     name: warren-lvs-node
     enabled: true
-    state: "{{ 'restarted' if lvs_script is changed else 'started' }}"
-    daemon_reload: "{{ lvs_unit is changed }}"
+    state: "{{ 'restarted' if lvs_script.changed else 'started' }}"
+    daemon_reload: "{{ lvs_unit.changed }}"

@@ -24,5 +24,5 @@
     name: keepalived
     enabled: true
     state: started
-    daemon_reload: "{{ keepalived_unit is changed }}"
+    daemon_reload: "{{ keepalived_unit.changed }}"
   register: keepalived_start

@@ -1,0 +1,77 @@
+"""A pika client, which finds the broker in $AMQP_URL. Each message goes to every QUEUE.
+
+    client.py publish QUEUE...  publishes 0, 1, 2... until its input ends, and prints a summary
+    client.py read QUEUE...     prints the numbers in each queue, and leaves them there
+
+A queue is of the type that its name ends with: classic or quorum.
+"""
+
+import json
+import os
+import select
+import sys
+import time
+
+import pika
+
+LIFETIME_S = 1200
+PAUSE_S = 0.01
+PERSISTENT = pika.BasicProperties(delivery_mode=2)
+
+
+def connect():
+    parameters = pika.URLParameters(os.environ["AMQP_URL"])
+    parameters.heartbeat = 5
+    return pika.BlockingConnection(parameters)
+
+
+def open_publisher(connection, queues):
+    channel = connection.channel()
+    channel.confirm_delivery()
+    for queue in queues:
+        channel.queue_declare(queue, durable=True,
+                              arguments={"x-queue-type": queue.rpartition(".")[2]})
+    return channel
+
+
+def publish(queues):
+    deadline = time.monotonic() + LIFETIME_S
+    confirmed_at, connections = [], 0
+
+    def is_over():
+        has_ended = select.select([sys.stdin], [], [], PAUSE_S)[0]
+        return has_ended and confirmed_at or time.monotonic() > deadline
+
+    while not is_over():
+        try:
+            with connect() as connection:
+                connections += 1
+                channel = open_publisher(connection, queues)
+                while not is_over():
+                    body = str(len(confirmed_at)).ljust(1024)
+                    for queue in queues:
+                        channel.basic_publish("", queue, body, PERSISTENT, mandatory=True)
+                    if not confirmed_at:
+                        print("started", flush=True)
+                    confirmed_at.append(time.monotonic())
+        except (pika.exceptions.AMQPError, OSError) as error:
+            print(repr(error), file=sys.stderr)
+    gaps = [later - earlier for earlier, later in zip(confirmed_at, confirmed_at[1:])]
+    print(json.dumps({"confirmed": len(confirmed_at), "connections": connections,
+                      "longest_gap_s": round(max(gaps, default=0), 2)}))
+
+
+def read(queues):
+    numbers = {}
+    with connect() as connection:
+        for queue in queues:
+            channel = connection.channel()
+            count = channel.queue_declare(queue, passive=True).method.message_count
+            deliveries = channel.consume(queue, inactivity_timeout=30)
+            numbers[queue] = [int(next(deliveries)[2]) for _ in range(count)]
+            channel.close()
+    print(json.dumps(numbers))
+
+
+if __name__ == "__main__":
+    {"publish": publish, "read": read}[sys.argv[1]](sys.argv[2:])

@@ -1,0 +1,122 @@
+"""Three hosts that each run everything: set-up, security and upgrades."""
+
+import json
+import shutil
+
+import pytest
+from clients import ask, assert_nothing_lost, curl, names, publishing
+from containers import run
+from support.waiting import wait_until
+
+EXAMPLE = "all-in-one"
+NODES = ["node1", "node2", "node3"]
+pytestmark = pytest.mark.timeout(1800)
+
+
+def repack(packages, folder, suffix, server=None):
+    """The same packages as a later version, perhaps with a script in the server's place."""
+    folder.mkdir()
+    for package in packages.glob("*.deb"):
+        tree = folder / package.stem
+        run("dpkg-deb", "--raw-extract", package, tree)
+        run("sed", "-i", f"/^Version:/s/$/+{suffix}/", tree / "DEBIAN/control")
+        if server and (tree / "usr/bin/warren-server").exists():
+            (tree / "usr/bin/warren-server").write_text(server)
+        run("dpkg-deb", "--build", "-Znone", tree, folder)
+    return str(folder)
+
+
+def on_each(site, script):
+    return [site.hosts.run(node, script) for node in NODES]
+
+
+def process_ids(site):
+    return on_each(site, "systemctl show --value --property MainPID warren")
+
+
+def versions(site):
+    return on_each(site, "dpkg-query --show --showformat '${Version}' warren")
+
+
+def test_the_run_ends_with_the_urls_and_a_cluster_of_three(site):
+    assert "amqps://admin@192.0.2.100:5671/" in site.first_run.output
+    assert sorted(ask(site, "node2", "cluster_status")["running_nodes"]) == [
+        f"warren@{node}" for node in NODES]
+    assert on_each(site, "sysctl -n net.core.somaxconn") == ["16384"] * 3
+
+
+def test_a_second_run_changes_nothing(site):
+    assert site.run("site.yml").changes == {}
+
+
+def test_the_declared_definitions_exist_and_guest_does_not(site):
+    assert names(site, "node3", "list_users") == ["admin", "shop"]
+    assert names(site, "node3", "list_vhosts") == ["/", "shop"]
+    assert names(site, "node3", "list_permissions -p shop") == ["admin", "shop"]
+    assert [row["name"] for row in ask(site, "node3", "list_policies -p shop")] == ["bounded"]
+    site.hosts.run("node3", "warrenctl authenticate_user shop", site.secret("shop-password"))
+
+
+def test_the_api_and_the_statistics_take_tls_and_a_password(site):
+    trust = ["--cacert", site.folder / "secrets/tls-ca.pem"]
+    for url, secret in [("https://192.0.2.100:15671/api/whoami", "admin-password"),
+                        ("https://192.0.2.22:8404/", "stats-password")]:
+        assert curl(site, *trust, "--user", f"admin:{site.secret(secret)}", url).returncode == 0
+        assert curl(site, *trust, "--user", "guest:guest", url).returncode == 22
+    assert curl(site, "http://192.0.2.21:15672/api/version").returncode == 7
+
+
+@pytest.mark.parametrize("port", [2379, 2380])
+def test_etcd_takes_only_certificates_of_its_own_authority(site, port):
+    secrets = site.folder / "secrets"
+
+    def version(scheme, purpose=None):
+        identity = ["--cert", secrets / f"hosts/node2/{purpose}.pem",
+                    "--key", secrets / f"hosts/node2/{purpose}.key"] if purpose else []
+        # A member checks a peer's address against its certificate, so this is asked from node2.
+        return curl(site, "--cacert", secrets / "etcd-ca.pem", *identity,
+                    f"{scheme}://192.0.2.21:{port}/version", origin="node2").stdout
+
+    assert json.loads(version("https", "etcd"))["etcdserver"]
+    for refused in version("http"), version("https"), version("https", "tls"):
+        assert "etcdserver" not in refused
+
+
+def test_a_rolling_upgrade_stops_at_a_failure_and_loses_nothing(site, packages, tmp_path):
+    old_ids, old_versions = process_ids(site), versions(site)
+    with publishing(site) as summary:
+        site.variables["warren_package_dir"] = repack(
+            packages, tmp_path / "broken", "1", "#!/bin/sh\necho does not work >&2; exit 1\n")
+        failed = site.attempt("upgrade.yml")
+        assert not failed.succeeded and "does not work" in failed.output
+        assert process_ids(site) == old_ids
+        assert versions(site)[1:] == old_versions[1:]
+
+        site.variables["warren_package_dir"] = repack(packages, tmp_path / "good", "2")
+        site.run("upgrade.yml")
+    assert versions(site) == [f"{version}+2" for version in old_versions]
+    assert all(new != old for new, old in zip(process_ids(site), old_ids))
+    assert summary["connections"] > 1
+    assert_nothing_lost(site, summary)
+
+
+def test_new_secrets_replace_leaked_ones(site):
+    old_password = site.secret("admin-password")
+    with publishing(site, ["rekeyed.quorum"]) as summary:
+        pass
+    on_each(site, "systemctl stop warren")
+    on_each(site, "systemctl stop etcd; rm /etc/warren/cookie")
+    shutil.rmtree(site.folder / "secrets")
+    site.run("site.yml")
+    assert site.hosts.attempt("node1", "warrenctl authenticate_user admin", old_password).returncode
+    assert_nothing_lost(site, summary, ["rekeyed.quorum"])
+
+
+def test_a_lost_etcd_is_founded_again_and_reseeded(site):
+    with publishing(site, ["reseeded.quorum"]) as summary:
+        on_each(site, "systemctl stop etcd; rm -r /var/lib/etcd/warren")
+        site.run("site.yml", "--tags", "etcd")
+        wait_until(lambda: site.hosts.attempt("node1", "warrenctl reseed_etcd").returncode == 0,
+                   "etcd to be reseeded", 60)
+        site.run("site.yml")
+    assert_nothing_lost(site, summary, ["reseeded.quorum"])
