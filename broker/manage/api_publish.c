@@ -1,7 +1,7 @@
 /* api_publish.c: publishes one message, and waits for its confirm. */
 #include "broker/manage/errand.h"
-#include "broker/manage/properties.h"
 #include "broker/manage/routes.h"
+#include "lib/json/properties.h"
 
 #include <openssl/evp.h>
 

@@ -7,10 +7,10 @@
 #pragma once
 
 #include "broker/manage/caller.h"
-#include "broker/manage/input.h"
 #include "broker/manage/internal.h"
 #include "broker/manage/route.h"
 #include "lib/http/request.h"
+#include "lib/json/input.h"
 
 #define JSON_TYPE "application/json"
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "broker/catalog/catalog.h"
-#include "broker/manage/input.h"
+#include "lib/json/input.h"
 
 /* Each completes a change whose names are set, and whose flags hold the defaults. */
 bool change_read_queue(const struct input *input, struct change *change);

@@ -1,6 +1,6 @@
 #include "broker/manage/haul.h"
 
-#include "broker/manage/properties.h"
+#include "lib/json/properties.h"
 
 #include <openssl/evp.h>
 

@@ -1,7 +1,7 @@
 /* properties.h: a message's properties as a JSON object, in both directions. */
 #pragma once
 
-#include "broker/manage/input.h"
+#include "lib/json/input.h"
 
 /* Returns a reference. */
 json_t *properties_to_json(struct slice wire);

@@ -1,4 +1,4 @@
-#include "broker/manage/input.h"
+#include "lib/json/input.h"
 
 #include <inttypes.h>
 

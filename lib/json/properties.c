@@ -1,4 +1,4 @@
-#include "broker/manage/properties.h"
+#include "lib/json/properties.h"
 
 #include "lib/amqp/content.h"
 
