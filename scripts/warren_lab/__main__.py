@@ -47,6 +47,8 @@ def parse_arguments() -> argparse.Namespace:
     add("start", "start whatever is not running on a host", True)
     add("cut", "silently cut a host off the network", True)
     add("heal", "undo every cut")
+    add("balance", "change the algorithm, and reload HAProxy").add_argument(
+        "algorithm", metavar="ALGORITHM", choices=ALGORITHMS, help=", ".join(ALGORITHMS))
     add("down", "remove the lab, its processes and its data")
 
     arguments = parser.parse_args()
@@ -78,6 +80,8 @@ def dispatch(arguments: argparse.Namespace) -> None:
             lab.cut(find_host(arguments.host))
         case "heal":
             lab.heal()
+        case "balance":
+            lab.balance(arguments.algorithm)
         case "down":
             lab.down()
 

@@ -3,14 +3,15 @@
 import os
 import secrets
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn, Optional, Sequence
 
 from . import forward, processes
 from .machine import Machine
 from .network import Network
-from .programs import AMQP_PORT, MANAGEMENT_PORT, node_variables
-from .shell import LabError, wait_until
+from .programs import AMQP_PORT, CERTIFICATE, KEY, MANAGEMENT_PORT, node_variables
+from .shell import LabError, run, wait_until
 from .state import Settings, State
 from .topology import BALANCERS, HOSTS, LOOPBACK, NODES, VIP, Host, Role
 
@@ -35,6 +36,7 @@ class Lab:
                                 *forward.two_free_ports(), str(bin_dir),
                                 os.path.abspath(etcd_program))
             self._state.create(settings)
+            self._make_certificate()
             for ports in ((settings.local_amqp_port, AMQP_PORT),
                           (settings.local_management_port, MANAGEMENT_PORT)):
                 forward.start(self._state.name, self._network, self._state.directory, *ports)
@@ -98,6 +100,21 @@ class Lab:
             if self._machine(host).is_on():
                 self._network.join(host)
         self._settle()
+
+    def balance(self, algorithm: str) -> None:
+        self._state.save(replace(self._settings(), balance=algorithm))
+        for machine in map(self._machine, BALANCERS):
+            machine.install()
+            if machine.is_running(machine.programs[0]):
+                machine.reload_haproxy()
+        self._settle()
+
+    def _make_certificate(self) -> None:
+        names = ",".join(f"IP:{address}" for address in (VIP, *(node.address for node in NODES)))
+        directory = self._state.directory
+        run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+            "-noenc", "-days", "365", "-subj", "/CN=warren lab", "-addext", f"subjectAltName={names}",
+            "-keyout", f"{directory}/{KEY}", "-out", f"{directory}/{CERTIFICATE}")
 
     def _settings(self) -> Settings:
         if not self._network.exists():

@@ -1,6 +1,9 @@
 """One host of a running lab: its power, its programs and what they report."""
 
 import csv
+import os
+import re
+import signal
 import subprocess
 
 from . import processes
@@ -28,7 +31,7 @@ class Machine:
         return processes.label(self._lab_name, self.host.name, *program_name)
 
     def install(self) -> None:
-        self.directory.mkdir()
+        self.directory.mkdir(exist_ok=True)
         for name, text in files_of(self.host, self._settings).items():
             (self.directory / name).write_text(text)
 
@@ -75,10 +78,21 @@ class Machine:
         if program_name == "keepalived":
             self._network.drop_vip(self.host)  # as deploy/keepalived's drop-in has systemd do
 
+    def reload_haproxy(self) -> None:
+        """Returns once a new worker serves. The old one keeps its connections."""
+        def worker() -> list[str]:
+            return re.findall(r"(?m)^Pid: (\d+)", self._ask_haproxy("show info"))
+
+        old = worker()
+        for pid in processes.find(self.label("haproxy")):
+            if os.getsid(pid) == pid:  # the master
+                os.kill(pid, signal.SIGUSR2)
+        wait_until(lambda: worker() not in (old, []),
+                   lambda: f"haproxy on {self.host.name} does not reload{self._log_tail('haproxy')}")
+
     def node_states(self) -> dict[str, str]:
         """What its HAProxy, if any, thinks of each node: UP, DOWN and so on."""
-        table = attempt("socat", "-T2", "-", f"UNIX-CONNECT:{HAPROXY_SOCKET}",
-                        stdin="show stat amqp 4 -1\n", cwd=self.directory)
+        table = self._ask_haproxy("show stat amqp 4 -1")
         return {row["svname"]: row["status"] for row in csv.DictReader(table.splitlines())}
 
     def agent_verdict(self) -> str:
@@ -86,7 +100,11 @@ class Machine:
         line = attempt(*self._network.enter(self.host.name), "socat", "-T2", "-u",
                        f"TCP:{self.host.address}:{DEFAULTS['warren_agent_port']}", "-")
         words, _, reason = line.strip().partition(" #")
-        return words and f"{words.split()[0]}: {reason}"
+        return words and f"{'draining' if 'drain' in words else words.split()[0]}: {reason}"
+
+    def _ask_haproxy(self, command: str) -> str:
+        return attempt("socat", "-T2", "-", f"UNIX-CONNECT:{HAPROXY_SOCKET}", stdin=command + "\n",
+                       cwd=self.directory)
 
     def _spawn(self, program: Program) -> "subprocess.Popen[bytes]":
         for name in program.pid_files:

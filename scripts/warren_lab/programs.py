@@ -11,6 +11,7 @@ from .topology import BALANCERS, LOOPBACK, NODES, Host, Role
 AMQP_PORT: int = DEFAULTS["warren_amqp_port"]
 MANAGEMENT_PORT: int = DEFAULTS["warren_management_port"]
 ETCD_CLIENT_PORT, ETCD_PEER_PORT = 2379, 2380
+CERTIFICATE, KEY = "certificate.pem", "key.pem"  # in the lab's directory
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def files_of(host: Host, settings: Settings) -> dict[str, str]:
     if host.role is Role.NODE:
         return {"warren.conf": _broker_config(host, settings)}
     if host.role is Role.BALANCER:
-        values = variables(host, settings.balance)
+        values = variables(host, settings.balance, settings.password)
         return {"haproxy.cfg": render("haproxy/haproxy.cfg.j2", values),
                 "keepalived.conf": render("keepalived/keepalived.conf.j2", values)}
     return {}
@@ -54,6 +55,9 @@ def _broker_config(host: Host, settings: Settings) -> str:
     own_first = sorted(NODES, key=lambda node: node != host)
     config = {
         "listeners.tcp.default": AMQP_PORT,
+        "listeners.ssl.default": DEFAULTS["warren_amqps_port"],
+        "ssl_options.certfile": f"../{CERTIFICATE}",
+        "ssl_options.keyfile": f"../{KEY}",
         "management.tcp.port": MANAGEMENT_PORT,
         "default_user": USER,
         "default_pass": settings.password,
@@ -96,14 +100,14 @@ def _lbagent(host: Host, settings: Settings, directory: Path) -> Program:
         "warren-lbagent",
         [f"{settings.bin_dir}/warren-lbagent",
          f"--agent-listen={host.address}:{DEFAULTS['warren_agent_port']}",
-         f"--http-listen={http_address}"],
+         f"--http-listen={http_address}", "--slow-start-ms=3000"],
         node_variables(host, directory),
-        ready_url=f"http://{http_address}/ready",
+        ready_url=f"http://{http_address}/health",
     )
 
 
 def _haproxy() -> Program:
-    return Program("haproxy", ["haproxy", "-db", "-f", "haproxy.cfg"],
+    return Program("haproxy", ["haproxy", "-W", "-db", "-f", "haproxy.cfg"],
                    ready_url=f"http://{LOOPBACK}:{DEFAULTS['warren_monitor_port']}/alive")
 
 

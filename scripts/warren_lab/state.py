@@ -48,6 +48,9 @@ class State:
             self.directory.mkdir(mode=0o700, parents=True)
         except FileExistsError:
             raise LabError(f"{self.directory} exists and is not a lab's directory") from None
+        self.save(settings)
+
+    def save(self, settings: Settings) -> None:
         self._file.write_text(json.dumps(asdict(settings)))
 
     def load(self) -> Settings:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Mapping
 
+from .state import USER
 from .topology import BALANCERS, INTERFACE, NODES, PREFIX, VIP, Host
 
 DEPLOY = Path(__file__).resolve().parents[2] / "deploy"
@@ -13,7 +14,7 @@ ALGORITHMS = ("round-robin", "weighted-round-robin", "random", "weighted-random"
 HAPROXY_SOCKET = "haproxy.sock"
 
 
-def variables(host: Host, balance: str) -> dict[str, Any]:
+def variables(host: Host, balance: str, password: str = "") -> dict[str, Any]:
     return {
         **DEFAULTS,
         "inventory_hostname": host.name,
@@ -22,8 +23,12 @@ def variables(host: Host, balance: str) -> dict[str, Any]:
         "warren_vip_prefix": PREFIX,
         "warren_interface": INTERFACE,
         "warren_haproxy_socket": HAPROXY_SOCKET,
+        "warren_management_tls_port": 0,
+        "warren_stats_user": USER,
+        "warren_stats_password": password,
         "warren_nodes": [
-            {"name": node.name, "address": node.address, "id": node.number} for node in NODES
+            {"name": node.name, "address": node.address, "id": node.number, "weight": node.weight}
+            for node in NODES
         ],
         "warren_balancers": [
             {"name": balancer.name, "address": balancer.address, "priority": 200 - 10 * rank}

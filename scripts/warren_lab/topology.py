@@ -25,6 +25,7 @@ class Host:
     name: str
     role: Role
     number: int  # the last byte of its addresses
+    weight: int = 100  # a node's capacity, for the weighted algorithms
 
     @property
     def address(self) -> str:
@@ -37,9 +38,9 @@ class Host:
 
 
 HOSTS = (
-    Host("node1", Role.NODE, 21),
+    Host("node1", Role.NODE, 21, weight=50),
     Host("node2", Role.NODE, 22),
-    Host("node3", Role.NODE, 23),
+    Host("node3", Role.NODE, 23, weight=200),
     Host("lb1", Role.BALANCER, 11),
     Host("lb2", Role.BALANCER, 12),
     Host("client", Role.CLIENT, 50),

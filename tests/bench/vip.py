@@ -1,57 +1,79 @@
-"""What the load balancer costs: the lab's client, straight to a node and through the VIP."""
+"""What the load balancer costs, and how long a client waits when one of the lab's hosts dies."""
 
 import json
-import os
-import subprocess
+import statistics
 import tempfile
+from pathlib import Path
+from typing import Any
 
-from support.brokers import REPOSITORY, Warren
-from warren_lab.topology import NODES, VIP
+from lab.lab_driver import Lab
+from support.brokers import Warren
+from warren_lab.topology import BALANCERS, NODES, VIP, find_host
 
 from .measure import Measurer, PerfError
 from .table import Row, share
-from .targets import Target
+from .targets import Figure, Target
 
 WORKLOADS = ("acked", "durable")
-ROUTES = {"direct": NODES[0].address, "through the VIP": VIP}
+ROUTES = ("direct", "through the VIP")
+PAIRS = 3
 SHARE = Target("VIP", "% of direct", at_least=100 * 2 / 3)
+GAP = Target("gap", "s", at_most=3)
+LOSSES = {host.name: f"gap when {host.name} loses power" for host in BALANCERS + NODES}
 
 
 class Vip(Measurer):
     def rows(self) -> list[Row]:
         keys = [f"{workload}, {route}" for workload in WORKLOADS for route in ROUTES]
-        with tempfile.TemporaryDirectory(prefix="bench-", dir=self.settings.directory) as scratch:
-            with self._attempt(*keys):
-                self._measure(scratch)
-        return [self._row(workload) for workload in WORKLOADS]
+        with (tempfile.TemporaryDirectory(prefix="bench-", dir=self.settings.directory) as scratch,
+              self._attempt(*keys, *LOSSES.values())):
+            try:
+                with Lab(Path(scratch)) as lab:
+                    lab.env["WARREN_BIN_DIR"] = str(Warren.program().parent)
+                    lab.run("up", "--balance", "source-hash")
+                    self._measure_rates(lab)
+                    self._measure_gaps(lab)
+            except AssertionError as failure:
+                raise PerfError(f"the lab failed: {failure}") from None
+        return [*map(self._rate_row, WORKLOADS), *map(self._gap_row, LOSSES.values())]
 
-    def _measure(self, directory: str) -> None:
-        try:
-            _lab(directory, "up")
-            url = dict(line.split("=", 1) for line in _lab(directory, "env").split())["AMQP_URL"]
-            for workload in WORKLOADS:
-                for route, address in ROUTES.items():
-                    command = self._command(url.replace(VIP, address), workload,
-                                            *self.settings.perf_options)
-                    report = json.loads(_lab(directory, "exec", "client", *command))
-                    self.version = report["broker"]
-                    self._record(f"{workload}, {route}", report["rate"])
-        finally:
-            _lab(directory, "down")
+    def _measure_rates(self, lab: Any) -> None:
+        """Source hash keeps the client on one node, so the routes differ by the balancer alone."""
+        urls = lab.urls()
+        overview = lab.run("exec", "client", "curl", "-q", "--silent", "--noproxy", "*",
+                           f"{urls['MANAGEMENT_URL']}/api/node")
+        node = find_host(json.loads(overview)["name"].partition("@")[2])
+        for workload in WORKLOADS:
+            rates: dict[str, list[float]] = {route: [] for route in ROUTES}
+            for route, address in list(zip(ROUTES, (node.address, VIP))) * PAIRS:
+                command = self._command(urls["AMQP_URL"].replace(VIP, address), workload,
+                                        *self.settings.perf_options)
+                report = json.loads(lab.run("exec", "client", *command))
+                self.version = report["broker"]
+                rates[route].append(report["rate"])
+            for route in ROUTES:
+                self._record(f"{workload}, {route}", statistics.median(rates[route]))
 
-    def _row(self, workload: str) -> Row:
-        rates = {f"{route}, msg/s": self.figures[f"{workload}, {route}"] for route in ROUTES}
-        direct, balanced = rates.values()
-        percent = share(balanced, direct)
-        return {"Workload": f"`{workload}`", **rates, SHARE.unit: percent,
-                "Target": SHARE.limits(), "Result": SHARE.verdict({"warren": percent})}
+    def _measure_gaps(self, lab: Any) -> None:
+        """A balancer holds the VIP when it dies, and a node leads the client's queue."""
+        for turn in range(len(LOSSES)):
+            node = NODES[turn].name if turn < len(NODES) else None
+            victim = node or lab.active_balancer()
+            with lab.publishing(leader=node or NODES[0].name) as publisher:
+                gap_s = publisher.gap_s(lambda: lab.run("kill", victim))
+                lab.repair()
+            self._record(LOSSES[victim], gap_s)
+
+    def _rate_row(self, workload: str) -> Row:
+        direct, balanced = (self.figures[f"{workload}, {route}"] for route in ROUTES)
+        return _row(f"`{workload}`", SHARE, share(balanced, direct), direct, balanced)
+
+    def _gap_row(self, key: str) -> Row:
+        return _row(key, GAP, self.figures[key])
 
 
-def _lab(directory: str, *arguments: str) -> str:
-    env = {**os.environ, "WARREN_LAB_NAME": f"bench-{os.getpid()}", "WARREN_LAB_DIR": directory,
-           "WARREN_BIN_DIR": str(Warren.program().parent)}
-    result = subprocess.run([str(REPOSITORY / "scripts" / "lab"), *arguments], env=env, text=True,
-                            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
-    if result.returncode != 0:
-        raise PerfError(f"scripts/lab {arguments[0]} failed")
-    return result.stdout
+def _row(name: str, target: Target, figure: Figure, direct: Figure = "",
+         balanced: Figure = "") -> Row:
+    return {"Workload": name, "direct, msg/s": direct, "through the VIP, msg/s": balanced,
+            "Figure": figure, "Unit": target.unit, "Target": target.limits(),
+            "Result": target.verdict({"warren": figure})}

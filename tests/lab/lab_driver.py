@@ -1,6 +1,7 @@
 """Drives scripts/lab from outside, as a user would."""
 
 import contextlib
+import ctypes
 import json
 import os
 import subprocess
@@ -8,7 +9,7 @@ import time
 import uuid
 from pathlib import Path
 
-from support.brokers import REPOSITORY
+from support.brokers import REPOSITORY, Endpoint
 from support.waiting import wait_until
 
 SCRIPT = REPOSITORY / "scripts" / "lab"
@@ -47,6 +48,23 @@ class Lab:
 
     def urls(self):
         return dict(line.split("=", 1) for line in self.run("env").splitlines())
+
+    def endpoint(self):
+        return Endpoint.from_url(self.urls()["AMQP_URL"])
+
+    @contextlib.contextmanager
+    def on(self, host):
+        """Sockets made in the block belong to that host, for as long as they last."""
+        def enter(namespace):
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+
+        with (open("/proc/thread-self/ns/net") as own,
+              open(f"/run/netns/warren.{self.name}.{host}") as other):
+            enter(other)
+            try:
+                yield
+            finally:
+                enter(own)
 
     def hosts(self):
         """Each host's address, and the list of what `status` says of it."""

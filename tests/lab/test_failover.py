@@ -41,14 +41,18 @@ def test_other_balancer_takes_over(lab, report, event, command, program):
 
 def test_frozen_haproxy_loses_the_vip(lab, report):
     first = lab.active_balancer()
-    (pid,) = processes.find(processes.label(lab.name, first, "haproxy"))
+
+    def signal_haproxy(number):
+        for pid in processes.find(processes.label(lab.name, first, "haproxy")):
+            os.kill(pid, number)
+
     try:
         with lab.publishing() as publisher:
-            gap_s = publisher.gap_s(lambda: os.kill(pid, signal.SIGSTOP))
+            gap_s = publisher.gap_s(lambda: signal_haproxy(signal.SIGSTOP))
     finally:
-        os.kill(pid, signal.SIGCONT)
+        signal_haproxy(signal.SIGCONT)
     report("HAProxy freezes", gap_s)
-    assert gap_s < 5
+    assert gap_s < 2
     assert lab.active_balancer() != first
 
 

@@ -47,6 +47,15 @@ def test_management_api_answers_through_the_vip(lab):
     assert json.loads(from_client)["name"] == json.loads(from_machine)["name"] == "lab"
 
 
+def test_statistics_page_needs_the_password(lab):
+    def fetch(user):
+        return lab.run("exec", "client", "curl", "-q", "--silent", "--noproxy", "*", "--include",
+                       f"http://{user}{lab.hosts()['lb1'][0]}:8404/")
+
+    assert " 401 " in fetch("") and " 401 " in fetch("lab:wrong@")
+    assert "node3" in fetch(f"lab:{lab.endpoint().password}@")
+
+
 def test_health_checks_leave_nothing_in_the_logs(spare_lab):
     def logs():
         return {path: path.read_text() for path in spare_lab.directory.glob("*/*.log")

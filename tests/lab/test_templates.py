@@ -27,7 +27,7 @@ def test_haproxy_accepts_each_algorithm(tmp_path, balance):
     (tmp_path / "haproxy.cfg").write_text(text)
     assert_accepted("haproxy", "-c", "-f", tmp_path / "haproxy.cfg")
     small_weight = "50" if balance.startswith("weighted") else "100"
-    assert re.findall(r"id (\d+) weight (\d+)", text) == [("7", small_weight), ("3", "100")] * 4
+    assert re.findall(r"id (\d+) weight (\d+)", text) == [("7", small_weight), ("3", "100")] * 3
 
 
 def test_unknown_algorithm_is_refused():
@@ -44,6 +44,31 @@ def test_keepalived_accepts_a_balancer_with_and_without_peers(lab, tmp_path, cou
     (tmp_path / "keepalived.conf").write_text(text.replace("nobody nogroup", "root"))
     # On a host, because Keepalived looks for the interface.
     lab.run("exec", "lb1", "keepalived", "-t", "-f", tmp_path / "keepalived.conf")
+
+
+@pytest.mark.parametrize("balance, scheduler", [
+    ("round-robin", "rr"), ("weighted-round-robin", "wrr"), ("source-hash", "sh")])
+@pytest.mark.parametrize("mode", ["DR", "TUN"])
+def test_lvs_follows_the_same_variables(balance, scheduler, mode):
+    values = {**variables(BALANCERS[0], balance), "warren_balancer": "lvs", "warren_lvs_mode": mode}
+    text = render("keepalived/keepalived.conf.j2", values)
+    assert re.findall(r"lvs_method (\w+)\s+lvs_sched (\w+)", text) == [(mode, scheduler)] * 3
+    assert ("--weight 200" in text) == (scheduler == "wrr") and "haproxy" not in text
+
+
+def test_lvs_refuses_a_random_algorithm():
+    values = {**variables(BALANCERS[0], "random"), "warren_balancer": "lvs"}
+    with pytest.raises(jinja2.UndefinedError, match="random"):
+        render("keepalived/keepalived.conf.j2", values)
+
+
+def test_statistics_page_needs_a_password_which_may_be_any_text(tmp_path):
+    def config(password):
+        return render("haproxy/haproxy.cfg.j2", variables(BALANCERS[0], "random", password))
+
+    assert "stats enable" not in config("")
+    (tmp_path / "haproxy.cfg").write_text(config("it's \"$odd\" \\ # one"))
+    assert_accepted("haproxy", "-c", "-f", tmp_path / "haproxy.cfg")
 
 
 def test_service_override_removes_the_vip():
