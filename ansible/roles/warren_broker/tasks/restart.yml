@@ -35,8 +35,3 @@
 
     - name: Wait until it is back
       ansible.builtin.import_tasks: await.yml
-
-    - name: Wait until its queues are in sync
-      ansible.builtin.command: "{{ warren_ctl }} await_online_quorum_plus_one"
-      changed_when: false
-      when: warren_nodes | length > 1 and not warren_accept_downtime | bool

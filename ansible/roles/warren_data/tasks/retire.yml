@@ -12,6 +12,8 @@
   ansible.builtin.include_role:
     name: warren_broker
     tasks_from: drain
+  vars:
+    leaves_for_good: true
   when: broker_answer.rc == 0
 
 # Before the member stops, so that etcd can refuse if it would lose its quorum.

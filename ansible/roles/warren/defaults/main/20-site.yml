@@ -36,7 +36,7 @@ warren_rabbitmq_commands: false
 warren_timeout_s: 600
 # Restart each broker in turn even if nothing has changed.
 warren_restart: false
-# Stop a broker even if that takes queues offline, as it must in a cluster of two with quorum queues.
+# Stop a broker even if that takes queues offline, and remove one that has a queue's only replica.
 warren_accept_downtime: false
 
 # Secrets. warren_secrets generates the files; set a variable to bring your own.
