@@ -135,7 +135,8 @@ static bool advance(struct import *import)
     }
     if (registry_shrink(import->scratch))
         return true;
-    if (import->submitted == step_count(import) || import->unanswered == MOST_UNANSWERED)
+    size_t left = step_count(import) - import->submitted;
+    if (left == 0 || import->unanswered >= (left == 1 ? 1 : MOST_UNANSWERED))
         return false;
 
     struct step *step = step_at(import, import->submitted++);

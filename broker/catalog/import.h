@@ -14,7 +14,8 @@ typedef void import_done(void *context, const struct amqp_refusal *refusal, size
 struct import *import_new(struct catalog *catalog);
 
 /* Copies a declaration, a binding or the putting of an entry. A queue or exchange that exists is
- * kept as it is, as RabbitMQ does. */
+ * kept as it is, as RabbitMQ does. The last change is made only once all the others are stored, so
+ * it can mark their end. */
 void import_add(struct import *import, const struct change *change);
 
 /* Calls `done` on a later turn, after which the import is gone. */
