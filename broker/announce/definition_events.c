@@ -226,6 +226,8 @@ static void tell(struct catalog_observer *observer, struct definition *definitio
                  enum occasion occasion)
 {
     struct announcer *announcer = CONTAINER_OF(observer, struct announcer, definition_observer);
+    if (catalog_is_echoing(announcer->options.catalog))
+        return; /* every node sees the change, and the one that made it tells */
     for (const struct rule *rule = rules; rule < rules + G_N_ELEMENTS(rules); rule++) {
         struct event event;
         if (rule->kind != definition->kind || !(rule->occasions & occasion) ||

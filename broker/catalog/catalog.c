@@ -73,6 +73,11 @@ void catalog_choose_homes(struct catalog *catalog, home_chooser *choose, void *c
     catalog->chooser_context = context;
 }
 
+bool catalog_is_echoing(const struct catalog *catalog)
+{
+    return catalog->echoes;
+}
+
 struct slice catalog_acting_user(const struct catalog *catalog)
 {
     return catalog->acting_user;

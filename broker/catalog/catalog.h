@@ -59,6 +59,9 @@ void catalog_stop_observing(struct catalog *catalog, struct catalog_observer *ob
  */
 struct slice catalog_acting_user(const struct catalog *catalog);
 
+/* For an observer: the change was made through another node of the cluster. */
+bool catalog_is_echoing(const struct catalog *catalog);
+
 /* Visits every exchange and queue, and then every binding. */
 typedef void definition_visitor(struct catalog_observer *context, struct definition *definition);
 void catalog_each(struct catalog *catalog, definition_visitor *visit,

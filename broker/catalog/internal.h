@@ -43,6 +43,7 @@ struct catalog {
     struct sharing *sharing;
     TAILQ_HEAD(, catalog_observer) observers;
     struct slice acting_user;
+    bool echoes;
     home_chooser *choose_home;
     void *chooser_context;
     struct catalog_counts counts;

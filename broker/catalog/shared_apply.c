@@ -105,6 +105,7 @@ bool catalog_apply(struct catalog *catalog, struct slice name, struct slice valu
     }
 
     catalog->planning = true;
+    catalog->echoes = revision != sharing->batch_revision;
     if (revision == sharing->users_revision)
         catalog->acting_user = amqp_table_get(sharing->users, name, AMQP_STRING);
     bool counts = value.len == 0 || put(catalog, name, value, revision);
@@ -112,7 +113,7 @@ bool catalog_apply(struct catalog *catalog, struct slice name, struct slice valu
     if (deleted && deleted->id == stored_form_number(previous_value, "id"))
         delete_definition(catalog, deleted);
     catalog->acting_user = (struct slice){0};
-    catalog->planning = false;
+    catalog->planning = catalog->echoes = false;
     return counts;
 }
 

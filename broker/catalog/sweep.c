@@ -12,6 +12,7 @@ struct sweep {
     enum definition_kind kind;
     struct slice last_name; /* its data is NULL at the start of a kind */
     struct submission_list waiting;
+    bool echoes; /* the latest change of policy was another node's */
 };
 
 /* Of equal priorities, the first name wins. */
@@ -76,8 +77,10 @@ static bool step(struct sweep *sweep)
         return true;
     }
     sweep->last_name = slice_copy(next->name);
+    sweep->catalog->echoes = sweep->echoes;
     if (sweep_one(sweep->catalog, next))
         catalog_tell_changed(sweep->catalog, &next->definition);
+    sweep->catalog->echoes = false;
     return true;
 }
 
@@ -104,6 +107,7 @@ void sweep_start(struct catalog *catalog, struct vhost *vhost)
     }
     struct sweep *sweep = vhost->sweep;
     sweep->kind = DEFINITION_EXCHANGE;
+    sweep->echoes = catalog->echoes;
     slice_free(&sweep->last_name);
     loop_defer(catalog->options.loop, &sweep->task);
 }

@@ -1,7 +1,8 @@
 /* api_control.c: what rabbitmqctl can do to a node and RabbitMQ's HTTP API cannot. */
 #include "broker/cluster/membership.h"
-#include "broker/manage/call.h"
+#include "broker/manage/drain.h"
 #include "broker/manage/routes.h"
+#include "broker/manage/running.h"
 #include "broker/node/data_dir.h"
 #include "broker/node/logs.h"
 
@@ -21,7 +22,7 @@ enum threshold {
     DISK_FREE_LIMIT
 };
 
-static void log_order(const struct call *call, const char *what)
+void control_log_order(const struct call *call, const char *what)
 {
     if (call->caller.is_operator)
         log_info("%s, as the operator asks", what);
@@ -42,7 +43,7 @@ static void aim(struct call *call)
         return;
     }
     if (goal != life->goal)
-        log_order(call, orders[goal]);
+        control_log_order(call, orders[goal]);
     life_aim(life, goal);
     call_reply(call, MHD_HTTP_ACCEPTED, NULL);
 }
@@ -54,6 +55,8 @@ struct chore {
     struct life *life;
     const struct config *config;
     int data_dir_fd;
+    char member[INPUT_MAX_NAME_BYTES + 1]; /* to join */
+    enum node_type type;
     bool has_succeeded;
     struct error error;
 };
@@ -75,16 +78,22 @@ static void answer_chore(struct job *job)
     g_rc_box_release(chore);
 }
 
-static void begin_chore(struct call *call, struct job job)
+static struct chore *new_chore(struct call *call)
 {
     const struct manage_host *host = &call->manage->host;
     struct chore *chore = call_keep(call, g_rc_box_new(struct chore), lose_call);
-    *chore = (struct chore){.job = job,
-                            .call = call,
+    *chore = (struct chore){.call = call,
                             .life = host->life,
                             .config = host->config,
                             .data_dir_fd = host->machine->data_dir_fd};
-    worker_submit(host->worker, &((struct chore *)g_rc_box_acquire(chore))->job);
+    return chore;
+}
+
+static void begin_chore(struct chore *chore, struct job job)
+{
+    chore->job = job;
+    worker_submit(chore->call->manage->host.worker,
+                  &((struct chore *)g_rc_box_acquire(chore))->job);
 }
 
 static void delete_data(struct job *job)
@@ -108,18 +117,71 @@ static void end_reset(struct job *job)
     answer_chore(job);
 }
 
-static void reset(struct call *call)
+/* Nothing starts the application meanwhile. */
+static void begin_reset(struct chore *chore, void (*run)(struct job *job), const char *what)
 {
-    struct life *life = call->manage->host.life;
-    if (life->state != LIFE_STOPPED) {
-        call_fail(call, MHD_HTTP_CONFLICT, "the application must be stopped, but it is %s",
-                  life_state_name(life->state));
+    if (chore->life->state != LIFE_STOPPED) {
+        call_fail(chore->call, MHD_HTTP_CONFLICT, "the application must be stopped, but it is %s",
+                  life_state_name(chore->life->state));
         return;
     }
-    log_order(call, "deleting all definitions and messages");
-    life->state = LIFE_RESETTING;
-    begin_chore(
-        call, (struct job){call->route->variant ? delete_data : leave_and_delete_data, end_reset});
+    control_log_order(chore->call, what);
+    chore->life->state = LIFE_RESETTING;
+    begin_chore(chore, (struct job){run, end_reset});
+}
+
+static void reset(struct call *call)
+{
+    begin_reset(new_chore(call), call->route->variant ? delete_data : leave_and_delete_data,
+                "deleting all definitions and messages");
+}
+
+static bool read_type(const struct input *body, enum node_type *type)
+{
+    struct slice name = {0};
+    if (!input_require(body, "type", NULL) || !input_name(body, "type", &name))
+        return false;
+    *type = slice_equal(name, SLICE("ram")) ? NODE_RAM : NODE_DISC;
+    return *type == NODE_RAM || slice_equal(name, SLICE("disc")) ||
+           slice_equal(name, SLICE("disk")) ||
+           error_set(body->error, "the node's type must be disc or ram");
+}
+
+static void join_cluster(struct job *job)
+{
+    struct chore *chore = CONTAINER_OF(job, struct chore, job);
+    chore->has_succeeded = membership_join(chore->config, chore->data_dir_fd, chore->member,
+                                           chore->type, &chore->error);
+}
+
+static void join(struct call *call)
+{
+    struct chore *chore = new_chore(call);
+    struct slice member = {0};
+    if (!input_require(&call->body, "member", NULL) ||
+        !input_name(&call->body, "member", &member) || !read_type(&call->body, &chore->type)) {
+        call_reject_body(call);
+        return;
+    }
+    g_strlcpy(chore->member, (const char *)member.data, sizeof(chore->member));
+    g_autofree char *what = g_strconcat("joining the cluster of ", chore->member, NULL);
+    begin_reset(chore, join_cluster, what);
+}
+
+static void change_type(struct job *job)
+{
+    struct chore *chore = CONTAINER_OF(job, struct chore, job);
+    chore->has_succeeded = membership_change_type(chore->config, chore->type, &chore->error);
+}
+
+static void set_type(struct call *call)
+{
+    struct chore *chore = new_chore(call);
+    if (read_type(&call->body, &chore->type))
+        begin_reset(chore, change_type,
+                    chore->type == NODE_RAM ? "becoming a RAM node" : "becoming a disc node");
+    else
+        call_reject_body(call);
 }
 
 static void rotate(struct job *job)
@@ -131,7 +193,7 @@ static void rotate(struct job *job)
 static void rotate_logs(struct call *call)
 {
     if (logs_file_path())
-        begin_chore(call, (struct job){rotate, answer_chore});
+        begin_chore(new_chore(call), (struct job){rotate, answer_chore});
     else
         call_fail(call, MHD_HTTP_CONFLICT, "the node has no log file to rotate; see log.file");
 }
@@ -144,13 +206,15 @@ static void change_listening(struct call *call)
                                          [REVIVE] = "leaving maintenance mode"};
     struct server *server = call->manage->app.server;
     enum listening order = call->route->variant;
-    log_order(call, orders[order]);
+    control_log_order(call, orders[order]);
     if (call->manage->host.cluster && order != SUSPEND)
         cluster_set_draining(call->manage->host.cluster, order == DRAIN);
+    if (order == DRAIN) {
+        drain_start(call);
+        return;
+    }
     if (order == SUSPEND)
         server_stop_listening(server);
-    else if (order == DRAIN)
-        server_drain(server);
     else if (!server_listen(server, &call->error))
         call_fail(call, MHD_HTTP_INTERNAL_SERVER_ERROR, "%s", call->error.text);
     call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
@@ -183,7 +247,7 @@ static void set_threshold(struct call *call)
     g_autofree char *size = g_format_size(is_memory ? alarms->watermark : alarms->disk_free_limit);
     g_autofree char *order = g_strdup_printf(
         "setting the %s to %s", is_memory ? "memory watermark" : "free disk limit", size);
-    log_order(call, order);
+    control_log_order(call, order);
     call->manage->app.check_resources(call->manage->app.context);
     call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
 }
@@ -198,7 +262,7 @@ static void set_log_level(struct call *call)
         return;
     }
     g_autofree char *order = g_strconcat("setting the log level to ", log_level_names[level], NULL);
-    log_order(call, order);
+    control_log_order(call, order);
     logs_set_level(level);
     call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
 }
@@ -226,6 +290,8 @@ const struct route control_routes[] = {
     {"POST", "/api/node/start-app", LIFE, .handle = aim, .variant = GOAL_RUN},
     {"POST", "/api/node/reset", LIFE, .handle = reset},
     {"POST", "/api/node/force-reset", LIFE, .handle = reset, .variant = true},
+    {"POST", "/api/node/join", LIFE, .handle = join},
+    {"PUT", "/api/node/type", LIFE, .handle = set_type},
     {"POST", "/api/node/suspend-listeners", ACCESS_ADMINISTRATOR, change_listening,
      .variant = SUSPEND},
     {"POST", "/api/node/resume-listeners", ACCESS_ADMINISTRATOR, change_listening,

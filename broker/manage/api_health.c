@@ -7,15 +7,14 @@ enum {
     DAY_S = 24 * 60 * 60
 };
 
-/* Both take `details`, an object or NULL. */
-static void pass(struct call *call, json_t *details)
+void health_pass(struct call *call, json_t *details)
 {
     json_t *result = json_pack("{ss}", "status", "ok");
     json_object_update_new(result, details);
     call_reply(call, MHD_HTTP_OK, result);
 }
 
-static void fail(struct call *call, const char *reason, json_t *details)
+void health_fail(struct call *call, const char *reason, json_t *details)
 {
     json_t *result = json_pack("{ss ss}", "status", "failed", "reason", reason);
     json_object_update_new(result, details);
@@ -25,18 +24,18 @@ static void fail(struct call *call, const char *reason, json_t *details)
 static void pass_unless(struct call *call, const char *reason)
 {
     if (reason)
-        fail(call, reason, NULL);
+        health_fail(call, reason, NULL);
     else
-        pass(call, NULL);
+        health_pass(call, NULL);
 }
 
 /* Takes the array. */
 static void pass_if_empty(struct call *call, const char *reason, const char *name, json_t *faults)
 {
     if (json_array_size(faults))
-        fail(call, reason, json_pack("{sO}", name, faults));
+        health_fail(call, reason, json_pack("{sO}", name, faults));
     else
-        pass(call, NULL);
+        health_pass(call, NULL);
     json_decref(faults);
 }
 
@@ -47,14 +46,15 @@ static json_t *own_name(const struct call *call)
 
 static void check_alarms(struct call *call)
 {
-    const struct alarms *alarms = call->manage->host.alarms;
+    json_auto_t *own = own_name(call);
+    json_auto_t *alarms = status_alarms(call->manage);
     json_t *raised = json_array();
-    if (alarms->memory)
-        json_array_append_new(raised,
-                              json_pack("{so ss}", "node", own_name(call), "resource", "memory"));
-    if (alarms->disk)
-        json_array_append_new(raised,
-                              json_pack("{so ss}", "node", own_name(call), "resource", "disk"));
+    for (size_t i = 0; i < json_array_size(alarms); i++) {
+        json_t *alarm = json_array_get(alarms, i);
+        json_object_del(alarm, "type");
+        if (!call->route->variant || json_equal(json_object_get(alarm, "node"), own))
+            json_array_append(raised, alarm);
+    }
     pass_if_empty(call,
                   call->route->variant ? "There are alarms in effect on the node"
                                        : "There are alarms in effect in the cluster",
@@ -132,13 +132,13 @@ static void check_port(struct call *call)
     g_autoptr(GArray) ports = node_open_ports(call->manage);
     FOR_EACH_OPEN_PORT (port, ports) {
         if (address_port(port->address) == wanted) {
-            pass(call, json_pack("{si}", "port", (int)wanted));
+            health_pass(call, json_pack("{si}", "port", (int)wanted));
             return;
         }
         json_array_append_new(numbers, json_integer(address_port(port->address)));
     }
-    fail(call, "No active listener",
-         json_pack("{si sO}", "missing", (int)wanted, "ports", numbers));
+    health_fail(call, "No active listener",
+                json_pack("{si sO}", "missing", (int)wanted, "ports", numbers));
 }
 
 static const char *usual_protocol_name(const char *name)
@@ -174,17 +174,17 @@ static void check_protocols(struct call *call)
             json_array_append_new(missing, json_from_bytes(slice_of_string(usual)));
     }
     if (json_array_size(missing))
-        fail(call, "No active listener",
-             json_pack("{sO so}", "missing", missing, "protocols", active));
+        health_fail(call, "No active listener",
+                    json_pack("{sO so}", "missing", missing, "protocols", active));
     else
-        pass(call, json_pack("{so}", "protocols", active));
+        health_pass(call, json_pack("{so}", "protocols", active));
 }
 
 /* All vhosts share the store, so they are down together. */
 static void check_vhosts(struct call *call)
 {
     if (!store_has_failed(call->manage->app.store)) {
-        pass(call, NULL);
+        health_pass(call, NULL);
         return;
     }
     json_t *down = json_array();
@@ -192,22 +192,29 @@ static void check_vhosts(struct call *call)
         if (caller_may_view(&call->caller, AS_VHOST(entry)))
             json_array_append_new(down, json_from_bytes(entry->key.name));
     }
-    fail(call, "Some virtual hosts are down", json_pack("{so}", "virtual-hosts", down));
+    health_fail(call, "Some virtual hosts are down", json_pack("{so}", "virtual-hosts", down));
 }
 
 static void check_node(struct call *call)
 {
+    const struct manage *manage = call->manage;
+    const char *reason =
+        manage->host.cluster ? cluster_standing(manage->host.cluster)->unready : NULL;
+    if (store_has_failed(manage->app.store))
+        reason = "the message store has failed";
     if (node_check_name(call))
-        pass_unless(call, store_has_failed(call->manage->app.store)
-                              ? "the message store has failed"
-                              : server_alarm(call->manage->app.server));
+        pass_unless(call, reason ? reason : server_alarm(manage->app.server));
 }
 
-static const char *why_out_of_service(const struct manage *manage)
+char *health_why_out_of_service(const struct manage *manage)
 {
+    const struct cluster *cluster = manage->host.cluster;
+    g_autofree char *awaited = cluster ? cluster_waiting_for(cluster) : NULL;
+    if (awaited)
+        return g_strconcat("the node is waiting for ", awaited, NULL);
     if (!manage->app.server || server_is_drained(manage->app.server))
-        return "this rabbit node is not currently available to serve";
-    return manage->host.cluster ? cluster_standing(manage->host.cluster)->unready : NULL;
+        return g_strdup("this rabbit node is not currently available to serve");
+    return cluster ? g_strdup(cluster_standing(cluster)->unready) : NULL;
 }
 
 static const char *why_full(const struct manage *manage)
@@ -221,7 +228,8 @@ static const char *why_full(const struct manage *manage)
 
 static void check_in_service(struct call *call)
 {
-    pass_unless(call, why_out_of_service(call->manage));
+    g_autofree char *reason = health_why_out_of_service(call->manage);
+    pass_unless(call, reason);
 }
 
 static void check_connection_limit(struct call *call)
@@ -235,7 +243,8 @@ static void check_ready(struct call *call)
     bool speaks_amqp = false;
     FOR_EACH_OPEN_PORT (port, ports)
         speaks_amqp |= g_str_has_prefix(port->protocol, "amqp");
-    const char *reason = why_out_of_service(call->manage);
+    g_autofree char *fault = health_why_out_of_service(call->manage);
+    const char *reason = fault;
     if (!reason)
         reason = speaks_amqp ? why_full(call->manage) : "no active listeners for AMQP/AMQPS";
     pass_unless(call, reason);
@@ -252,14 +261,15 @@ static void check_catalog(struct call *call)
             : NULL);
 }
 
-/* One node is its own quorum, and leads every queue. */
-static void check_cluster(struct call *call)
+/* No setting names a size to reach. */
+static void check_size(struct call *call)
 {
-    pass(call, json_pack("{ss}", "reason", "single node cluster"));
+    health_pass(call, call->manage->host.cluster
+                          ? NULL
+                          : json_pack("{ss}", "reason", "single node cluster"));
 }
 
 #define CHECKS "/api/health/checks/"
-#define LEADERS CHECKS "quorum-queues-without-elected-leaders/"
 
 const struct route health_routes[] = {
     {"GET", CHECKS "alarms", ACCESS_MANAGEMENT, .handle = check_alarms},
@@ -272,10 +282,7 @@ const struct route health_routes[] = {
     {"GET", CHECKS "metadata-store/initialized", ACCESS_MANAGEMENT, .handle = check_catalog},
     {"GET", CHECKS "metadata-store/initialized/with-data", ACCESS_MANAGEMENT,
      .handle = check_catalog, .variant = true},
-    {"GET", CHECKS "node-is-quorum-critical", ACCESS_MANAGEMENT, .handle = check_cluster},
-    {"GET", LEADERS "all-vhosts", ACCESS_MANAGEMENT, .handle = check_cluster},
-    {"GET", LEADERS "vhost/{vhost}", ACCESS_MANAGEMENT, .handle = check_cluster},
-    {"GET", CHECKS "reached-target-cluster-size", ACCESS_ANYONE, .handle = check_cluster},
+    {"GET", CHECKS "reached-target-cluster-size", ACCESS_ANYONE, .handle = check_size},
     {"GET", CHECKS "below-node-connection-limit", ACCESS_ANYONE, .handle = check_connection_limit},
     {"GET", CHECKS "is-in-service", ACCESS_ANYONE, .handle = check_in_service,
      .flags = ROUTE_WHILE_STOPPED},

@@ -23,7 +23,7 @@ struct scrape {
     const struct metric *metric;
     char name[128];
     struct walk walk;
-    bool is_walking;
+    bool is_walking, has_begun;
 };
 
 G_GNUC_PRINTF(2, 3) static void put(struct buffer *out, const char *format, ...)
@@ -71,6 +71,9 @@ static void put_identity(const struct scrape *scrape, struct buffer *out)
     put_label(out, "rabbitmq_identity_info{rabbitmq_node",
               slice_of_string(manage->host.config->node_name));
     put_label(out, ",rabbitmq_cluster", slice_of_string(server_cluster_name(manage->app.server)));
+    if (manage->host.cluster)
+        put(out, ",rabbitmq_cluster_permanent_id=\"rabbitmq-cluster-id-%016" PRIx64 "\"",
+            ledger_cluster_id(cluster_ledger(manage->host.cluster)));
     put(out, ",rabbitmq_endpoint=\"%s\"} 1\n", endpoint_names[scrape->endpoint]);
 }
 
@@ -123,6 +126,8 @@ static void put_series(const struct scrape *scrape, const struct vhost *vhost, c
 static void put_object_series(const struct scrape *scrape, void *object, struct buffer *out)
 {
     enum subject subject = scrape->family->subject;
+    if (subject == SUBJECT_QUEUE && !placement_runs_here(scrape->call->manage, object))
+        return;
     uint64_t value = measure_one(subject, object, scrape->metric->measure);
     if (subject == SUBJECT_CONNECTION) {
         const struct connection *connection = object;
@@ -143,6 +148,8 @@ static void put_object_series(const struct scrape *scrape, void *object, struct 
 static bool is_wanted(const struct scrape *scrape)
 {
     const struct metric_family *family = scrape->family;
+    if (scrape->metric->measure >= MEASURE_MEMBERS && !scrape->call->manage->host.cluster)
+        return false;
     if (scrape->endpoint == ENDPOINT_DETAILED)
         return family->name && g_hash_table_contains(scrape->families, family->name);
     return scrape->endpoint == ENDPOINT_PER_OBJECT || family->subject == SUBJECT_NODE ||
@@ -183,16 +190,52 @@ static bool next_metric(struct scrape *scrape)
     return scrape->family->prefix;
 }
 
+static void count_queue(struct scrape *scrape, const struct destination *queue)
+{
+    uint64_t *of = scrape->node.of;
+    struct home_status home;
+    placement_describe(scrape->call->manage, queue, &home);
+    bool is_short = false;
+    for (size_t i = 0; i < home.replica_count; i++)
+        is_short |= !home.replicas[i].is_online || !home.replicas[i].is_in_sync;
+    of[MEASURE_QUEUES] += home.is_led_here;
+    of[MEASURE_QUEUES_SHORT] += home.is_led_here && is_short;
+    of[MEASURE_QUEUES_UNAVAILABLE] += !home.is_available;
+}
+
+/* A member then walks through the queues, and counts only those that it leads as its own. */
+static void begin_scrape(struct scrape *scrape)
+{
+    struct manage *manage = scrape->call->manage;
+    uint64_t *of = scrape->node.of;
+    scrape->has_begun = true;
+    measures_read(SUBJECT_NODE, manage, &scrape->node);
+    g_autofree struct cluster_status *status = node_cluster_status(manage);
+    if (!status)
+        return;
+    g_autofree char *fault = health_why_out_of_service(manage);
+    FOR_EACH_MEMBER (member, status)
+        of[member->is_running ? MEASURE_MEMBERS_REACHABLE : MEASURE_MEMBERS_UNREACHABLE]++;
+    of[MEASURE_MEMBERS] = status->member_count;
+    of[MEASURE_ETCD_REACHABLE] = status->etcd_state == LEDGER_UP;
+    of[MEASURE_IN_SERVICE] = !fault;
+    of[MEASURE_QUEUES] = 0;
+    walk_start(&scrape->walk, manage, SUBJECT_QUEUE);
+    scrape->is_walking = true;
+}
+
 static bool produce(void *state, struct buffer *out)
 {
     struct scrape *scrape = state;
-    if (!scrape->family)
-        measures_read(SUBJECT_NODE, scrape->call->manage, &scrape->node);
+    if (!scrape->has_begun)
+        begin_scrape(scrape);
     do {
         void *object = NULL;
         if (scrape->is_walking && walk_step(&scrape->walk, &object)) {
-            if (object)
+            if (object && scrape->family)
                 put_object_series(scrape, object, out);
+            else if (object)
+                count_queue(scrape, object);
             continue;
         }
         end_walk(scrape);

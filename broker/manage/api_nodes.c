@@ -332,12 +332,6 @@ static void reset_history(struct call *call)
     call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
 }
 
-/* With one node, every queue is where it should be. */
-static void rebalance(struct call *call)
-{
-    call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
-}
-
 const struct route node_routes[] = {
     {"GET", "/api/nodes", ACCESS_MONITORING, list, .flags = ROUTE_EVERYWHERE},
     {"GET", "/api/nodes/{node}", ACCESS_MONITORING, .handle = show},
@@ -346,6 +340,5 @@ const struct route node_routes[] = {
      .variant = true},
     {"DELETE", "/api/reset", ACCESS_ADMINISTRATOR, reset_history, .flags = ROUTE_EVERYWHERE},
     {"DELETE", "/api/reset/{node}", ACCESS_ADMINISTRATOR, .handle = reset_history},
-    {"POST", "/api/rebalance/queues", ACCESS_ADMINISTRATOR, .handle = rebalance},
     {0},
 };

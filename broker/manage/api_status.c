@@ -62,21 +62,35 @@ static void add_files(json_t *status, const struct config *config)
                                      "config_files", files, "log_files", log ? text(log) : NULL));
 }
 
-static json_t *describe_alarm(const struct manage_host *host, bool is_raised, const char *resource)
+static void add_alarm(json_t *alarms, const char *node, const char *resource, bool is_raised)
 {
-    return is_raised ? json_pack("{ss ss so}", "type", "resource_limit", "resource", resource,
-                                 "node", text(host->config->node_name))
-                     : NULL;
+    if (is_raised)
+        json_array_append_new(alarms, json_pack("{ss ss so}", "type", "resource_limit", "resource",
+                                                resource, "node", text(node)));
 }
 
-static void add_thresholds(json_t *status, const struct manage_host *host)
+json_t *status_alarms(const struct manage *manage)
 {
-    const struct alarms *alarms = host->alarms;
+    const struct manage_host *host = &manage->host;
+    json_t *alarms = json_array();
+    add_alarm(alarms, host->config->node_name, "memory", host->alarms->memory);
+    add_alarm(alarms, host->config->node_name, "disk", host->alarms->disk);
+    g_autofree struct cluster_status *status = node_cluster_status(manage);
+    FOR_EACH_MEMBER (member, status) {
+        add_alarm(alarms, member->name, "memory", !member->is_self && member->has_memory_alarm);
+        add_alarm(alarms, member->name, "disk", !member->is_self && member->has_disk_alarm);
+    }
+    return alarms;
+}
+
+static void add_thresholds(json_t *status, const struct manage *manage)
+{
+    const struct alarms *alarms = manage->host.alarms;
     const struct memory_amount *setting = &alarms->watermark_setting;
     json_object_update_new(
         status,
-        json_pack("{s[o*o*] so sI sI}", "alarms", describe_alarm(host, alarms->memory, "memory"),
-                  describe_alarm(host, alarms->disk, "disk"), "vm_memory_high_watermark_setting",
+        json_pack("{so so sI sI}", "alarms", status_alarms(manage),
+                  "vm_memory_high_watermark_setting",
                   setting->is_relative ? json_pack("{sf}", "relative", setting->share)
                                        : json_pack("{sI}", "absolute", (json_int_t)setting->bytes),
                   "vm_memory_high_watermark_limit", (json_int_t)alarms->watermark,
@@ -111,7 +125,7 @@ static const char *purpose_of(const char *protocol)
     return strstr(protocol, "prometheus") ? "Prometheus metrics" : "HTTP API";
 }
 
-static void add_listeners(json_t *status, const struct manage *manage)
+json_t *status_listeners(const struct manage *manage)
 {
     json_t *listeners = json_array();
     g_autoptr(GArray) ports = node_open_ports(manage);
@@ -124,7 +138,7 @@ static void add_listeners(json_t *status, const struct manage *manage)
                                  address_port(port->address), "purpose", purpose_of(port->protocol),
                                  port->tls ? " over TLS" : ""));
     }
-    json_object_set_new(status, "listeners", listeners);
+    return listeners;
 }
 
 /* With ?brief=true, only what takes no time to find out: warrenctl asks before each command. */
@@ -137,9 +151,9 @@ static void show_status(struct call *call)
     if (!call_query_is_true(call, "brief")) {
         add_identity(status, manage->host.config);
         add_files(status, manage->host.config);
-        add_thresholds(status, &manage->host);
+        add_thresholds(status, manage);
         add_resources(status, manage);
-        add_listeners(status, manage);
+        json_object_set_new(status, "listeners", status_listeners(manage));
     }
     call_reply(call, MHD_HTTP_OK, status);
 }

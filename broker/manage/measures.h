@@ -90,6 +90,15 @@ enum measure {
     MEASURE_PERSISTENT,
     MEASURE_PERSISTENT_BYTES,
     MEASURE_HEAD_TIMESTAMP, /* 0 if there is none, or the head is on disk */
+
+    /* A member's, which only the metrics read. */
+    MEASURE_MEMBERS,
+    MEASURE_MEMBERS_REACHABLE,
+    MEASURE_MEMBERS_UNREACHABLE,
+    MEASURE_ETCD_REACHABLE,
+    MEASURE_IN_SERVICE,
+    MEASURE_QUEUES_SHORT,
+    MEASURE_QUEUES_UNAVAILABLE,
     MEASURES
 };
 

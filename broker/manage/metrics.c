@@ -80,6 +80,15 @@ const struct metric_family metric_families[] = {
         ONE("store_failed", STORE_FAILED, "1 if a sync has failed, so that nothing becomes durable"),
         ONE("vhosts", VHOSTS, "Virtual hosts"),
         ONE("exchanges", EXCHANGES, "Exchanges"))},
+    {NULL, "rabbitmq_", SUBJECT_NODE, NULL, METRICS(
+        ONE("unreachable_cluster_peers_count", MEMBERS_UNREACHABLE, "Members to which this node has no link"))},
+    {NULL, "warren_cluster_", SUBJECT_NODE, NULL, METRICS(
+        ONE("members", MEMBERS, "Members of the cluster"),
+        ONE("members_reachable", MEMBERS_REACHABLE, "This node, and the members to which it has a link"),
+        ONE("etcd_reachable", ETCD_REACHABLE, "1 if etcd answers this node and can be believed"),
+        ONE("in_service", IN_SERVICE, "0 while this node is drained, paused or a partition's loser"),
+        ONE("queues_short_of_replicas", QUEUES_SHORT, "Queues led here with a replica that is down or behind"),
+        ONE("queues_unavailable", QUEUES_UNAVAILABLE, "Queues of the cluster that this node cannot use"))},
 
     {"queue_coarse_metrics", "rabbitmq_", SUBJECT_QUEUE, NULL, METRICS(
         SUMMED("queue_messages", MESSAGES, "Messages, ready or unacknowledged"),

@@ -50,6 +50,22 @@ extern const struct shape consumer_shape;
 /* Deletes the path's queue, if it is as the query's if-empty and if-unused demand. */
 void errand_delete_queue(struct call *call);
 
+/* api_control.c */
+void control_log_order(const struct call *call, const char *what);
+
+/* api_health.c */
+
+/* Both take `details`, an object or NULL. */
+void health_pass(struct call *call, json_t *details);
+void health_fail(struct call *call, const char *reason, json_t *details);
+
+/* NULL if it is in service. Free it with g_free(). */
+char *health_why_out_of_service(const struct manage *manage);
+
+/* api_status.c: this node's listeners, and the whole cluster's alarms. Both return a reference. */
+json_t *status_listeners(const struct manage *manage);
+json_t *status_alarms(const struct manage *manage);
+
 /* api_nodes.c */
 
 /* Where tools insist on Erlang's version. */

@@ -1,6 +1,7 @@
 #include "broker/process/app.h"
 
 #include "broker/announce/announce.h"
+#include "broker/manage/changes.h"
 #include "broker/manage/loader.h"
 #include "broker/node/data_dir.h"
 #include "lib/base/log.h"
@@ -196,6 +197,19 @@ static void recover(struct app *app)
         ev_run(loop->ev, EVRUN_ONCE);
 }
 
+/* Each node's default is its own name, so the first to start decides for all. */
+static void name_cluster(const struct app *app)
+{
+    const struct entry_key key = {DEFINITION_GLOBAL_PARAMETER,
+                                  .name = SLICE(CLUSTER_NAME_PARAMETER)};
+    if (catalog_find_entry(app->catalog, &key))
+        return;
+    g_autoptr(GStringChunk) storage = g_string_chunk_new(256);
+    json_t *name = json_from_bytes(slice_of_string(app->host.config->cluster_name));
+    const struct change change = change_merging(&key, json_pack("{so}", "value", name), storage);
+    catalog_submit(app->catalog, &change, NULL);
+}
+
 static bool serve(struct app *app, struct error *error)
 {
     app->server =
@@ -209,8 +223,10 @@ static bool serve(struct app *app, struct error *error)
                                             .context = app->cluster});
     app->announcer = announcer_open(app->server);
     check_resources(app);
-    if (app->cluster)
+    if (app->cluster) {
         heed_cluster(app);
+        name_cluster(app);
+    }
     const char *definitions = app->host.config->definitions_path;
     return (!definitions ||
             loader_load_path(app->host.loop, app->catalog, definitions,

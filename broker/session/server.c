@@ -92,7 +92,6 @@ void server_drain(struct server *server)
 {
     server_stop_listening(server);
     server->is_drained = true;
-    server_close_clients(server, "Node was put into maintenance mode");
 }
 
 bool server_is_listening(const struct server *server)

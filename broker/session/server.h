@@ -31,7 +31,7 @@ bool server_listen(struct server *server, struct error *error);
 void server_stop_listening(struct server *server);
 bool server_is_listening(const struct server *server);
 
-/* For maintenance: stops listening, and closes the clients' connections with code 320. */
+/* For maintenance: stops listening. Closing the clients is left to the caller. */
 void server_drain(struct server *server);
 bool server_is_drained(const struct server *server);
 

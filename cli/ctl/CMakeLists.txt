@@ -6,7 +6,7 @@ warren_program(warrenctl cli/ctl ctl)
 # RabbitMQ's names for it stay out of bin, where they would hide an installed RabbitMQ's tools.
 set(links ${PROJECT_BINARY_DIR}/rabbitmq-bin)
 file(MAKE_DIRECTORY ${links})
-foreach(name rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins rabbitmq-upgrade)
+foreach(name rabbitmqctl rabbitmq-diagnostics rabbitmq-plugins rabbitmq-queues rabbitmq-upgrade)
   file(CREATE_LINK ../bin/warrenctl ${links}/${name} SYMBOLIC)
 endforeach()
 install(DIRECTORY ${links} DESTINATION .)

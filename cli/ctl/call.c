@@ -112,9 +112,9 @@ json_t *call_ask(struct ctl *ctl, const struct call *call)
                                      .answer = text};
     if (!exchange_and_judge(ctl, call, &exchange))
         return NULL;
-    if (text->len == 0 || exchange.status / 100 != 2)
-        return json_null();
     json_t *answer = json_loadb(text->str, text->len, JSON_ALLOW_NUL, NULL);
+    if (!answer && (text->len == 0 || exchange.status / 100 != 2))
+        return json_null();
     if (!answer)
         ctl_fail(ctl, EX_UNAVAILABLE, "the answer of node '%s' is not JSON", ctl->node);
     return answer;
@@ -146,20 +146,18 @@ static void keep_name(void *context, json_t *row)
     g_ptr_array_add(context, g_strdup(member_text(row, "name")));
 }
 
-GPtrArray *call_names(struct ctl *ctl, const char *path, unsigned limit)
+GPtrArray *call_names(struct ctl *ctl, const char *path)
 {
     g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
     g_autofree char *narrowed = g_strconcat(path, "?columns=name", NULL);
     if (!call_each(ctl, narrowed, keep_name, names))
         return NULL;
-    if (limit && limit < names->len)
-        g_ptr_array_set_size(names, (int)limit);
     return g_steal_pointer(&names);
 }
 
 bool call_for_each_name(struct ctl *ctl, const char *path, const struct call *call)
 {
-    g_autoptr(GPtrArray) names = call_names(ctl, path, 0);
+    g_autoptr(GPtrArray) names = call_names(ctl, path);
     bool ok = names;
     for (unsigned i = 0; ok && i < names->len; i++) {
         ctl->item = g_ptr_array_index(names, i);

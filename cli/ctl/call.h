@@ -34,8 +34,8 @@ bool call_each(struct ctl *ctl, const char *path, row_visitor *visit, void *cont
 /* Makes the call once for each row of a listing, with the row's name as {item}. */
 bool call_for_each_name(struct ctl *ctl, const char *path, const struct call *call);
 
-/* Returns the names in a listing; at most `limit` of them, unless that is 0. */
-GPtrArray *call_names(struct ctl *ctl, const char *path, unsigned limit);
+/* Returns the names in a listing. */
+GPtrArray *call_names(struct ctl *ctl, const char *path);
 
 /* For a body that is no template, or an answer that goes to a sink: the caller sets those. */
 bool call_transfer(struct ctl *ctl, const struct call *call, struct http_exchange *exchange);

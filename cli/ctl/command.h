@@ -8,8 +8,9 @@
 /* What must be there before the command runs. */
 enum need {
     NEEDS_APP,     /* a node whose application runs */
+    NEEDS_STARTED, /* or one that is still starting it */
     NEEDS_STOPPED, /* a node after stop_app */
-    NEEDS_NODE,    /* either */
+    NEEDS_NODE,    /* any of them */
     NEEDS_NOTHING,
 };
 
@@ -46,7 +47,7 @@ struct command_group {
 extern const struct command_group user_commands, permission_commands, vhost_commands,
     limit_commands, policy_commands, traffic_commands, definition_commands, node_commands,
     setting_commands, status_commands, check_commands, plugin_commands, upgrade_commands,
-    help_commands;
+    cluster_commands, replica_commands, help_commands;
 
 /* Ended by NULL. */
 extern const struct command_group *const command_groups[];

@@ -53,18 +53,6 @@ static bool is_booting(struct ctl *ctl)
     return true;
 }
 
-/* The values, or one member of each, with commas between. */
-static char *join(const json_t *array, const char *member)
-{
-    GString *text = g_string_new(NULL);
-    for (size_t i = 0; i < json_array_size(array); i++) {
-        json_t *item = json_array_get(array, i);
-        g_string_append(text, i ? ", " : "");
-        cell_text(text, member ? json_object_get(item, member) : item, STYLE_PLAIN);
-    }
-    return g_string_free(text, false);
-}
-
 static bool pass(struct ctl *ctl)
 {
     if (!ctl_flag(ctl, OPTION_SILENT))
@@ -76,7 +64,7 @@ static bool alarms(struct ctl *ctl)
 {
     if (!reach_whole_status(ctl))
         return false;
-    json_t *lines = status_alarm_lines(ctl);
+    json_t *lines = status_alarm_lines(ctl->status, NULL);
     for (size_t i = 0; i < json_array_size(lines); i++)
         output_line(ctl, "%s", json_string_value(json_array_get(lines, i)));
     if (json_array_size(lines) == 0)
@@ -85,16 +73,26 @@ static bool alarms(struct ctl *ctl)
     return true;
 }
 
-static bool check_alarms(struct ctl *ctl)
+static bool check_alarms_of(struct ctl *ctl, const char *node)
 {
     if (!reach_whole_status(ctl))
         return false;
-    json_auto_t *lines = status_alarm_lines(ctl);
+    json_auto_t *lines = status_alarm_lines(ctl->status, node);
     if (json_array_size(lines) == 0)
         return pass(ctl);
     output_member(ctl, "local", json_incref(lines));
-    g_autofree char *text = join(lines, NULL);
+    g_autofree char *text = status_join(lines, NULL);
     return ctl_fail(ctl, EX_UNAVAILABLE, "%s", text);
+}
+
+static bool check_alarms(struct ctl *ctl)
+{
+    return check_alarms_of(ctl, NULL);
+}
+
+static bool check_local_alarms(struct ctl *ctl)
+{
+    return check_alarms_of(ctl, ctl->node);
 }
 
 /* `member` is "port" or "protocol". */
@@ -102,7 +100,7 @@ static bool check_listener(struct ctl *ctl, const char *member, const char *want
 {
     if (!reach_whole_status(ctl))
         return false;
-    g_autofree char *present = join(json_object_get(ctl->status, "listeners"), member);
+    g_autofree char *present = status_join(json_object_get(ctl->status, "listeners"), member);
     g_auto(GStrv) list = g_strsplit(present, ", ", 0);
     if (!g_strv_contains((const char *const *)list, wanted))
         return ctl_fail(ctl, EX_UNAVAILABLE,
@@ -138,15 +136,6 @@ static bool check_protocol_listener(struct ctl *ctl)
     return check_listener(ctl, "protocol", wanted);
 }
 
-static char *host_of_listener(const struct ctl *ctl, const json_t *listener)
-{
-    const char *interface = member_text(listener, "interface");
-    bool is_wildcard = g_str_equal(interface, "[::]") || g_str_equal(interface, "0.0.0.0");
-    if (ctl->given[OPTION_ADDRESS])
-        return g_strdup(ctl->given[OPTION_ADDRESS]);
-    return is_wildcard || reach_is_remote(ctl) ? reach_host(ctl) : g_strdup(interface);
-}
-
 static bool check_port_connectivity(struct ctl *ctl)
 {
     if (!reach_whole_status(ctl))
@@ -154,13 +143,13 @@ static bool check_port_connectivity(struct ctl *ctl)
     json_t *listeners = json_object_get(ctl->status, "listeners");
     for (size_t i = 0; i < json_array_size(listeners); i++) {
         const json_t *listener = json_array_get(listeners, i);
-        g_autofree char *host = host_of_listener(ctl, listener);
+        g_autofree char *host = reach_listener_host(ctl, listener);
         unsigned port = json_integer_value(json_object_get(listener, "port"));
         if (!http_can_connect(host, port, ctl->deadline_us))
             return ctl_fail(ctl, EX_UNAVAILABLE, "Connection to %s port %u (%s) of node %s failed",
                             host, port, member_text(listener, "protocol"), ctl->node);
     }
-    g_autofree char *ports = join(listeners, "port");
+    g_autofree char *ports = status_join(listeners, "port");
     output_line(ctl, "Successfully connected to ports %s on node %s", ports, ctl->node);
     output_member(ctl, "listeners", json_incref(listeners));
     return true;
@@ -220,7 +209,7 @@ static const struct command commands[] = {
     {
         "check_alarms",
         NULL,
-        "Fail if there is an alarm",
+        "Fail if any node has an alarm",
         .banner = ASKING_FOR_ALARMS,
         .run = check_alarms,
         .done = NO_ALARMS,
@@ -230,7 +219,7 @@ static const struct command commands[] = {
         NULL,
         "Fail if this node has an alarm",
         .banner = ASKING_FOR_ALARMS,
-        .run = check_alarms,
+        .run = check_local_alarms,
         .done = "Node {node} reported no local alarms",
     },
     {

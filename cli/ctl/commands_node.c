@@ -1,5 +1,6 @@
 /* The commands that stop and start a node, and wait for it. */
 #include "cli/ctl/command.h"
+#include "cli/ctl/life.h"
 #include "cli/ctl/output.h"
 #include "cli/ctl/reach.h"
 #include "lib/net/control_socket.h"
@@ -115,14 +116,14 @@ static bool shut_down(struct ctl *ctl)
     return true;
 }
 
-static bool stop_app(struct ctl *ctl)
+bool life_stop_app(struct ctl *ctl)
 {
-    return command_call(ctl) && await_rest(ctl, "running");
+    return call_make(ctl, &(struct call){"POST", "node/stop-app"}) && await_rest(ctl, "running");
 }
 
-static bool start_app(struct ctl *ctl)
+bool life_start_app(struct ctl *ctl)
 {
-    if (!command_call(ctl) || !await_rest(ctl, NULL))
+    if (!call_make(ctl, &(struct call){"POST", "node/start-app"}) || !await_rest(ctl, NULL))
         return false;
     return reach_state_is(ctl, "running") ||
            ctl_fail(ctl, EX_UNAVAILABLE, "node %s cannot start: %s", ctl->node,
@@ -192,8 +193,7 @@ static const struct command commands[] = {
         "Close the node's ports and data, but keep its process",
         .needs = NEEDS_NODE,
         .banner = "Stopping rabbit application on node {node} ...",
-        .run = stop_app,
-        .call = {"POST", "node/stop-app"},
+        .run = life_stop_app,
     },
     {
         "start_app",
@@ -201,8 +201,7 @@ static const struct command commands[] = {
         "Open them again, with the config file read anew",
         .needs = NEEDS_NODE,
         .banner = "Starting node {node} ...",
-        .run = start_app,
-        .call = {"POST", "node/start-app"},
+        .run = life_start_app,
     },
     {
         "reset",
@@ -259,58 +258,3 @@ static const struct command commands[] = {
 };
 
 const struct command_group node_commands = {"Stopping and starting", TOOL_CTL, commands};
-
-/* As in RabbitMQ, a node that is alone waits for nobody. */
-static bool await_replicas(struct ctl *ctl)
-{
-    g_autoptr(GPtrArray) nodes = call_names(ctl, "nodes", 0);
-    if (!nodes)
-        return false;
-    if (nodes->len > 1)
-        return ctl_fail(ctl, EX_UNAVAILABLE, "this warrenctl cannot judge a cluster's replicas");
-    output_banner(ctl, "Target node seems to be the only one in a single node cluster, the command "
-                       "does not apply");
-    return true;
-}
-
-static const struct command upgrade[] = {
-    {
-        "drain",
-        NULL,
-        "Close the AMQP ports and connections, for maintenance",
-        .banner = "Will put node {node} into maintenance mode. The node will no longer serve any "
-                  "client traffic!",
-        .call = {"POST", "node/drain"},
-    },
-    {
-        "revive",
-        NULL,
-        "Serve clients again",
-        .banner =
-            "Will put node {node} back into regular operating mode. The node will again serve "
-            "client traffic.",
-        .call = {"POST", "node/revive"},
-    },
-    {
-        "await_online_quorum_plus_one",
-        NULL,
-        "Wait until quorum queues can spare this node; a single node need not",
-        .run = await_replicas,
-    },
-    {
-        "await_online_synchronized_mirror",
-        NULL,
-        "Wait until mirrored queues can spare this node; a single node need not",
-        .run = await_replicas,
-    },
-    {
-        "post_upgrade",
-        NULL,
-        "Spread the queues over the nodes",
-        .banner = "Executing post upgrade tasks...\nRebalancing queue masters...",
-        .call = {"POST", "rebalance/queues"},
-    },
-    {0},
-};
-
-const struct command_group upgrade_commands = {"Maintenance", TOOL_UPGRADE, upgrade};

@@ -10,73 +10,6 @@ static bool status(struct ctl *ctl)
     return reach_whole_status(ctl) && status_print(ctl);
 }
 
-static json_t *describe_cluster(const struct ctl *ctl, json_t *name, json_t *flags)
-{
-    const char *node = ctl->node;
-    json_t *own = ctl->status;
-    bool is_drained = json_is_true(json_object_get(own, "is_under_maintenance"));
-    return json_pack("{sO* s[s] s[] s[s] s{s{ssssssss}} s{sO*} s{ss} sO* s{} s{sO*} sO}",
-                     "cluster_name", json_object_get(name, "name"), "disk_nodes", node, "ram_nodes",
-                     "running_nodes", node, "versions", node, "rabbitmq_name", "RabbitMQ",
-                     "rabbitmq_version", member_text(own, "rabbitmq_version"), "product_name",
-                     member_text(own, "product_name"), "product_version",
-                     member_text(own, "product_version"), "cpu_cores", node,
-                     json_object_get(own, "cpu_cores"), "maintenance_status", node,
-                     is_drained ? "marked for maintenance" : "not under maintenance", "alarms",
-                     json_object_get(own, "alarms"), "partitions", "listeners", node,
-                     json_object_get(own, "listeners"), "feature_flags", flags);
-}
-
-static void print_one(struct ctl *ctl, const char *title, json_t *line)
-{
-    json_auto_t *lines = json_pack("[o*]", line);
-    status_print_section(ctl, title, "", lines);
-}
-
-static void print_flags(struct ctl *ctl, const json_t *flags)
-{
-    json_auto_t *lines = json_array();
-    for (size_t i = 0; i < json_array_size(flags); i++) {
-        const json_t *flag = json_array_get(flags, i);
-        json_array_append_new(lines, json_sprintf("Flag: %s, state: %s", member_text(flag, "name"),
-                                                  member_text(flag, "state")));
-    }
-    status_print_section(ctl, "Feature flags", "", lines);
-}
-
-static bool cluster_status(struct ctl *ctl)
-{
-    json_auto_t *name = reach_whole_status(ctl) ? call_get(ctl, "cluster-name") : NULL;
-    json_auto_t *flags = name ? call_get(ctl, "feature-flags") : NULL;
-    if (!flags)
-        return false;
-    json_t *cluster = describe_cluster(ctl, name, flags);
-    json_auto_t *alarms = status_alarm_lines(ctl);
-    const char *node = ctl->node;
-    output_line(ctl, "Basics");
-    output_line(ctl, "%s", "");
-    output_line(ctl, "Cluster name: %s", member_text(cluster, "cluster_name"));
-    output_line(ctl, "Total CPU cores available cluster-wide: %d",
-                (int)json_integer_value(json_object_get(ctl->status, "cpu_cores")));
-    print_one(ctl, "Disk Nodes", json_string(node));
-    print_one(ctl, "Running Nodes", json_string(node));
-    print_one(ctl, "Versions",
-              json_sprintf("%s: RabbitMQ %s as %s %s", node,
-                           member_text(ctl->status, "rabbitmq_version"),
-                           member_text(ctl->status, "product_name"),
-                           member_text(ctl->status, "product_version")));
-    print_one(ctl, "Maintenance status",
-              json_sprintf("Node: %s, status: %s", node,
-                           member_text(json_object_get(cluster, "maintenance_status"), node)));
-    status_print_section(ctl, "Alarms", "", alarms);
-    print_one(ctl, "Network Partitions", NULL);
-    status_print_title(ctl, "Listeners");
-    status_print_listeners(ctl);
-    print_flags(ctl, flags);
-    output_document(ctl, cluster);
-    return true;
-}
-
 static bool environment(struct ctl *ctl)
 {
     json_t *settings = call_get(ctl, "node/environment");
@@ -111,7 +44,7 @@ static bool report(struct ctl *ctl)
 {
     if (ctl->format != FORMAT_TABLE)
         return ctl_fail(ctl, EX_USAGE, "the requested formatter is not supported by this command");
-    g_autoptr(GPtrArray) vhosts = call_names(ctl, "vhosts", 0);
+    g_autoptr(GPtrArray) vhosts = call_names(ctl, "vhosts");
     bool ok = vhosts &&
               report_on(ctl, "status cluster_status environment list_connections list_channels");
     for (unsigned i = 0; ok && i < vhosts->len; i++) {
@@ -142,7 +75,7 @@ static bool listeners(struct ctl *ctl)
 {
     if (!reach_whole_status(ctl))
         return false;
-    status_print_listeners(ctl);
+    status_print_listeners(ctl, json_object_get(ctl->status, "listeners"), false);
     output_member(ctl, "listeners", json_incref(json_object_get(ctl->status, "listeners")));
     return true;
 }
@@ -211,13 +144,6 @@ static const struct command commands[] = {
         .run = status,
     },
     {
-        "cluster_status",
-        NULL,
-        "Show the cluster's name, nodes, alarms and feature flags",
-        .banner = "Cluster status of node {node} ...",
-        .run = cluster_status,
-    },
-    {
         "environment",
         NULL,
         "Show the settings that the node was given, without secrets",
@@ -228,7 +154,7 @@ static const struct command commands[] = {
     {
         "report",
         NULL,
-        "Show all of these, and list everything but users and parameters",
+        "Show these and the cluster's status, and list everything but users and parameters",
         .timeout_s = 600,
         .banner = "Reporting server status of node {node} ...",
         .run = report,

@@ -37,6 +37,14 @@ static const struct column queue_columns[] = {
     {"leader"},
     {"members"},
     {"online"},
+    {"node"},
+    {"slave_pids", "slave_nodes"},
+    {"synchronised_slave_pids", "synchronised_slave_nodes"},
+    {"mirror_pids", "slave_nodes"},
+    {"synchronised_mirror_pids", "synchronised_slave_nodes"},
+    {"slave_nodes"},
+    {"synchronised_slave_nodes"},
+    {"sync_messages"},
     {0},
 };
 
@@ -72,6 +80,7 @@ static const struct column connection_columns[] = {
     {"send_cnt"},
     {"send_pend"},
     {"connected_at"},
+    {"node"},
     {0},
 };
 
@@ -129,6 +138,20 @@ static bool close_connection(struct ctl *ctl)
     return command_call(ctl);
 }
 
+struct own {
+    const struct ctl *ctl;
+    GPtrArray *names;
+};
+
+/* As in RabbitMQ, those of other nodes stay. A user who is not told the node's name gets all. */
+static void keep_own(void *context, json_t *connection)
+{
+    const struct own *own = context;
+    const char *node = own->ctl->node;
+    if (!strchr(node, '@') || g_str_equal(member_text(connection, "node"), node))
+        g_ptr_array_add(own->names, g_strdup(member_text(connection, "name")));
+}
+
 static bool close_all_connections(struct ctl *ctl)
 {
     bool is_global = ctl_flag(ctl, OPTION_GLOBAL);
@@ -139,10 +162,14 @@ static bool close_all_connections(struct ctl *ctl)
     else
         output_banner(ctl, limit ? "Closing {limit} connections in vhost {vhost}, reason: {1}..."
                                  : "Closing all connections in vhost {vhost}, reason: {1}...");
-    g_autoptr(GPtrArray) names =
-        call_names(ctl, is_global ? "connections" : "vhosts/{vhost}/connections", limit);
-    if (!names)
+    g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+    if (!call_each(ctl,
+                   is_global ? "connections?columns=name,node"
+                             : "vhosts/{vhost}/connections?columns=name,node",
+                   keep_own, &(struct own){ctl, names}))
         return false;
+    if (limit && limit < names->len)
+        g_ptr_array_set_size(names, (int)limit);
     for (unsigned i = 0; i < names->len; i++) {
         if (i > 0)
             g_usleep(ctl_number(ctl, OPTION_PER_CONNECTION_DELAY) * 1000);
@@ -247,7 +274,7 @@ static const struct command commands[] = {
     {
         "close_all_connections",
         "<explanation>",
-        "Close the connections of a vhost, or of the node",
+        "Close this node's connections: those of a vhost, or all",
         .options = WITH(VHOST) | WITH(GLOBAL) | WITH(LIMIT) | WITH(PER_CONNECTION_DELAY),
         .run = close_all_connections,
         .call = {"DELETE", "connections/{item}", .header = "X-Reason: {1}", .refusal = {404}},

@@ -5,7 +5,8 @@
 #include <inttypes.h>
 
 enum {
-    PAUSE_US = 10000
+    PAUSE_US = 10000,
+    LONG_PAUSE_US = 100000
 };
 
 bool ctl_fail(struct ctl *ctl, int exit_status, const char *format, ...)
@@ -40,6 +41,23 @@ bool ctl_pause(struct ctl *ctl)
         return ctl_time_out(ctl);
     g_usleep(PAUSE_US);
     return true;
+}
+
+bool ctl_pause_long(struct ctl *ctl)
+{
+    g_usleep(LONG_PAUSE_US - PAUSE_US);
+    return ctl_pause(ctl);
+}
+
+void ctl_finish(struct ctl *ctl)
+{
+    g_clear_pointer(&ctl->http, http_close);
+    g_clear_pointer(&ctl->arguments, g_ptr_array_unref);
+    json_decref(ctl->status);
+    json_decref(ctl->result);
+    g_free(ctl->node);
+    g_free(ctl->data_dir);
+    g_free(ctl->failure);
 }
 
 const char *ctl_argument(const struct ctl *ctl, unsigned number)

@@ -14,7 +14,8 @@ enum tool {
     TOOL_DIAGNOSTICS = 1 << 1,
     TOOL_PLUGINS = 1 << 2,
     TOOL_UPGRADE = 1 << 3,
-    TOOL_ALL = (1 << 4) - 1, /* warrenctl itself */
+    TOOL_QUEUES = 1 << 4,
+    TOOL_ALL = (1 << 5) - 1, /* warrenctl itself */
 };
 
 enum format {
@@ -55,6 +56,12 @@ bool ctl_time_out(struct ctl *ctl);
 
 /* Sleeps between two looks at something, or fails because the time is up. */
 bool ctl_pause(struct ctl *ctl);
+
+/* The same, where a look makes the whole cluster work. */
+bool ctl_pause_long(struct ctl *ctl);
+
+/* Frees what it holds. */
+void ctl_finish(struct ctl *ctl);
 
 /* Counts from 1. NULL if there is none. */
 const char *ctl_argument(const struct ctl *ctl, unsigned number);

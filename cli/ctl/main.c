@@ -10,9 +10,8 @@ static void take_name(struct ctl *ctl, const char *path)
         const char *name;
         enum tool tool;
     } names[] = {
-        {"rabbitmqctl", TOOL_CTL},
-        {"rabbitmq-diagnostics", TOOL_DIAGNOSTICS},
-        {"rabbitmq-plugins", TOOL_PLUGINS},
+        {"rabbitmqctl", TOOL_CTL},          {"rabbitmq-diagnostics", TOOL_DIAGNOSTICS},
+        {"rabbitmq-plugins", TOOL_PLUGINS}, {"rabbitmq-queues", TOOL_QUEUES},
         {"rabbitmq-upgrade", TOOL_UPGRADE},
     };
     g_autofree char *name = g_path_get_basename(path);
@@ -32,7 +31,12 @@ static bool meet_needs(struct ctl *ctl)
         return true;
     if (!reach_node(ctl))
         return false;
-    if (needs == NEEDS_APP && !reach_state_is(ctl, "running"))
+    if (needs == NEEDS_STARTED && reach_state_is(ctl, "booting"))
+        return true;
+    if (needs == NEEDS_APP && json_object_get(ctl->status, "waiting_for"))
+        return ctl_fail(ctl, EX_USAGE, "node %s is starting, and waits for %s", ctl->node,
+                        member_text(ctl->status, "waiting_for"));
+    if ((needs == NEEDS_APP || needs == NEEDS_STARTED) && !reach_state_is(ctl, "running"))
         return ctl_fail(ctl, EX_USAGE,
                         "this command requires the 'rabbit' app to be running on the target node. "
                         "Start it with '%s start_app'.",
@@ -57,13 +61,6 @@ int main(int argc, char **argv)
     if (command_line_parse(&ctl, argv + 1) && meet_needs(&ctl))
         command_run(&ctl);
     int exit_status = output_finish(&ctl);
-
-    g_clear_pointer(&ctl.http, http_close);
-    g_ptr_array_unref(ctl.arguments);
-    json_decref(ctl.status);
-    json_decref(ctl.result);
-    g_free(ctl.node);
-    g_free(ctl.data_dir);
-    g_free(ctl.failure);
+    ctl_finish(&ctl);
     return exit_status;
 }

@@ -59,6 +59,15 @@ char *reach_host(const struct ctl *ctl)
     return host ? host : g_strdup("");
 }
 
+char *reach_listener_host(const struct ctl *ctl, const json_t *listener)
+{
+    const char *interface = member_text(listener, "interface");
+    bool is_wildcard = g_str_equal(interface, "[::]") || g_str_equal(interface, "0.0.0.0");
+    if (ctl->given[OPTION_ADDRESS])
+        return g_strdup(ctl->given[OPTION_ADDRESS]);
+    return is_wildcard || reach_is_remote(ctl) ? reach_host(ctl) : g_strdup(interface);
+}
+
 void reach_name(struct ctl *ctl)
 {
     g_free(ctl->node);

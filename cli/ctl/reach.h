@@ -24,3 +24,6 @@ bool reach_state_is(const struct ctl *ctl, const char *state);
 
 /* The host to connect to for the node's other ports. Free it with g_free(). */
 char *reach_host(const struct ctl *ctl);
+
+/* The same for one of the listeners in its status. */
+char *reach_listener_host(const struct ctl *ctl, const json_t *listener);

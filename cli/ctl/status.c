@@ -16,6 +16,7 @@ static const struct line runtime_lines[] = {
     {"Uptime (seconds)", NULL, "uptime"},
     {"Application state", NULL, "state"},
     {"Waiting for", NULL, "waiting_for"},
+    {"Waiting for", NULL, "waiting_for"},
     {"Is under maintenance?", NULL, "is_under_maintenance"},
     {"Product name", NULL, "product_name"},
     {"Product version", NULL, "product_version"},
@@ -91,12 +92,25 @@ void status_print_section(struct ctl *ctl, const char *title, const char *bullet
         output_line(ctl, "(none)");
 }
 
-json_t *status_alarm_lines(const struct ctl *ctl)
+char *status_join(const json_t *array, const char *member)
 {
-    const json_t *alarms = json_object_get(ctl->status, "alarms");
+    GString *text = g_string_new(NULL);
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        json_t *item = json_array_get(array, i);
+        g_string_append(text, i ? ", " : "");
+        cell_text(text, member ? json_object_get(item, member) : item, STYLE_PLAIN);
+    }
+    return g_string_free(text, false);
+}
+
+json_t *status_alarm_lines(const json_t *status, const char *node)
+{
+    const json_t *alarms = json_object_get(status, "alarms");
     json_t *lines = json_array();
     for (size_t i = 0; i < json_array_size(alarms); i++) {
         const json_t *alarm = json_array_get(alarms, i);
+        if (node && !g_str_equal(member_text(alarm, "node"), node))
+            continue;
         bool is_memory = g_str_equal(member_text(alarm, "resource"), "memory");
         json_array_append_new(lines, json_sprintf("%s alarm on node %s",
                                                   is_memory ? "Memory" : "Free disk space",
@@ -105,12 +119,14 @@ json_t *status_alarm_lines(const struct ctl *ctl)
     return lines;
 }
 
-void status_print_listeners(struct ctl *ctl)
+void status_print_listeners(struct ctl *ctl, const json_t *listeners, bool names_nodes)
 {
-    const json_t *listeners = json_object_get(ctl->status, "listeners");
     for (size_t i = 0; i < json_array_size(listeners); i++) {
         const json_t *listener = json_array_get(listeners, i);
-        output_line(ctl, "Interface: %s, port: %d, protocol: %s, purpose: %s",
+        g_autofree char *label =
+            names_nodes ? g_strdup_printf("Node: %s, interface", member_text(listener, "node"))
+                        : g_strdup("Interface");
+        output_line(ctl, "%s: %s, port: %d, protocol: %s, purpose: %s", label,
                     member_text(listener, "interface"),
                     (int)json_integer_value(json_object_get(listener, "port")),
                     member_text(listener, "protocol"), member_text(listener, "purpose"));
@@ -174,14 +190,14 @@ bool status_print(struct ctl *ctl)
     status_print_section(ctl, "Plugins", " * ", json_object_get(ctl->status, "active_plugins"));
     status_print_section(ctl, "Config files", " * ", json_object_get(ctl->status, "config_files"));
     status_print_section(ctl, "Log file(s)", " * ", json_object_get(ctl->status, "log_files"));
-    json_auto_t *alarms = status_alarm_lines(ctl);
+    json_auto_t *alarms = status_alarm_lines(ctl->status, NULL);
     status_print_section(ctl, "Alarms", "", alarms);
     status_print_title(ctl, "Memory");
     print_watermark(ctl, unit_bytes);
     status_print_memory(ctl);
     print_lines(ctl, resource_lines, unit_bytes);
     status_print_title(ctl, "Listeners");
-    status_print_listeners(ctl);
+    status_print_listeners(ctl, json_object_get(ctl->status, "listeners"), false);
     output_document(ctl, json_incref(ctl->status));
     return true;
 }

@@ -6,10 +6,14 @@
 /* All of it. */
 bool status_print(struct ctl *ctl);
 
-/* Returns a reference to the node's alarms as sentences. */
-json_t *status_alarm_lines(const struct ctl *ctl);
+/* Returns a reference to the alarms in a node's or a cluster's status, as sentences; only those of
+ * that node, unless it is NULL. */
+json_t *status_alarm_lines(const json_t *status, const char *node);
 
-void status_print_listeners(struct ctl *ctl);
+/* The values, or one member of each, with commas between. Free it with g_free(). */
+char *status_join(const json_t *array, const char *member);
+
+void status_print_listeners(struct ctl *ctl, const json_t *listeners, bool names_nodes);
 
 /* In the size of --unit. */
 bool status_print_memory(struct ctl *ctl);

@@ -60,7 +60,7 @@ def test_name_decides_what_help_shows(alone):
 
 COMPLETIONS = [
     ("-n x list_q", "list_queues"),
-    ("help force", "force_reset"),
+    ("help force_r", "force_reset"),
     ("set_policy --pr", "--priority"),
     ("list_users --no", "--node --no-table-headers"),
     ("list_exchanges name d", "durable"),

@@ -1,0 +1,180 @@
+/* api_cluster.c: the cluster's status, in the shape of `rabbitmqctl cluster_status --formatter
+ * json`, and what a member can do to its cluster. */
+#include "broker/manage/canvass.h"
+#include "broker/manage/routes.h"
+#include "broker/manage/running.h"
+
+static json_t *text(const char *string)
+{
+    return string ? json_from_bytes(slice_of_string(string)) : NULL;
+}
+
+static json_t *describe_etcd(const struct cluster *cluster, const struct cluster_status *status)
+{
+    static const char *const states[] = {[LEDGER_DOWN] = "down",
+                                         [LEDGER_UP] = "up",
+                                         [LEDGER_CONTRADICTED] = "contradicted",
+                                         [LEDGER_REFUSED] = "refused"};
+    return json_pack("{ss so* sI}", "state", states[status->etcd_state], "reason",
+                     text(status->etcd_fault), "revision",
+                     (json_int_t)ledger_remembered(cluster_ledger(cluster)));
+}
+
+/* What only this node knows, each under its name. */
+static json_t *describe_self(const struct manage *manage, const struct cluster_status *status)
+{
+    const char *node = manage->host.config->node_name;
+    json_t *own =
+        json_pack("{s{s{ss so ss ss}} s{si} s{so}}", "versions", node, "rabbitmq_name", "RabbitMQ",
+                  "rabbitmq_version", text(manage->host.config->version), "product_name", "warren",
+                  "product_version", WARREN_VERSION, "cpu_cores", node, (int)machine_processors(),
+                  "listeners", node, status_listeners(manage));
+    if (!status)
+        return own;
+    g_autofree char *fault = health_why_out_of_service(manage);
+    json_object_update_new(own, json_pack("{s{so} s{so*}}", "etcd", node,
+                                          describe_etcd(manage->host.cluster, status),
+                                          "out_of_service", node, text(fault)));
+    return own;
+}
+
+static void add_member(json_t *cluster, const char *name, bool is_disc, bool is_running,
+                       bool is_drained)
+{
+    json_array_append_new(json_object_get(cluster, is_disc ? "disk_nodes" : "ram_nodes"),
+                          text(name));
+    if (is_running)
+        json_array_append_new(json_object_get(cluster, "running_nodes"), text(name));
+    json_object_set_new(
+        json_object_get(cluster, "maintenance_status"), name,
+        json_string(is_drained ? "marked for maintenance" : "not under maintenance"));
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp((*(const struct cluster_member_status *const *)a)->name,
+                  (*(const struct cluster_member_status *const *)b)->name);
+}
+
+static void add_members(json_t *cluster, const struct cluster_status *status)
+{
+    const struct cluster_member_status *sorted[MOST_MEMBERS];
+    for (size_t i = 0; i < status->member_count; i++)
+        sorted[i] = &status->members[i];
+    qsort((void *)sorted, status->member_count, sizeof(void *), compare_names);
+    for (size_t i = 0; i < status->member_count; i++) {
+        const struct cluster_member_status *member = sorted[i];
+        add_member(cluster, member->name, member->is_disc,
+                   member->is_self ? status->is_admitted : member->is_running, member->is_draining);
+        if (member->parted_from)
+            json_object_set_new(json_object_get(cluster, "partitions"), member->name,
+                                node_partitions(status, member));
+    }
+}
+
+static json_t *describe_cluster(const struct manage *manage, const struct cluster_status *status)
+{
+    const struct server *server = manage->app.server;
+    json_t *cluster = json_pack("{so* s[] s[] s[] s{} so s{}}", "cluster_name",
+                                server ? text(server_cluster_name(server)) : NULL, "disk_nodes",
+                                "ram_nodes", "running_nodes", "maintenance_status", "alarms",
+                                status_alarms(manage), "partitions");
+    if (!status) {
+        add_member(cluster, manage->host.config->node_name, true, server,
+                   server && server_is_drained(server));
+        return cluster;
+    }
+    add_members(cluster, status);
+    g_autofree char *awaited = cluster_waiting_for(manage->host.cluster);
+    json_object_update_new(cluster,
+                           json_pack("{ss so*}", "partition_handling", status->partition_handling,
+                                     "waiting_for", text(awaited)));
+    return cluster;
+}
+
+static void show(struct call *call)
+{
+    g_autofree struct cluster_status *status = node_cluster_status(call->manage);
+    json_t *cluster = call->deputy ? json_object() : describe_cluster(call->manage, status);
+    json_object_update_new(cluster, describe_self(call->manage, status));
+    FOR_EACH_ANSWER (answer, call) {
+        json_auto_t *theirs = json_parse(buffer_slice(&answer->body), SIZE_MAX, &call->error);
+        if (answer->status == MHD_HTTP_OK)
+            json_object_update_recursive(cluster, theirs);
+    }
+    call_reply(call, MHD_HTTP_OK, cluster);
+}
+
+/* The outcome of an order may come after its call has ended. */
+struct order {
+    struct call *call;
+};
+
+static void lose_call(void *state)
+{
+    ((struct order *)state)->call = NULL;
+    g_rc_box_release(state);
+}
+
+/* Returns a reference, which answer_order() takes. */
+static struct order *new_order(struct call *call)
+{
+    struct order *order = call_keep(call, g_rc_box_new(struct order), lose_call);
+    order->call = call;
+    return g_rc_box_acquire(order);
+}
+
+static void answer_order(void *context, const char *failure)
+{
+    struct order *order = context;
+    if (order->call && failure)
+        call_fail(order->call, MHD_HTTP_CONFLICT, "%s", failure);
+    else if (order->call)
+        call_reply(order->call, MHD_HTTP_NO_CONTENT, NULL);
+    g_rc_box_release(order);
+}
+
+static bool check_member(struct call *call)
+{
+    return call->manage->host.cluster ||
+           call_fail(call, MHD_HTTP_CONFLICT, "this node is not running as a member of a cluster");
+}
+
+static void forget(struct call *call)
+{
+    if (!check_member(call))
+        return;
+    const char *name = (const char *)call_param(call, "node").data;
+    struct order *order = new_order(call);
+    if (!cluster_forget(call->manage->host.cluster, name, answer_order, order, &call->error)) {
+        answer_order(order, call->error.text);
+        return;
+    }
+    g_autofree char *what = g_strconcat("forgetting node ", name, NULL);
+    control_log_order(call, what);
+}
+
+static void reseed(struct call *call)
+{
+    bool forces = false;
+    if (!input_bool(&call->body, "force", &forces)) {
+        call_reject_body(call);
+        return;
+    }
+    if (!check_member(call))
+        return;
+    struct order *order = new_order(call);
+    if (ledger_reseed(cluster_ledger(call->manage->host.cluster), forces, answer_order, order,
+                      &call->error))
+        control_log_order(call, "reseeding etcd");
+    else
+        answer_order(order, call->error.text);
+}
+
+const struct route cluster_routes[] = {
+    {"GET", "/api/cluster", ACCESS_MONITORING, show,
+     .flags = ROUTE_EVERYWHERE | ROUTE_WHILE_STOPPED},
+    {"DELETE", "/api/cluster/nodes/{node}", ACCESS_ADMINISTRATOR, .handle = forget},
+    {"POST", "/api/cluster/reseed", ACCESS_OPERATOR, reseed, .flags = ROUTE_WHILE_STOPPED},
+    {0},
+};
