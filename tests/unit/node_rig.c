@@ -118,6 +118,8 @@ void node_submit(struct node *node, struct change change, const char *arguments)
     for (char **word = words; *word; word += 2) {
         if (g_ascii_isdigit(word[1][0]))
             amqp_table_put_integer(&table, word[0], g_ascii_strtoll(word[1], NULL, 10));
+        else if (g_str_equal(word[1], "true"))
+            amqp_table_put_bool(&table, word[0], true);
         else
             amqp_table_put_string(&table, word[0], slice_of_string(word[1]));
     }

@@ -57,6 +57,31 @@ static void test_set_behaves_like_an_array_of_flags(void **state G_GNUC_UNUSED)
     range_set_free(&set);
 }
 
+static void test_runs_that_another_set_lacks_are_found(void **state G_GNUC_UNUSED)
+{
+    g_autoptr(GRand) rand = unit_rand_new();
+    for (int round = 0; round < 2000; round++) {
+        struct range_set sets[2] = {0};
+        for (size_t left = unit_rand_below(rand, 24); left > 0; left--)
+            range_set_add(&sets[g_rand_boolean(rand)], random_range(rand));
+        const struct range within = g_rand_boolean(rand) ? RANGE_ALL : random_range(rand);
+
+        bool found[UNIVERSE] = {0};
+        for (struct range rest = within, run;
+             range_set_next_not_in(&sets[0], &sets[1], &rest, &run);) {
+            assert_in_range(run.end, run.first + 1, UNIVERSE);
+            assert_int_equal(count_members(found, run), 0);
+            memset(found + run.first, true, run.end - run.first);
+        }
+        for (uint64_t i = 0; i < UNIVERSE; i++)
+            assert_int_equal(found[i], i >= within.first && i < within.end &&
+                                           range_set_overlaps(&sets[0], range_of_one(i)) &&
+                                           !range_set_overlaps(&sets[1], range_of_one(i)));
+        range_set_free(&sets[0]);
+        range_set_free(&sets[1]);
+    }
+}
+
 static void test_huge_range_costs_no_more_than_a_small_one(void **state G_GNUC_UNUSED)
 {
     struct range_set set = {0};
@@ -70,6 +95,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_set_behaves_like_an_array_of_flags),
+        cmocka_unit_test(test_runs_that_another_set_lacks_are_found),
         cmocka_unit_test(test_huge_range_costs_no_more_than_a_small_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -72,8 +72,25 @@ void checker_on_harm(struct host *host)
 {
     struct world *world = host->world;
     world->victim = host->member + 1;
-    EACH_TARGET(target, world)
-    note_exposure(world, target, &world->targets[target].stored.placement);
+    EACH_TARGET (target, world)
+        note_exposure(world, target, &world->targets[target].stored.placement);
+}
+
+/* C1. */
+static void check_minimum(enum target target, const struct placement *last,
+                          const struct placement *next)
+{
+    size_t counted = 0;
+    size_t in_sync = 0;
+    bool demotes = false;
+    for (size_t i = 0; i < next->count; i++) {
+        counted += next->states[i] != REPLICA_JOINING;
+        in_sync += next->states[i] == REPLICA_IN_SYNC;
+        demotes |=
+            next->states[i] == REPLICA_BEHIND && placement_is_in_sync(last, next->members[i]);
+    }
+    REQUIRE(!demotes || 2 * in_sync >= counted + (target == TARGET_QUORUM),
+            "%s was left with %zu of %zu replicas in sync", target_names[target], in_sync, counted);
 }
 
 void checker_on_placement(struct world *world, enum target target, const struct placement *next)
@@ -81,7 +98,7 @@ void checker_on_placement(struct world *world, enum target target, const struct 
     const struct target_state *state = &world->targets[target];
     const struct placement *last = &state->stored.placement;
     note_exposure(world, target, next);
-    world->tally.swaps++;
+    check_minimum(target, last, next);
     world->tally.epochs += next->epoch != last->epoch;
     REQUIRE(next->epoch > last->epoch || (next->epoch == last->epoch &&
                                           next->leader == last->leader && next->boot == last->boot),
@@ -105,7 +122,7 @@ void checker_on_result(struct host *host, size_t id, bool accepted)
     world_trace(host, "hears that %zu is %s", id, accepted ? "confirmed" : "refused");
     add_to_fingerprint(world, id << 1 | accepted);
     if (!accepted) {
-        REQUIRE(letter->target == TARGET_LIMITED || world->climate == CLIMATE_STORM,
+        REQUIRE(letter->target == TARGET_LIMITED || world->climate >= CLIMATE_UNREST,
                 "message %zu was refused for no reason", id);
         letter->is_refused = true;
         return;
@@ -205,8 +222,8 @@ void checker_conclude(struct world *world)
     for (size_t id = 0; id < letter_count(world); id++) {
         struct letter_record *letter = letter_at(world, id);
         bool may_be_lost = false;
-        EACH_TARGET(target, world)
-        may_be_lost |= world->targets[target].may_lose && letter_stay(letter, target);
+        for (enum target target = 0; target < TARGETS; target++)
+            may_be_lost |= world->targets[target].may_lose && letter_stay(letter, target);
         REQUIRE(!letter->is_confirmed || letter->is_consumed || may_be_lost,
                 "message %zu of %s was confirmed, and is lost", id, target_names[letter->target]);
         REQUIRE(!letter->is_refused || !letter->is_consumed || world->climate != CLIMATE_CALM,

@@ -4,15 +4,16 @@
 
 #include "broker/catalog/sharing.h"
 
-const char *const target_names[TARGETS] = {"plain",         "pair",    "quorum",    "priority",
-                                           "deduplicating", "limited", "rejecting", "delays",
-                                           "dead",          "due"};
+const char *const target_names[TARGETS] = {"plain",         "pair",    "quorum", "priority",
+                                           "deduplicating", "limited", "single", "rejecting",
+                                           "delays",        "dead",    "due"};
 
 static const char *const arguments[TARGETS] = {
     [TARGET_QUORUM] = "x-queue-type=quorum x-delivery-limit=100000",
     [TARGET_PRIORITY] = "x-max-priority=2",
     [TARGET_DEDUPLICATING] = "x-deduplication-window=1000",
     [TARGET_LIMITED] = "x-max-length=8 x-overflow=reject-publish",
+    [TARGET_SINGLE_ACTIVE] = "x-single-active-consumer=true",
     [TARGET_REJECTING] = "x-dead-letter-exchange=amq.direct x-dead-letter-routing-key=dead"};
 
 #define EXACTLY(count) "\"ha-mode\": \"exactly\", \"ha-params\": " #count
@@ -76,7 +77,8 @@ void definitions_release(void)
 
 struct declaration {
     struct host *declarer;
-    bool is_past_entries, skips_next;
+    bool is_past_entries;
+    struct target_state *next; /* whose record comes next, if it is a target's */
 };
 
 static void choose_home(void *context, const struct destination *destination, struct buffer *home)
@@ -90,7 +92,7 @@ static void choose_home(void *context, const struct destination *destination, st
     state->id = destination->definition.id;
     slice_free(&catalog_find_by_id(standalone->catalog, state->id)->home); /* the last schedule's */
     declaration->is_past_entries = true;
-    declaration->skips_next = !state->is_used;
+    declaration->next = state;
     if (!state->is_used)
         return;
     replication_choose_home(declarer->replication, destination, home);
@@ -100,9 +102,11 @@ static void choose_home(void *context, const struct destination *destination, st
 static void keep_if_used(void *context, struct slice name, struct slice value)
 {
     struct declaration *declaration = context;
-    if (declaration->is_past_entries && !declaration->skips_next)
+    struct target_state *state = g_steal_pointer(&declaration->next);
+    if (state)
+        keep_record(&state->record, name, value);
+    if (state ? state->is_used : declaration->is_past_entries)
         keep_record(&declaration->declarer->world->queue_records, name, value);
-    declaration->skips_next = false;
 }
 
 void definitions_declare(struct host *declarer)
@@ -131,6 +135,15 @@ void definitions_follow(struct host *host)
     if (!host->has_queues && buffer_len(&world->queue_records) > 0) {
         apply(host->catalog, &world->queue_records);
         host->has_queues = true;
+    }
+    for (const struct target_state *state = world->targets; state < world->targets + TARGETS;
+         state++) {
+        if (!state->is_deleted || !catalog_find_by_id(host->catalog, state->id))
+            continue;
+        struct reader record = reader_of(buffer_slice(&state->record));
+        struct slice name = read_long_string(&record);
+        catalog_apply(host->catalog, name, (struct slice){0}, read_long_string(&record), 1);
+        catalog_end_update(host->catalog);
     }
 }
 

@@ -33,8 +33,7 @@ static void end_within_a_job(struct host *host)
 
 static void black_out(struct host *host)
 {
-    EACH_HOST(each, host->world)
-    {
+    EACH_HOST (each, host->world) {
         each->down_until_ms = some_end_ms(host->world);
         host_end(each, ENDING_POWER_LOSS);
     }
@@ -133,11 +132,16 @@ static void cut_both_ways(struct host *host)
         some_end_ms(host->world);
 }
 
+static void cut_off(struct host *host, uint64_t end_ms)
+{
+    EACH_HOST (other, host->world)
+        host->wires[other->index].cut_until_ms = other->wires[host->index].cut_until_ms = end_ms;
+}
+
 static void isolate(struct host *host)
 {
     uint64_t end_ms = some_end_ms(host->world);
-    EACH_HOST(other, host->world)
-    host->wires[other->index].cut_until_ms = other->wires[host->index].cut_until_ms = end_ms;
+    cut_off(host, end_ms);
     if (one_in(host->world, 2))
         host->cut_from_etcd_until_ms = end_ms;
 }
@@ -168,8 +172,8 @@ static void rebalance(struct host *host)
     size_t count = 0;
     if (!host_is_awake(host) || !host->has_queues)
         return;
-    EACH_TARGET(target, host->world)
-    queues[count++] = host_home(host, target)->destination;
+    EACH_TARGET (target, host->world)
+        queues[count++] = host_home(host, target)->destination;
     replication_rebalance(host->replication, queues, count, NULL);
 }
 
@@ -186,22 +190,44 @@ static void change_policy(struct host *host)
     world_trace(host, "chooses policy %u", host->world->policy);
 }
 
-#define FAULT(function, weight)                                                                    \
-    {                                                                                              \
-#function, function, weight                                                                \
-    }
+static void delete_target(struct host *host)
+{
+    struct world *world = host->world;
+    struct target_state *state = &world->targets[any_target(world)];
+    if (state == &world->targets[any_target(world)]) /* so it spares the last */
+        return;
+    state->is_used = false;
+    state->is_deleted = state->may_lose = true;
+}
+
 static const struct fault {
     const char *name;
     void (*inject)(struct host *host);
     size_t weight; /* out of 8 */
+    bool restarts;
 } faults[] = {
-    FAULT(end, 8),           FAULT(end_within_a_job, 4), FAULT(black_out, 1),
-    FAULT(wipe, 1),          FAULT(damage, 3),           FAULT(freeze, 3),
-    FAULT(stall_disk, 4),    FAULT(fill_disk, 1),        FAULT(fail_disk, 2),
-    FAULT(reset_link, 6),    FAULT(slow_link, 4),        FAULT(cut_one_way, 4),
-    FAULT(cut_both_ways, 3), FAULT(isolate, 3),          FAULT(cut_from_etcd, 2),
-    FAULT(delay_watch, 4),   FAULT(upset_etcd, 4),       FAULT(drain, 3),
-    FAULT(rebalance, 2),     FAULT(order_sync, 1),       FAULT(change_policy, 4),
+    {"a reset link", reset_link, 6, false},
+    {"a slow link", slow_link, 4, false},
+    {"a one-way cut", cut_one_way, 4, false},
+    {"a two-way cut", cut_both_ways, 3, false},
+    {"isolation", isolate, 3, false},
+    {"a freeze", freeze, 3, false},
+    {"a stalled disk", stall_disk, 4, false},
+    {"a full disk", fill_disk, 1, false},
+    {"a cut from etcd", cut_from_etcd, 2, false},
+    {"a lagging watch", delay_watch, 4, false},
+    {"an unreliable etcd", upset_etcd, 4, false},
+    {"a drain", drain, 3, false},
+    {"a rebalancing", rebalance, 2, false},
+    {"an order about syncing", order_sync, 1, false},
+    {"a change of policy", change_policy, 4, false},
+    {"a deletion", delete_target, 2, false},
+    {"an end", end, 8, true},
+    {"an end within a job", end_within_a_job, 8, true},
+    {"a blackout", black_out, 2, true},
+    {"a failed disk", fail_disk, 3, true},
+    {"damage", damage, 5, true},
+    {"a wipe", wipe, 2, true},
 };
 
 static struct host *choose_host(struct world *world)
@@ -211,23 +237,51 @@ static struct host *choose_host(struct world *world)
     return leading && one_in(world, 2) ? leading : any_host(world);
 }
 
+/* A schedule leaves out some kinds, never the first, so that the others meet more often. */
+static bool is_spared(const struct world *world, size_t index)
+{
+    return (index > 0 && world->spared >> index & 1) ||
+           (faults[index].restarts && world->climate != CLIMATE_STORM);
+}
+
 void faults_inject(struct world *world)
 {
     struct host *host = choose_host(world);
-    if (!host->replication || world->climate == CLIMATE_CALM)
+    if (!host->replication)
         return;
-    world->tally.faults++;
-    if (world->climate == CLIMATE_LONE_CRASHES) {
-        /* Were it back at once, it might lead again, and know nothing of what it had been sent. */
-        host->down_until_ms = some_end_ms(world) + 1000;
-        host_end(host, ENDING_CRASH);
-        return;
-    }
-    /* A schedule leaves out some kinds, so that the others meet more often. */
     size_t index;
     do
         index = below(world, G_N_ELEMENTS(faults));
-    while (below(world, 8) >= faults[index].weight || (index > 0 && world->spared >> index & 1));
+    while (below(world, 8) >= faults[index].weight || is_spared(world, index));
     world_trace(host, "suffers %s", faults[index].name);
+    world->tally.faults++;
     faults[index].inject(host);
+}
+
+void faults_begin_outage(struct world *world)
+{
+    struct host *host = world->absentee = choose_host(world);
+    size_t kind = below(world, 6);
+    world_trace(host, "suffers an outage of kind %zu", kind);
+    world->tally.faults++;
+    if (kind == 0) {
+        host->frozen_until_ms = UINT64_MAX;
+    } else if (kind == 1) {
+        host->stalled_until_ms = UINT64_MAX;
+    } else if (kind == 2) {
+        host->cut_from_etcd_until_ms = UINT64_MAX;
+        cut_off(host, UINT64_MAX);
+    } else {
+        host->down_until_ms = UINT64_MAX;
+        host_end(host, (enum ending)(kind - 3));
+    }
+}
+
+void faults_end_outage(struct world *world)
+{
+    struct host *host = g_steal_pointer(&world->absentee);
+    world_trace(host, "is over its outage");
+    host->frozen_until_ms = host->stalled_until_ms = host->down_until_ms = 0;
+    host->cut_from_etcd_until_ms = 0;
+    cut_off(host, 0);
 }

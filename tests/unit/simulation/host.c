@@ -119,8 +119,8 @@ void host_wipe(struct host *host)
     host->rig->disk = fake_disk_new(host->rig->rand);
     install_disk(host);
     host->member = MOST_MEMBERS - 1;
-    EACH_HOST(other, host->world)
-    buffer_free(&host->wires[other->index].in_flight);
+    EACH_HOST (other, host->world)
+        buffer_free(&host->wires[other->index].in_flight);
 }
 
 static bool has_work(const struct manual_worker *manual)

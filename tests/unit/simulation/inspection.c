@@ -30,8 +30,8 @@ static void inspect_leader(struct host *host, enum target target, const struct l
     struct target_state *state = &world->targets[target];
     if (leader->is_levelled && leader->epoch > state->committing_epoch) {
         state->committing_epoch = leader->epoch;
-        EACH_HOST(other, world)
-        fence(other, target);
+        EACH_HOST (other, world)
+            fence(other, target);
     }
     fence(host, target);
     const struct leadership *fenced = &state->leaderships[host->index];
@@ -43,8 +43,7 @@ static void inspect_leader(struct host *host, enum target target, const struct l
 
 void inspection_on_turn(struct host *host)
 {
-    EACH_TARGET(target, host->world)
-    {
+    EACH_TARGET (target, host->world) {
         const struct leader *leader = leader_on(host, target);
         if (leader)
             inspect_leader(host, target, leader);
@@ -68,8 +67,7 @@ static const char *why_unrecovered(struct world *world, enum target target)
             !follower_is_caught_up(follower))
             return "has a replica that is not in sync";
     }
-    EACH_HOST(host, world)
-    {
+    EACH_HOST (host, world) {
         home = host_home(host, target);
         if (!home || !placement_equal(&home->placement, placement))
             return "has a placement that some node does not know";
@@ -83,8 +81,7 @@ static const char *why_unrecovered(struct world *world, enum target target)
 
 static const char *why_undrained(struct world *world, enum target target)
 {
-    EACH_HOST(host, world)
-    {
+    EACH_HOST (host, world) {
         const struct spool_group *group = host_home(host, target)->group;
         if (!group)
             continue;
@@ -100,8 +97,7 @@ static const char *first_complaint(struct world *world,
                                    const char *(*why)(struct world *, enum target))
 {
     static char text[100];
-    EACH_TARGET(target, world)
-    {
+    EACH_TARGET (target, world) {
         const char *reason = why(world, target);
         if (reason) {
             *g_stpcpy(text, target_names[target]) = ' ';
@@ -114,17 +110,24 @@ static const char *first_complaint(struct world *world,
 
 const char *inspection_why_unlinked(struct world *world)
 {
-    EACH_HOST(host, world)
-    {
+    EACH_HOST (host, world) {
         const struct fake_disk *disk = host->rig->disk;
         if (!host->replication || disk->write_error || disk->sync_error)
             return "a node is down";
-        EACH_HOST(other, world)
-        {
+        EACH_HOST (other, world) {
             if (other != host && (host->wires[other->index].end != END_OPEN ||
                                   host->wires[other->index].boot != other->fabric.boot))
                 return "a link is down";
         }
+    }
+    return NULL;
+}
+
+const char *inspection_why_unserved(struct world *world)
+{
+    EACH_HOST (host, world) {
+        if (host != world->absentee && !publishers_are_answered(host))
+            return "a publish has not been answered";
     }
     return NULL;
 }
@@ -134,16 +137,27 @@ const char *inspection_why_unrecovered(struct world *world)
     const char *complaint = inspection_why_unlinked(world);
     if (!complaint)
         complaint = first_complaint(world, why_unrecovered);
-    EACH_HOST(host, world)
-    {
-        if (!complaint && !publishers_are_answered(host))
-            return "a publish has not been answered";
+    return complaint ? complaint : inspection_why_unserved(world);
+}
+
+static bool has_files(struct world *world, enum target target)
+{
+    g_autofree char *prefix = g_strdup_printf("spool/%016" PRIx64, world->targets[target].id);
+    EACH_HOST (host, world) {
+        if (fake_disk_used_bytes(host->rig->disk, prefix) > 0)
+            return true;
     }
-    return complaint;
+    return false;
 }
 
 const char *inspection_why_undrained(struct world *world)
 {
     const char *complaint = inspection_why_unrecovered(world);
-    return complaint ? complaint : first_complaint(world, why_undrained);
+    if (!complaint)
+        complaint = first_complaint(world, why_undrained);
+    for (enum target target = 0; target < TARGETS && !complaint; target++) {
+        if (world->targets[target].is_deleted && has_files(world, target))
+            return "a deleted queue still has files";
+    }
+    return complaint;
 }

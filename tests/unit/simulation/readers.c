@@ -16,6 +16,7 @@ struct reader_client {
     enum target target;
     struct queue_handle *queue;
     size_t prefetch;
+    uint64_t blocked_until_ms; /* as when its socket is full; 0 if it is not */
     bool is_answered, has_ended;
     struct buffer held, order;
 };
@@ -28,7 +29,7 @@ static size_t held_count(const struct reader_client *reader)
 static size_t count_credit(struct queue_consumer *consumer)
 {
     const struct reader_client *reader = CONTAINER_OF(consumer, struct reader_client, consumer);
-    return reader->prefetch - held_count(reader);
+    return reader->blocked_until_ms ? 0 : reader->prefetch - held_count(reader);
 }
 
 static bool has_credit(struct queue_consumer *consumer)
@@ -78,7 +79,12 @@ static void start(struct host *host, enum target target, enum request_kind kind,
     world->targets[target].subscriptions++;
     struct reader_client *reader = host->readers[slot] = g_new(struct reader_client, 1);
     *reader = (struct reader_client){
-        .consumer = {has_credit, count_credit, deliver, on_ended, .no_ack = no_ack},
+        .consumer = {.has_credit = has_credit,
+                     .count_credit = count_credit,
+                     .deliver = deliver,
+                     .on_ended = on_ended,
+                     .no_ack = no_ack,
+                     .ends_on_failover = !world->is_draining && one_in(world, 8)},
         .request = {kind, &reader->consumer, on_answer},
         .host = host,
         .target = target,
@@ -129,6 +135,12 @@ static enum settlement choose_settlement(const struct reader_client *reader)
 static bool act(struct reader_client *reader)
 {
     const struct world *world = reader->host->world;
+    if (world->is_publishing && reader->request.kind == REQUEST_CONSUME && one_in(world, 30))
+        reader->blocked_until_ms = world->now_ms + below(world, one_in(world, 4) ? 400 : 10);
+    if (reader->blocked_until_ms && world->now_ms > reader->blocked_until_ms) {
+        reader->blocked_until_ms = 0;
+        reader->queue->operations->resume(reader->queue, &reader->consumer);
+    }
     while (world->is_draining && held_count(reader) > 0)
         settle(reader, 0, SETTLE_ACK);
     while (world->is_publishing && held_count(reader) > 0 && one_in(world, 3))

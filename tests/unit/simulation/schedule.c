@@ -10,17 +10,16 @@ enum {
 
 static void choose_workload(struct world *world)
 {
-    world->climate = CLIMATE_STORM;
-    if (one_in(world, 5))
-        world->climate = one_in(world, 4) ? CLIMATE_CALM : CLIMATE_LONE_CRASHES;
+    world->climate = one_in(world, 5) ? CLIMATE_UNREST : CLIMATE_STORM;
+    if (one_in(world, 6))
+        world->climate = one_in(world, 8) ? CLIMATE_CALM : CLIMATE_OUTAGES;
     world->spared = g_rand_int(world->rand);
     world->largest_body = one_in(world, 32) ? 300 * KIB : KIB << below(world, 4);
     for (size_t left = 1 + below(world, 3); left > 0; left--)
         world->targets[below(world, TARGET_DEAD)].is_used = true;
     world->targets[TARGET_DEAD].is_used = world->targets[TARGET_REJECTING].is_used;
     world->targets[TARGET_DUE].is_used = world->targets[TARGET_DELAYS].is_used;
-    EACH_TARGET(target, world)
-    {
+    EACH_TARGET (target, world) {
         size_t kind = target == TARGET_DELAYS ? 0 : below(world, 4);
         world->targets[target].has_one_reader = kind == 1;
         world->targets[target].has_readers = kind > 1;
@@ -30,12 +29,11 @@ static void choose_workload(struct world *world)
 /* The operator's part: bringing back a queue whose only replica in sync has been wiped. */
 static void promote_orphans(struct world *world)
 {
-    EACH_TARGET(target, world)
-    {
+    EACH_TARGET (target, world) {
         const struct placement *placement = &world->targets[target].stored.placement;
         bool has_survivor = false;
-        EACH_HOST(host, world)
-        has_survivor |= placement_is_in_sync(placement, host->member + 1);
+        EACH_HOST (host, world)
+            has_survivor |= placement_is_in_sync(placement, host->member + 1);
         const struct home *home = has_survivor ? NULL : host_home(any_host(world), target);
         struct error error;
         if (home)
@@ -57,7 +55,7 @@ static void await(struct world *world, const char *(*why_not)(struct world *worl
     const char *complaint;
     for (size_t rounds = 0; (complaint = why_not(world)); rounds++) {
         REQUIRE(world->now_ms < deadline_ms && rounds < MOST_ROUNDS_PER_WAIT,
-                "long after the last fault, %s", complaint);
+                "even after a long wait, %s", complaint);
         if (world->is_healed && world->victim)
             promote_orphans(world);
         if (world->is_healed && world->now_ms > operator_ms) {
@@ -74,24 +72,40 @@ static void run_rounds(struct world *world, size_t count)
         world_run_round(world);
 }
 
-static void run_episode(struct world *world)
+static void run_traffic(struct world *world)
 {
     world->is_publishing = true;
-    for (size_t faults = world->climate == CLIMATE_STORM ? 1 + below(world, 4) : 1; faults > 0;
-         faults--) {
-        run_rounds(world, below(world, 20));
-        faults_inject(world);
-    }
     run_rounds(world, below(world, 20));
     world->is_publishing = false;
-    if (world->climate != CLIMATE_STORM) {
-        await(world, inspection_why_unrecovered);
-        return;
+}
+
+static void run_outage(struct world *world)
+{
+    run_traffic(world);
+    faults_begin_outage(world);
+    run_traffic(world);
+    EACH_TARGET (target, world)
+        publishers_send_one(&world->hosts[(world->absentee->index + 1) % world->host_count],
+                            target);
+    await(world, inspection_why_unserved);
+    faults_end_outage(world);
+    run_traffic(world);
+    await(world, inspection_why_unrecovered);
+}
+
+static void run_faults(struct world *world)
+{
+    for (size_t left = 1 + below(world, 4); left > 0; left--) {
+        run_traffic(world);
+        faults_inject(world);
     }
+    run_traffic(world);
     /* Clients come back for a moment now and then, to meet each stage of the recovery. */
     for (uint64_t end_ms = world->now_ms + below(world, one_in(world, 3) ? 4000 : 400);
          world->now_ms < end_ms;) {
         world->is_publishing = one_in(world, 12);
+        if (one_in(world, 200))
+            faults_inject(world);
         world_run_round(world);
     }
 }
@@ -107,8 +121,7 @@ static void heal(struct world *world)
     world_trace(world->hosts, "the faults end");
     world->is_publishing = false;
     world->is_healed = true;
-    EACH_HOST(host, world)
-    {
+    EACH_HOST (host, world) {
         if (host->replication)
             host->rig->disk->operations_left = FAKE_DISK_UNLIMITED;
         readers_end(host);
@@ -123,15 +136,14 @@ static void drain(struct world *world)
 {
     world->is_draining = true;
     size_t next = below(world, world->host_count);
-    EACH_TARGET(target, world)
-    {
+    EACH_TARGET (target, world) {
         if (target != TARGET_DELAYS)
             readers_subscribe(&world->hosts[next++ % world->host_count], target);
     }
     await(world, inspection_why_undrained);
     size_t first_id = letter_count(world);
-    EACH_TARGET(target, world)
-    publishers_send_one(any_host(world), target);
+    EACH_TARGET (target, world)
+        publishers_send_one(any_host(world), target);
     await(world, inspection_why_undrained);
     for (size_t id = first_id; id < letter_count(world); id++)
         REQUIRE(letter_at(world, id)->is_confirmed, "%s no longer takes messages",
@@ -140,14 +152,18 @@ static void drain(struct world *world)
 
 struct tally schedule_run(guint32 seed)
 {
+    static void (*const episodes[])(struct world *) = {[CLIMATE_CALM] = run_traffic,
+                                                       [CLIMATE_OUTAGES] = run_outage,
+                                                       [CLIMATE_UNREST] = run_faults,
+                                                       [CLIMATE_STORM] = run_faults};
     struct world *world = world_new(seed);
     choose_workload(world);
     await(world, inspection_why_unlinked);
     definitions_declare(any_host(world));
-    if (world->climate != CLIMATE_STORM)
+    if (world->climate < CLIMATE_UNREST)
         await(world, inspection_why_unrecovered);
-    for (size_t left = 2 + below(world, 5); left > 0; left--)
-        run_episode(world);
+    for (size_t left = 2 + below(world, 7); left > 0; left--)
+        episodes[world->climate](world);
     heal(world);
     drain(world);
     checker_conclude(world);

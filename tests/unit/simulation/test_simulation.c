@@ -1,17 +1,21 @@
 /* Runs a cluster through seeded schedules of faults; see world.h.
  *
- * WARREN_TEST_SCHEDULES says how many. Each has its own seed, which a failure prints. To replay
- * one, set WARREN_TEST_SEED to that, and WARREN_TEST_TRACE to see all that happens in it. */
+ * WARREN_TEST_SCHEDULES says how many; a slow build runs a tenth of them. Each has its own seed,
+ * which a failure prints. To replay one, set WARREN_TEST_SEED to that, and WARREN_TEST_TRACE to see
+ * all that happens in it. */
 #include "world.h"
 
 #include <inttypes.h>
 #include <signal.h>
 #include <unistd.h>
 
+enum {
+    DEFAULT_SCHEDULES = 4000
+};
 #if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
-#define DEFAULT_SCHEDULES 4000
+#define SLOWNESS 1
 #else
-#define DEFAULT_SCHEDULES 400
+#define SLOWNESS 10
 #endif
 
 static char last_words[100];
@@ -50,6 +54,7 @@ static void test_the_guarantees_hold_in_every_schedule(void **state)
 {
     const guint32 *seed = *state;
     guint32 count = (guint32)unit_number_from("WARREN_TEST_SCHEDULES", DEFAULT_SCHEDULES);
+    count = (count + SLOWNESS - 1) / SLOWNESS;
     struct tally total = {0};
     for (guint32 i = 0; i < count; i++) {
         const struct tally tally = run(*seed, i);

@@ -44,8 +44,7 @@ void wires_end(struct host *host, enum ending ending)
 {
     if (ending == ENDING_STOP)
         wires_send(host);
-    EACH_HOST(other, host->world)
-    {
+    EACH_HOST (other, host->world) {
         struct wire *wire = &host->wires[other->index];
         if (wire->end == END_CLOSED)
             continue;
@@ -58,8 +57,7 @@ void wires_end(struct host *host, enum ending ending)
 
 void wires_send(struct host *host)
 {
-    EACH_HOST(other, host->world)
-    {
+    EACH_HOST (other, host->world) {
         struct wire *wire = &host->wires[other->index];
         if (wire->end != END_CLOSED && !lasts(host->world, wire->cut_until_ms))
             wire->heard_ms = host->world->now_ms;
@@ -130,8 +128,7 @@ static void receive_from(struct host *host, struct host *other)
 
 void wires_receive(struct host *host)
 {
-    EACH_HOST(other, host->world)
-    {
+    EACH_HOST (other, host->world) {
         if (other != host)
             receive_from(host, other);
     }

@@ -46,6 +46,8 @@ void world_free(struct world *world)
     logging_host = NULL;
     for (size_t i = world->host_count; i-- > 0;)
         host_free(&world->hosts[i]);
+    for (enum target target = 0; target < TARGETS; target++)
+        buffer_free(&world->targets[target].record);
     buffer_free(&world->queue_records);
     buffer_free(&world->history);
     buffer_free(&world->swaps);
@@ -56,8 +58,7 @@ void world_free(struct world *world)
 
 struct host *world_find_host(struct world *world, uint64_t member_id)
 {
-    EACH_HOST(host, world)
-    {
+    EACH_HOST (host, world) {
         if (host->member + 1 == member_id)
             return host;
     }

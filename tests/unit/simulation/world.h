@@ -23,6 +23,7 @@ enum target {
     TARGET_PRIORITY,
     TARGET_DEDUPLICATING,
     TARGET_LIMITED,
+    TARGET_SINGLE_ACTIVE,
     TARGET_REJECTING,
     TARGET_DELAYS,
     TARGET_DEAD, /* gets what TARGET_REJECTING rejects */
@@ -32,7 +33,8 @@ enum target {
 
 enum climate {
     CLIMATE_CALM,
-    CLIMATE_LONE_CRASHES, /* one at a time, each when the cluster has recovered from the last */
+    CLIMATE_OUTAGES, /* one node at a time, and the others must serve before it returns */
+    CLIMATE_UNREST,  /* any faults together, but every process lives */
     CLIMATE_STORM
 };
 
@@ -111,10 +113,12 @@ struct letter_record {
 };
 
 struct target_state {
-    bool is_used;
+    bool is_used; /* until it is deleted */
+    bool is_deleted;
     uint64_t id;
+    struct buffer record;
     struct stored_placement stored;
-    bool may_lose; /* every replica that was in sync has been damaged or wiped */
+    bool may_lose; /* every replica that was in sync has been damaged, wiped or deleted */
     bool has_readers, has_one_reader;
     size_t subscriptions;
 
@@ -126,7 +130,7 @@ struct target_state {
 };
 
 struct tally {
-    uint64_t confirms, deliveries, faults, swaps, epochs;
+    uint64_t confirms, deliveries, faults, epochs;
     uint64_t fingerprint; /* of all that clients saw, and when */
 };
 
@@ -141,7 +145,8 @@ struct world {
 
     size_t host_count;
     struct host hosts[MOST_HOSTS];
-    size_t victim; /* the id of the one member whose data has been harmed, or 0 */
+    struct host *absentee; /* during an outage */
+    size_t victim;         /* the id of the one member whose data has been harmed, or 0 */
 
     struct buffer queue_records;
     unsigned policy;
@@ -310,11 +315,14 @@ void checker_conclude(struct world *world);
 void inspection_on_turn(struct host *host);
 /* Each returns NULL, or what is not so yet. */
 const char *inspection_why_unlinked(struct world *world);
+const char *inspection_why_unserved(struct world *world);
 const char *inspection_why_unrecovered(struct world *world);
 const char *inspection_why_undrained(struct world *world);
 
 /* faults.c */
 void faults_inject(struct world *world);
+void faults_begin_outage(struct world *world);
+void faults_end_outage(struct world *world);
 
 /* schedule.c */
 struct tally schedule_run(guint32 seed);
