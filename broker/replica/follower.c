@@ -160,7 +160,7 @@ static bool take_synced(struct follower *follower, uint64_t batch)
 bool follower_take_frame(struct follower *follower, enum frame_type type, struct reader *reader)
 {
     if (type == FRAME_READY) {
-        if (follower->state == FOLLOWER_GREETED && !follower->has_answered)
+        if (follower->state != FOLLOWER_IDLE)
             greet(follower);
         return true;
     }

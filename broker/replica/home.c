@@ -87,8 +87,7 @@ void home_open_replica(struct home *home)
         return;
     home->observer = leader_observer;
     home->group = group_new(home->replication->store, home->id, &home->observer);
-    if (home->placement.leader != home->replication->self)
-        frame_end(home_frame(home, home->placement.leader, FRAME_READY));
+    mirror_start_again(home);
 }
 
 static bool is_kept_elsewhere(const struct home *home)

@@ -213,6 +213,8 @@ bool copy_get_progress(const struct copy *copy, uint64_t *copied, uint64_t *rema
 void steering_review(struct leader *leader);
 
 /* mirror.c */
+/* Leaves its stream, and has the leader compare again: what it has is not what that believes. */
+void mirror_start_again(struct home *home);
 bool mirror_take_hello(struct home *home, uint64_t member, struct reader *reader);
 bool mirror_take_batch(struct home *home, uint64_t member, struct reader *reader);
 /* Tells the member, which may be this node's leader, once all so far is on disk. */

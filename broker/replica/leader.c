@@ -101,8 +101,10 @@ static void on_commit_wanted(struct group_observer *observer)
 static void on_damage(struct group_observer *observer)
 {
     struct leader *leader = leader_of(observer);
-    if (!leader)
+    if (!leader) {
+        mirror_start_again(CONTAINER_OF(observer, struct home, observer));
         return;
+    }
     /* At once: a copy that went on would settle on its mirror what has been lost here. */
     struct follower *follower;
     TAILQ_FOREACH (follower, &leader->followers, link) {

@@ -19,6 +19,13 @@ static void add_lane(struct buffer *out, const struct spool *spool)
     buffer_free(&ranges);
 }
 
+void mirror_start_again(struct home *home)
+{
+    home->source.token = 0;
+    if (home->placement.leader != home->replication->self)
+        frame_end(home_frame(home, home->placement.leader, FRAME_READY));
+}
+
 /* The placement comes along, since the mirror may not have heard of it yet. Once it has, it refuses
  * every earlier leader, which therefore can commit nothing more. */
 bool mirror_take_hello(struct home *home, uint64_t member, struct reader *reader)

@@ -11,7 +11,7 @@
 
 enum frame_type {
     /* Between a leader and a mirror. Each begins with the queue's id. */
-    FRAME_READY = FRAME_FIRST_OF_REPLICATION, /* the mirror has just opened its replica */
+    FRAME_READY = FRAME_FIRST_OF_REPLICATION, /* the mirror asks to be greeted again */
     FRAME_HELLO,                              /* token, placement */
     FRAME_SUMMARY, /* token, u8 damaged, marks, then for each lane: see mirror.c */
     FRAME_BATCH,   /* token, batch, u8 enum batch_flag, marks, operations */
