@@ -149,7 +149,8 @@ static void check_flag(const struct world *world, const struct sighting *sightin
                        const struct stay *stay)
 {
     const struct letter_record *letter = letter_at(world, sighting->id);
-    if (sighting->redelivered || may_be_published_twice(world, letter, sighting->target))
+    if (sighting->redelivered || world->targets[sighting->target].may_lose ||
+        may_be_published_twice(world, letter, sighting->target))
         return;
     REQUIRE(!stay->was_fresh && (stay->deliveries == 0 || sighting->epoch <= stay->first_epoch),
             "message %zu was delivered again without being marked", sighting->id);
@@ -199,6 +200,7 @@ void checker_on_delivery(struct host *host, const struct sighting *sighting)
 
     /* C7. Nothing fails or is requeued during the drain, so a repeat there is a second copy. */
     REQUIRE(!stay->was_drained || world->climate == CLIMATE_STORM ||
+                world->targets[sighting->target].may_repeat ||
                 may_be_published_twice(world, letter, sighting->target),
             "message %zu is in %s twice", id, target_names[sighting->target]);
     stay->was_drained = world->is_draining;

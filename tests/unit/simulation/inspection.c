@@ -33,6 +33,11 @@ static void inspect_leader(struct host *host, enum target target, const struct l
         EACH_HOST (other, world)
             fence(other, target);
     }
+    const struct follower *follower;
+    TAILQ_FOREACH (follower, &leader->followers, link)
+        state->may_repeat |= follower->state == FOLLOWER_COPYING &&
+                             world->climate != CLIMATE_OUTAGES &&
+                             placement_is_in_sync(&state->stored.placement, follower->peer->id);
     fence(host, target);
     const struct leadership *fenced = &state->leaderships[host->index];
     REQUIRE(fenced->epoch != leader->epoch || state->may_lose || !leader->is_levelled ||

@@ -118,7 +118,8 @@ struct target_state {
     uint64_t id;
     struct buffer record;
     struct stored_placement stored;
-    bool may_lose; /* every replica that was in sync has been damaged, wiped or deleted */
+    bool may_lose;   /* every replica that was in sync has been damaged, wiped or deleted */
+    bool may_repeat; /* a replica in sync has been catching up, during which it has no marks */
     bool has_readers, has_one_reader;
     size_t subscriptions;
 
