@@ -113,7 +113,7 @@ class Lab:
         names = ",".join(f"IP:{address}" for address in (VIP, *(node.address for node in NODES)))
         directory = self._state.directory
         run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-            "-noenc", "-days", "365", "-subj", "/CN=warren lab", "-addext", f"subjectAltName={names}",
+            "-noenc", "-days", "365", "-subj", "/CN=lab", "-addext", f"subjectAltName={names}",
             "-keyout", f"{directory}/{KEY}", "-out", f"{directory}/{CERTIFICATE}")
 
     def _settings(self) -> Settings:

@@ -88,7 +88,7 @@ class Machine:
             if os.getsid(pid) == pid:  # the master
                 os.kill(pid, signal.SIGUSR2)
         wait_until(lambda: worker() not in (old, []),
-                   lambda: f"haproxy on {self.host.name} does not reload{self._log_tail('haproxy')}")
+                   lambda: f"{self.host.name} does not reload haproxy{self._log_tail('haproxy')}")
 
     def node_states(self) -> dict[str, str]:
         """What its HAProxy, if any, thinks of each node: UP, DOWN and so on."""

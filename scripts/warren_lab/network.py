@@ -32,6 +32,7 @@ class Network:
         self._configure(SWITCH,
                         f"link add {BRIDGE} address 02:00:00:00:00:01 up type bridge",
                         f"address add {SWITCH_ADDRESS}/{PREFIX} dev {BRIDGE}")
+        self._tune(SWITCH, "net.bridge.bridge-nf-call-iptables=0")  # a switch has no firewall
 
     def add_host(self, host: Host) -> None:
         namespace = self._prefix + host.name
@@ -42,6 +43,8 @@ class Network:
                         "link set lo up",
                         f"address add {host.address}/{PREFIX} dev {INTERFACE}",
                         f"link set {INTERFACE} up")
+        # A host may inherit BBR, whose pacing doubles HAProxy's work. Debian's default has none.
+        self._tune(host.name, "net.ipv4.tcp_congestion_control=reno")
 
     def remove_host(self, host: Host) -> None:
         self._configure(SWITCH, f"link delete {host.name}")
@@ -69,6 +72,10 @@ class Network:
 
     def _configure(self, host_name: str, *commands: str) -> None:
         run("ip", "-netns", self._prefix + host_name, "-batch", "-", stdin="\n".join(commands))
+
+    def _tune(self, host_name: str, setting: str) -> None:
+        """Only for speed, so a kernel that lacks the setting is no failure."""
+        attempt(*self.enter(host_name), "sysctl", setting)
 
     def _show(self, host_name: str, *command: str) -> str:
         return attempt("ip", "-netns", self._prefix + host_name, *command)

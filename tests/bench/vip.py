@@ -14,7 +14,10 @@ from .measure import Measurer, PerfError
 from .table import Row, share
 from .targets import Figure, Target
 
-WORKLOADS = ("acked", "durable")
+# Replication is most of a message's cost, so the balancer's share shows best without it.
+CASES = {f"`{workload}`, {name}": (workload, replicas)
+         for name, replicas in (("one replica", 1), ("three replicas", 3))
+         for workload in ("acked", "durable")}
 ROUTES = ("direct", "through the VIP")
 PAIRS = 3
 SHARE = Target("VIP", "% of direct", at_least=100 * 2 / 3)
@@ -24,7 +27,7 @@ LOSSES = {host.name: f"gap when {host.name} loses power" for host in BALANCERS +
 
 class Vip(Measurer):
     def rows(self) -> list[Row]:
-        keys = [f"{workload}, {route}" for workload in WORKLOADS for route in ROUTES]
+        keys = [f"{case}, {route}" for case in CASES for route in ROUTES]
         with (tempfile.TemporaryDirectory(prefix="bench-", dir=self.settings.directory) as scratch,
               self._attempt(*keys, *LOSSES.values())):
             try:
@@ -35,7 +38,7 @@ class Vip(Measurer):
                     self._measure_gaps(lab)
             except AssertionError as failure:
                 raise PerfError(f"the lab failed: {failure}") from None
-        return [*map(self._rate_row, WORKLOADS), *map(self._gap_row, LOSSES.values())]
+        return [*map(self._rate_row, CASES), *map(self._gap_row, LOSSES.values())]
 
     def _measure_rates(self, lab: Any) -> None:
         """Source hash keeps the client on one node, so the routes differ by the balancer alone."""
@@ -43,7 +46,9 @@ class Vip(Measurer):
         overview = lab.run("exec", "client", "curl", "-q", "--silent", "--noproxy", "*",
                            f"{urls['MANAGEMENT_URL']}/api/node")
         node = find_host(json.loads(overview)["name"].partition("@")[2])
-        for workload in WORKLOADS:
+        for case, (workload, replicas) in CASES.items():
+            lab.run("exec", node.name, "warrenctl", "set_policy", "replicas", "^perf",
+                    json.dumps({"ha-mode": "exactly", "ha-params": replicas}))
             rates: dict[str, list[float]] = {route: [] for route in ROUTES}
             for route, address in list(zip(ROUTES, (node.address, VIP))) * PAIRS:
                 command = self._command(urls["AMQP_URL"].replace(VIP, address), workload,
@@ -52,7 +57,7 @@ class Vip(Measurer):
                 self.version = report["broker"]
                 rates[route].append(report["rate"])
             for route in ROUTES:
-                self._record(f"{workload}, {route}", statistics.median(rates[route]))
+                self._record(f"{case}, {route}", statistics.median(rates[route]))
 
     def _measure_gaps(self, lab: Any) -> None:
         """A balancer holds the VIP when it dies, and a node leads the client's queue."""
@@ -64,9 +69,9 @@ class Vip(Measurer):
                 lab.repair()
             self._record(LOSSES[victim], gap_s)
 
-    def _rate_row(self, workload: str) -> Row:
-        direct, balanced = (self.figures[f"{workload}, {route}"] for route in ROUTES)
-        return _row(f"`{workload}`", SHARE, share(balanced, direct), direct, balanced)
+    def _rate_row(self, case: str) -> Row:
+        direct, balanced = (self.figures[f"{case}, {route}"] for route in ROUTES)
+        return _row(case, SHARE, share(balanced, direct), direct, balanced)
 
     def _gap_row(self, key: str) -> Row:
         return _row(key, GAP, self.figures[key])

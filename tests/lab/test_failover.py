@@ -72,8 +72,8 @@ def test_node_dies_and_returns(lab, report, event, program):
 def test_cut_off_node_is_down_until_the_network_heals(lab, report):
     with lab.publishing(leader="node2") as publisher:
         gap_s = publisher.gap_s(lambda: lab.run("cut", "node2"))
-        wait_until(lambda: re.search(r"(?m)^node2 .*agent says down: it is paused", lab.run("status")),
-                   "the agent to report the partition")
+        paused = re.compile(r"^node2 .*agent says down: it is paused", re.MULTILINE)
+        wait_until(lambda: paused.search(lab.run("status")), "the agent to report the partition")
         lab.wait_until_balancers_see("node2", "DOWN")
         lab.run("heal")
     report("leader is cut off", gap_s)

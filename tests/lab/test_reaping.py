@@ -52,3 +52,17 @@ def test_vanished_balancers_connections_are_reaped_but_a_slow_reader_is_not(lab,
     with capsys.disabled():
         print(f"\nreaped after {elapsed_s:.1f} s")
     assert elapsed_s < REAPING_S
+
+
+def test_balancer_that_has_lost_the_vip_lets_go_of_its_connections(lab):
+    vip, holder = lab.endpoint(), lab.active_balancer()
+    with lab.on("client"):
+        stranded = Connection(vip)
+        direct = Connection(dataclasses.replace(vip, host=find_host("node1").address))
+    with stranded, direct:
+        stranded.handshake(heartbeat=0).channel().declare_queue("stranded", exclusive=True)
+        lab.run("kill", holder, "keepalived")
+        lab.run("start", holder)
+        began = time.monotonic()
+        direct.handshake().channel().wait_until_deleted("stranded")
+        assert time.monotonic() - began < REAPING_S
