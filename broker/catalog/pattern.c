@@ -89,7 +89,8 @@ bool pattern_check_cost(const struct pattern *pattern, struct slice text, struct
         if (continues_word && word_len < sizeof(first_word))
             first_word[word_len++] = last_letter;
     }
-    for (uint8_t letter = 0; letter < G_N_ELEMENTS(is_tried); letter++) {
+    for (size_t code = 0; code < G_N_ELEMENTS(is_tried); code++) {
+        uint8_t letter = (uint8_t)code;
         if (is_tried[letter] && !probe(pattern, slice_of(&letter, 1), last_letter, error))
             return false;
     }

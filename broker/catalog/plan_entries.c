@@ -125,7 +125,7 @@ enum plan plan_entry(struct catalog *catalog, const struct change *change,
     *subject = found ? &found->definition : NULL;
     if (found && (found->definition.state != DEFINITION_ACTIVE || found->next_value))
         return PLAN_WAIT;
-    if (!found && (change->passive || change->kind == CHANGE_DELETE_ENTRY))
+    if (!found && (change->passive || change->kind != CHANGE_PUT_ENTRY))
         return refuse_absent(key.kind, key.name.len ? key.name : key.scope, refusal);
     if (change->kind == CHANGE_PUT_ENTRY)
         return plan_put(catalog, change, found, subject, refusal);

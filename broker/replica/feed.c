@@ -257,19 +257,22 @@ void feeds_detach(struct proxy *proxy)
     }
 }
 
-/* Concluding one feed can free others, so each search starts again. */
+static struct feed *first_unsent(const struct proxy *proxy, bool (*applies)(const struct feed *))
+{
+    struct feed *feed = TAILQ_FIRST(&proxy->unsent);
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot tell that a freed feed was unlisted */
+    while (feed && applies && !applies(feed))
+        feed = TAILQ_NEXT(feed, link);
+    return feed; /* NOLINT(clang-analyzer-unix.Malloc) */
+}
+
+/* All of them if `applies` is NULL. Concluding one can free others, so each search starts again. */
 static void conclude_where(struct proxy *proxy, bool (*applies)(const struct feed *),
                            enum request_status status)
 {
-    struct feed *feed = TAILQ_FIRST(&proxy->unsent);
-    while (feed) {
-        if (!applies(feed)) {
-            feed = TAILQ_NEXT(feed, link);
-            continue;
-        }
+    struct feed *feed;
+    while ((feed = first_unsent(proxy, applies)))
         conclude(feed, status);
-        feed = TAILQ_FIRST(&proxy->unsent);
-    }
 }
 
 static bool ends_on_failover(const struct feed *feed)
@@ -299,8 +302,7 @@ void feeds_lose_patience(struct task *task)
 /* The proxy is detached, so none is sent. */
 void feeds_end(struct proxy *proxy, enum request_status status)
 {
-    while (!TAILQ_EMPTY(&proxy->unsent))
-        conclude(TAILQ_FIRST(&proxy->unsent), status);
+    conclude_where(proxy, NULL, status);
 }
 
 static bool take_answer(struct feed *feed, struct reader *reader)

@@ -124,7 +124,7 @@ void replication_rebalance(struct replication *replication, struct destination *
                            size_t count, const char **leaders)
 {
     g_autoptr(GHashTable) loads = g_hash_table_new(NULL, NULL);
-    g_autofree uint64_t *planned = g_new(uint64_t, count);
+    uint64_t *planned = g_new(uint64_t, count);
     for (size_t i = 0; i < count; i++) {
         planned[i] = home_of(replication, queues[i])->placement.leader;
         add_load(loads, planned[i], 1);
@@ -141,6 +141,7 @@ void replication_rebalance(struct replication *replication, struct destination *
         if (leaders)
             leaders[i] = replication_peer(replication, planned[i])->name;
     }
+    g_free(planned);
 }
 
 bool replication_force_promote(struct replication *replication,

@@ -172,9 +172,9 @@ static void read_own_frames(struct task *task)
     struct buffer frames = replication->peers.to_self;
     replication->peers.to_self = (struct buffer){0};
     for (struct reader reader = reader_of(buffer_slice(&frames)); reader.rest.len > 0;) {
-        struct slice frame = read_long_string(&reader);
-        bool is_valid = replication_on_frame(replication, replication->self, frame.data[0],
-                                             slice_from(frame, 1));
+        struct reader frame = reader_of(read_long_string(&reader));
+        uint8_t type = read_u8(&frame);
+        bool is_valid = replication_on_frame(replication, replication->self, type, frame.rest);
         WR_ASSERT(is_valid);
     }
     buffer_free(&frames);
