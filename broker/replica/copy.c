@@ -77,14 +77,25 @@ uint64_t copy_held_count(const struct copy *copy)
     return count;
 }
 
+bool copy_is_ahead(const struct copy *copy)
+{
+    for (GTreeNode *node = g_tree_node_first(copy->lanes); node; node = g_tree_node_next(node)) {
+        const struct mirrored_lane *lane = g_tree_node_value(node);
+        const struct spool *spool = group_find(copy->group, lane->lane);
+        if (range_set_end(&lane->held) > (spool ? range_set_end(spool_live_seqs(spool)) : 0))
+            return true;
+    }
+    return false;
+}
+
 /* What the mirror lacks was never confirmed, or has been settled for good. */
-void copy_level_leader(const struct copy *copy)
+void copy_level_leader(const struct copy *copy, bool keeps_tail)
 {
     static const struct mirrored_lane nothing = {.delivered_end = UINT64_MAX};
     GROUP_EACH_SPOOL (spool, copy->group) {
         const struct mirrored_lane *found = find_lane(copy, spool_lane(spool));
         const struct mirrored_lane *lane = found ? found : &nothing;
-        for (struct range rest = RANGE_ALL, run;
+        for (struct range rest = {0, keeps_tail ? lane->cursor : UINT64_MAX}, run;
              range_set_next_not_in(spool_live_seqs(spool), &lane->held, &rest, &run);)
             spool_discard(spool, run);
         spool_lower_delivered_end(spool, lane->delivered_end);

@@ -32,7 +32,7 @@ void follower_reset(struct follower *follower)
     g_clear_pointer(&follower->copy, copy_free);
     follower->state = FOLLOWER_IDLE;
     follower->token = follower->synced = follower->owed_since_ms = follower->greet_ms = 0;
-    follower->has_answered = false;
+    follower->has_answered = follower->is_ahead = false;
 }
 
 void follower_free(struct follower *follower)
@@ -110,6 +110,7 @@ static bool take_summary(struct follower *follower, struct reader *reader)
     struct leader *leader = follower->leader;
     struct home *home = leader->home;
     follower->is_damaged = read_u8(reader);
+    bool doubts_tail = read_u8(reader);
     struct slice marks = read_long_string(reader);
     follower->copy = copy_new(follower);
     while (reader->rest.len > 0 && !reader->failed) {
@@ -121,14 +122,17 @@ static bool take_summary(struct follower *follower, struct reader *reader)
     follower->has_answered = true;
     follower->live_count = copy_held_count(follower->copy);
     follower->owed_since_ms = 0;
-    if (group_is_damaged(home->group)) {
+    bool levels = !leader->is_levelled && !follower->is_damaged &&
+                  placement_is_in_sync(&home->placement, follower->peer->id);
+    follower->is_ahead =
+        levels && home->doubts_tail && !home->has_made_way && copy_is_ahead(follower->copy);
+    if (group_is_damaged(home->group) || follower->is_ahead) {
         home_review_soon(home); /* it is for steering to say who should lead */
         return true;
     }
 
-    if (!leader->is_levelled && !follower->is_damaged &&
-        placement_is_in_sync(&home->placement, follower->peer->id)) {
-        copy_level_leader(follower->copy);
+    if (levels) {
+        copy_level_leader(follower->copy, doubts_tail);
         marks_intersect(&home->marks, marks);
         leader_begin_levelling(leader);
     }

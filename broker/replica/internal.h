@@ -6,7 +6,9 @@
  *
  * Safety rests on one invariant: a replica that is in sync lacks a confirmed message only if that
  * has been settled for good. So a new leader levels its mirrors by keeping what they all have, and
- * has no message to fetch before it serves. */
+ * has no message to fetch before it serves. The exception is the tail of a replica that has
+ * crashed: a journal that has lost its end looks just like one whose last write was torn, so what
+ * such a replica lacks at the end is taken from the others instead. */
 #pragma once
 
 #include "broker/dispatch/homes.h"
@@ -71,6 +73,8 @@ struct home {
     struct group_observer observer;
     struct leader *leader; /* while that leads */
     uint64_t led_epoch;
+    bool doubts_tail;  /* since a crash, until it has been levelled */
+    bool has_made_way; /* for a mirror with more: once only, so that leadership cannot go round */
     struct {
         uint64_t member, token;
         bool has_begun;
@@ -103,6 +107,7 @@ struct follower {
     /* From its summary, kept while the leader itself is damaged. */
     bool has_answered, is_damaged;
     uint64_t live_count;
+    bool is_ahead; /* of a leader that doubts its tail */
 
     TAILQ_ENTRY(follower) link;
 };
@@ -202,7 +207,8 @@ struct copy *copy_new(struct follower *follower);
 void copy_free(struct copy *copy);
 bool copy_read_lane(struct copy *copy, struct reader *summary);
 uint64_t copy_held_count(const struct copy *copy);
-void copy_level_leader(const struct copy *copy);
+bool copy_is_ahead(const struct copy *copy);
+void copy_level_leader(const struct copy *copy, bool keeps_tail);
 void copy_start(struct copy *copy);
 void copy_resume(struct copy *copy);
 void copy_on_synced(struct copy *copy);

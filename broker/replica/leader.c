@@ -139,6 +139,7 @@ void leader_advance(struct leader *leader)
     group_commit(home->group, batch);
     if (!leader->is_levelled && leader->levelling_batch && batch >= leader->levelling_batch) {
         leader->is_levelled = true;
+        home->doubts_tail = false;
         home_review_soon(home);
     }
 }

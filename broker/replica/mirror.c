@@ -47,6 +47,7 @@ bool mirror_take_hello(struct home *home, uint64_t member, struct reader *reader
     struct frame frame = home_frame(home, member, FRAME_SUMMARY);
     buffer_append_u64(frame.out, token);
     buffer_append_u8(frame.out, group_is_damaged(home->group));
+    buffer_append_u8(frame.out, home->doubts_tail);
     marks_encode(frame.out, &home->marks);
     GROUP_EACH_SPOOL (spool, home->group)
         add_lane(frame.out, spool);
@@ -73,8 +74,10 @@ bool mirror_take_batch(struct home *home, uint64_t member, struct reader *reader
     if (!operations_apply(reader->rest, home->group, &home->replication->on_room))
         return false;
     marks_replace(&home->marks, marks);
-    if (flags & BATCH_MAKES_WHOLE)
+    if (flags & BATCH_MAKES_WHOLE) {
         group_set_damaged(home->group, false);
+        home->doubts_tail = false;
+    }
     if (flags & BATCH_WANTS_SYNC)
         mirror_owe_sync(home, member, token, batch);
     return true;

@@ -13,7 +13,8 @@ enum frame_type {
     /* Between a leader and a mirror. Each begins with the queue's id. */
     FRAME_READY = FRAME_FIRST_OF_REPLICATION, /* the mirror asks to be greeted again */
     FRAME_HELLO,                              /* token, placement */
-    FRAME_SUMMARY, /* token, u8 damaged, marks, then for each lane: see mirror.c */
+    FRAME_SUMMARY, /* token, u8 damaged, u8 doubts its tail, marks, then for each lane: see mirror.c
+                    */
     FRAME_BATCH,   /* token, batch, u8 enum batch_flag, marks, operations */
     FRAME_SYNCED,  /* token, batch */
     FRAME_COMMAND, /* u8 enum command, member; from any node to the leader */

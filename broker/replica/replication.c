@@ -213,9 +213,9 @@ static void on_recovered(struct dispatch_homes *homes)
     GHashTableIter all;
     struct home *home;
     g_hash_table_iter_init(&all, replication->homes_by_id);
-    while (store_was_damaged(replication->store) &&
-           g_hash_table_iter_next(&all, NULL, (gpointer *)&home)) {
-        if (home->group)
+    while (g_hash_table_iter_next(&all, NULL, (gpointer *)&home)) {
+        home->doubts_tail = !store_was_stopped_cleanly(replication->store);
+        if (home->group && store_was_damaged(replication->store))
             group_set_damaged(home->group, true);
     }
     store_forget_damage(replication->store);

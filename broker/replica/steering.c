@@ -15,9 +15,11 @@ static bool is_in_sync(const struct follower *follower)
 static void pass_lead(struct home *home, struct placement *next, const struct peer *successor)
 {
     placement_pass_lead(next, successor->id, successor->boot);
-    if (home_swap(home, next))
-        log_debug("handing %s over to %s", destination_describe(home->destination).text,
-                  successor->name);
+    if (!home_swap(home, next))
+        return;
+    home->has_made_way = home->doubts_tail;
+    log_debug("handing %s over to %s", destination_describe(home->destination).text,
+              successor->name);
 }
 
 /* A damaged leader serves nobody. It makes way for a healthy replica, or once it has heard that
@@ -77,6 +79,8 @@ static const struct peer *choose_successor(struct leader *leader, const struct p
     const struct follower *follower;
     TAILQ_FOREACH (follower, &leader->followers, link) {
         const struct peer *peer = follower->peer;
+        if (follower->is_ahead && is_in_sync(follower))
+            return peer;
         if (!is_in_sync(follower) || !follower_is_caught_up(follower) || !peer->is_fit ||
             !placement_has(wished, peer->id) || (is_stalled && follower->synced <= leader->synced))
             continue;

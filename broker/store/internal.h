@@ -109,7 +109,7 @@ struct store {
     uint64_t seq_floor; /* new spools start here, past anything stored under a reused key */
     uint64_t next_salt; /* for segments; it rises, to order those that start at the same number */
     uint64_t tick, next_complaint_tick;
-    bool stopped;
+    bool stopped, was_stopped_cleanly;
 
     uint64_t resident_bytes; /* a message in several spools counts once */
     struct task_list resident;

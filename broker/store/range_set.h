@@ -76,3 +76,9 @@ static inline uint64_t range_set_min(const struct range_set *set)
     g_assert(set->lowest);
     return set->lowest->first;
 }
+
+/* One past the highest member; 0 if it is empty. */
+static inline uint64_t range_set_end(const struct range_set *set)
+{
+    return set->count > 0 ? set->highest->end : 0;
+}

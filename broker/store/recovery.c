@@ -240,6 +240,7 @@ static bool recover(struct recovery *recovery, struct journal_layout *layout)
     if (!store->journal)
         return false;
 
+    store->was_stopped_cleanly = recovery->stopped_cleanly;
     const struct spool *mark = spool_find(store, (struct spool_key){0, DAMAGE_LANE});
     if (store->options.holds_replicas &&
         (recovery->damaged || is_new || (mark && mark->live.count > 0)))

@@ -84,6 +84,11 @@ struct spool *store_mark_damage(struct store *store, uint64_t owner)
     return mark;
 }
 
+bool store_was_stopped_cleanly(const struct store *store)
+{
+    return store->was_stopped_cleanly;
+}
+
 bool store_was_damaged(const struct store *store)
 {
     return store->damage_mark;

@@ -33,6 +33,9 @@ struct store *store_open(const struct store_options *options, struct error *erro
 /* Hands over the recovered spools. Call it once, before creating any. */
 void store_each_recovered(struct store *store, store_recovered *claim, void *context);
 
+/* Only then does it know that its journal lacks nothing at the end. */
+bool store_was_stopped_cleanly(const struct store *store);
+
 /* With holds_replicas: true from a start that found damage or no journal at all, through any
  * further starts, until every group has been marked and the damage may be forgotten. */
 bool store_was_damaged(const struct store *store);
