@@ -83,9 +83,9 @@ void series_read(struct series *series, const struct manage *manage, enum subjec
                  void *object)
 {
     measures_read(subject, object, &series->present);
-    bool has_moved_away =
-        subject == SUBJECT_QUEUE && manage->host.cluster && !placement_runs_here(manage, object);
-    series->history = sampler_history(manage->sampler, has_moved_away ? NULL : object);
+    series->history = sampler_history(manage->sampler, object);
+    if (subject == SUBJECT_QUEUE && series->history->count && !placement_runs_here(manage, object))
+        series->history = sampler_history(manage->sampler, NULL); /* it has moved away */
     series->first = samplings[subject].first;
 }
 

@@ -6,6 +6,7 @@
 
 /* stats_fields.c: for the shapes of queues, exchanges and vhosts. */
 extern const struct field queue_stats_fields[], exchange_stats_fields[], vhost_stats_fields[];
+bool queue_may_have_clients_here(const struct queue_definition *queue);
 
 /* placement_fields.c */
 extern const struct field placement_fields[];

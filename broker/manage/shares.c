@@ -112,17 +112,28 @@ static void free_giving(void *state)
     g_free(giving);
 }
 
-/* Takes `pooled`, which may be NULL. */
-static void give(const struct giving *giving, enum subject subject, void *object, json_t *pooled,
-                 struct buffer *out)
+/* Returns a reference, or NULL. */
+static json_t *pooled_of(const struct giving *giving, void *object)
+{
+    if (giving->walk.subject == SUBJECT_NODE)
+        return overview_pooled(giving->call);
+    return giving->walk.subject == SUBJECT_QUEUE
+               ? view_pooled(&giving->queue_view, giving->call, object)
+               : NULL;
+}
+
+static void give(const struct giving *giving, void *object, struct buffer *out)
 {
     static const struct measures none;
+    enum subject subject = giving->walk.subject;
     struct series series;
     series_read(&series, giving->call->manage, subject, object);
-    if (!pooled && memcmp(&series.present, &none, sizeof(none)) == 0)
+    if (memcmp(&series.present, &none, sizeof(none)) == 0 &&
+        !(subject == SUBJECT_QUEUE && queue_may_have_clients_here(object)))
         return;
     if (subject == SUBJECT_QUEUE && series.present.of[MEASURE_MESSAGES])
         measures_add_storage(object, &series.present);
+    json_auto_t *pooled = pooled_of(giving, object);
 
     buffer_append_u64(out, key_of(subject, object));
     size_t start = buffer_begin_long_string(out);
@@ -136,21 +147,8 @@ static void give(const struct giving *giving, enum subject subject, void *object
     start = buffer_begin_long_string(out);
     if (pooled)
         json_put(out, pooled);
-    json_decref(pooled);
     buffer_end_long_string(out, start);
     history_append(out, series.history, giving->gives_past);
-}
-
-static void give_object(const struct giving *giving, void *object, struct buffer *out)
-{
-    struct call *call = giving->call;
-    enum subject subject = giving->walk.subject;
-    if (subject == SUBJECT_NODE)
-        give(giving, subject, object, overview_pooled(call), out);
-    else if (subject == SUBJECT_QUEUE)
-        give(giving, subject, object, view_pooled(&giving->queue_view, call, object), out);
-    else
-        give(giving, subject, object, NULL, out);
 }
 
 static bool give_some(void *state, struct buffer *out)
@@ -164,7 +162,7 @@ static bool give_some(void *state, struct buffer *out)
         void *object = NULL;
         if (walk_step(&giving->walk, &object)) {
             if (object)
-                give_object(giving, object, out);
+                give(giving, object, out);
             continue;
         }
         /* Who may not see the whole is shown the sum of their vhosts. */

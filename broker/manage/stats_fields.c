@@ -9,17 +9,22 @@ static const struct queue_consumer *skip_relays(const struct queue_consumer *con
     return consumer;
 }
 
-static const struct queue_consumer *first_consumer(const struct row *row)
+static const struct queue_consumer *first_consumer(const struct queue_definition *queue)
 {
-    struct queue_handle *handle = ((const struct queue_definition *)row->object)->base.handle;
+    struct queue_handle *handle = queue->base.handle;
     struct queue_readings readings;
     handle->operations->read(handle, &readings);
     return skip_relays(readings.first_consumer);
 }
 
+bool queue_may_have_clients_here(const struct queue_definition *queue)
+{
+    return queue->owner || first_consumer(queue);
+}
+
 /* Those of this node's clients. */
 #define FOR_EACH_CONSUMER(each, row)                                                               \
-    for (const struct queue_consumer *(each) = first_consumer(row); (each);                        \
+    for (const struct queue_consumer *(each) = first_consumer((row)->object); (each);              \
          (each) = skip_relays(TAILQ_NEXT((each), among_all)))
 
 static struct consumer *consumer_of(const struct queue_consumer *subscribed)

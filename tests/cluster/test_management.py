@@ -1,15 +1,20 @@
 """The API and warrenctl speak for the whole cluster, on whichever node they are asked."""
 
+import contextlib
 import dataclasses
+import re
+import socket
+import subprocess
 import time
 
 import pytest
 
 from rig import fill, names
 from support.api import Api, path
+from support.brokers import LOOPBACK, Warren, free_port
 from support.client import connection_error, x_arguments
 from support.monitoring import Metrics, connection_name, wait_for
-from support.waiting import wait_until
+from support.waiting import PATIENCE_S, wait_until
 
 ALL = {"configure": ".*", "write": ".*", "read": ".*"}
 
@@ -283,6 +288,59 @@ def test_frozen_or_dead_node_fails_no_answer(start_cluster):
     assert [page.sum(f"warren_cluster_{name}") for name in (
         "members", "members_reachable", "etcd_reachable", "queues_short_of_replicas",
         "queues_unavailable")] == [3, 2, 1, 1, 1]
+
+
+def test_drain_closes_clients_gradually_and_the_totals_follow_the_leaders(cluster):
+    drained, second, _ = cluster.nodes
+    queues = [cluster.declare(drained) for _ in range(3)]
+    for queue in queues:
+        fill(cluster.channel(second), queue, range(5))
+    for _ in range(60):
+        cluster.connect(drained)
+    api, ctl = cluster.api(drained), cluster.ctl(drained)
+    counts = set()
+    with subprocess.Popen(ctl.command("-q", "drain"), env=ctl.env) as drain:
+        while drain.poll() is None:
+            counts.add(sum(row["node"] == drained.node_name
+                           for row in api.get("connections", columns="node")))
+    assert drain.returncode == 0 and any(0 < count < 60 for count in counts)
+    assert drained.node_name not in {row["node"] for row in api.get("queues")}
+    wait_for(api, "overview", expected={"queue_totals": {"messages": 15}})
+    wait_for(cluster.api(second), "nodes", drained.node_name, expected={"being_drained": True})
+
+
+def test_agent_keeps_new_clients_from_a_drained_a_losing_and_a_paused_node(start_cluster):
+    cluster = start_cluster(cuttable=True)
+    first, _, third = cluster.nodes
+    port = free_port()
+
+    def verdict():
+        with contextlib.suppress(ConnectionError), socket.create_connection(
+                (LOOPBACK, port), PATIENCE_S) as peer:
+            peer.sendall(b"weighted\n")
+            return peer.makefile().readline()
+        return ""
+
+    def wait_for_verdict(pattern):
+        wait_until(lambda: re.match(pattern, verdict()), f"the agent to say {pattern!r}")
+
+    with subprocess.Popen(
+            [Warren.program("warren-lbagent"), f"--agent-listen={LOOPBACK}:{port}",
+             f"--http-listen={LOOPBACK}:{free_port()}", "--interval-ms=50", "--misses=200"],
+            env=cluster.ctl(third).env) as agent:
+        try:
+            cluster.ctl(third)("drain")
+            wait_for_verdict("up drain .*maintenance")
+            cluster.ctl(third)("revive")
+            wait_for_verdict("up ready")
+            cluster.cut(first, third)
+            wait_for_verdict("up drain .*loser")
+            wait_until(lambda: "loser" in cluster.status(cluster.nodes[1])["out_of_service"].get(
+                third.node_name, ""), "the status to say so")
+            cluster.cut(third)
+            wait_for_verdict("down .*paused")
+        finally:
+            agent.terminate()
 
 
 def test_starting_node_says_what_it_waits_for(make_cluster):
