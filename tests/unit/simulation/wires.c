@@ -69,14 +69,14 @@ void wires_send(struct host *host)
     }
 }
 
-static void begin_opening(struct host *host, const struct host *other)
+static void begin_opening(struct host *from, const struct host *to)
 {
-    struct wire *wire = &host->wires[other->index];
+    struct wire *wire = &from->wires[to->index];
     wire->end = END_OPENING;
-    wire->member = other->fabric.self;
-    wire->boot = other->fabric.boot;
+    wire->member = to->fabric.self;
+    wire->boot = to->fabric.boot;
     wire->is_reset = false;
-    wire->heard_ms = host->world->now_ms;
+    wire->heard_ms = from->world->now_ms;
     buffer_truncate(&wire->in_flight, 0);
 }
 
