@@ -72,6 +72,9 @@ void follower_review(struct follower *follower)
         follower->has_stalled = true;
         follower->greet_ms = now_ms(follower) + GREET_AGAIN_MS;
     }
+    /* A swap that was already on its way may have taken it out of sync, and then it cannot lead. */
+    if (follower->is_ahead && !placement_is_in_sync(&home->placement, follower->peer->id))
+        follower_reset(follower);
     if (follower->owed_since_ms)
         note_owed(follower);
     if (follower->state == FOLLOWER_COPYING)
