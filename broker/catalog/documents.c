@@ -1,6 +1,7 @@
 #include "broker/catalog/documents.h"
 
 #include "broker/catalog/access.h"
+#include "broker/catalog/link_settings.h"
 #include "broker/catalog/pattern.h"
 #include "broker/catalog/policy.h"
 
@@ -49,11 +50,6 @@ static json_t *keep(const struct reading *reading, const char *name, json_t *mem
     return member;
 }
 
-static struct slice text_of(const json_t *string)
-{
-    return slice_of(json_string_value(string), json_string_length(string));
-}
-
 /* Without a fallback the member is required. */
 static bool read_text(const struct reading *reading, const char *name, const char *fallback,
                       struct slice *text)
@@ -63,14 +59,14 @@ static bool read_text(const struct reading *reading, const char *name, const cha
         return error_set(reading->error, "%s not found", name);
     if (member && !json_is_string(member))
         return error_set(reading->error, "%s should be a string", name);
-    *text = text_of(keep(reading, name, member ? json_incref(member) : json_string(fallback)));
+    *text = json_slice(keep(reading, name, member ? json_incref(member) : json_string(fallback)));
     return true;
 }
 
 static bool read_flag(const struct reading *reading, const char *name, bool *flag)
 {
     const json_t *member = given(reading, name);
-    struct slice text = text_of(member);
+    struct slice text = json_slice(member);
     *flag = json_is_true(member) || slice_equal(text, SLICE("true"));
     keep(reading, name, json_boolean(*flag));
     return !member || *flag || json_is_false(member) || slice_equal(text, SLICE("false")) ||
@@ -168,7 +164,7 @@ static bool read_password(const struct reading *reading)
     if (password && !json_is_string(password))
         return error_set(reading->error, "password should be a string");
     if (password)
-        *hash = password_hash_new(algorithm, text_of(password));
+        *hash = password_hash_new(algorithm, json_slice(password));
     else if (!password_hash_decode(algorithm, (const char *)encoded.data, hash))
         return error_set(reading->error, "password_hash is not a base64 hash of %.*s",
                          SLICE_ARG(name));
@@ -266,11 +262,23 @@ static bool read_policy(const struct reading *reading)
                         &value->policy.targets, reading->error);
 }
 
+/* A link that stays on this broker has only its creator's permissions. */
+static bool read_link_parameter(const struct reading *reading)
+{
+    json_t *value = given(reading, "value");
+    struct slice creator =
+        reading->source->is_new ? reading->source->author : json_slice(given(reading, "creator"));
+    if (value)
+        keep(reading, "value", json_incref(value));
+    keep(reading, "creator", json_from_bytes(creator));
+    return link_parameter_check(reading->source->key->scope, value, reading->error);
+}
+
 static bool read_parameter(const struct reading *reading)
 {
     const struct entry_key *key = reading->source->key;
     if (!slice_equal(key->scope, SLICE(VHOST_LIMITS_COMPONENT)))
-        return error_set(reading->error, "component %.*s not found", SLICE_ARG(key->scope));
+        return read_link_parameter(reading);
     if (!slice_equal(key->name, SLICE(VHOST_LIMITS_NAME)))
         return error_set(reading->error, "the one parameter of " VHOST_LIMITS_COMPONENT
                                          " is called '" VHOST_LIMITS_NAME "'");

@@ -9,6 +9,7 @@ struct document_source {
     const json_t *document;
     enum password_algorithm password_algorithm; /* for a new password */
     bool is_new; /* and not one that was accepted before, so its patterns are tried for cost */
+    struct slice author; /* of a new one; empty for the operator */
 };
 
 /* Returns the only reference, or NULL. */

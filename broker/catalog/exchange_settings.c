@@ -5,7 +5,14 @@
 #include <inttypes.h>
 
 const char *const exchange_type_names[] = {
-    "direct", "fanout", "topic", "headers", "x-consistent-hash", "x-modulus-hash", NULL,
+    "direct",
+    "fanout",
+    "topic",
+    "headers",
+    "x-consistent-hash",
+    "x-modulus-hash",
+    "x-federation-upstream",
+    NULL,
 };
 
 static bool parse_type(struct slice type, const struct arguments *arguments,
@@ -49,6 +56,16 @@ static bool parse_hash_source(const struct arguments *arguments, struct exchange
     return true;
 }
 
+static bool parse_downstream(const struct arguments *arguments, struct exchange_settings *settings)
+{
+    settings->downstream_cluster = amqp_table_get_string(arguments->table, "x-downstream-name");
+    settings->downstream_vhost = amqp_table_get_string(arguments->table, "x-downstream-vhost");
+    if (!arguments_have(arguments, "x-max-hops"))
+        return amqp_refuse(arguments->refusal, AMQP_PRECONDITION_FAILED,
+                           "Argument x-max-hops missing");
+    return arguments_get_count(arguments, "x-max-hops", 0, INT64_MAX, &settings->max_hops);
+}
+
 bool exchange_settings_parse(struct slice type, struct slice arguments, const char *resource,
                              struct exchange_settings *settings, struct amqp_refusal *refusal)
 {
@@ -64,6 +81,8 @@ bool exchange_settings_parse(struct slice type, struct slice arguments, const ch
                                    &settings->shard_count);
     if (arguments_have(&given, "x-shards-per-node"))
         return arguments_refuse(&given, "x-shards-per-node", "the type must be x-modulus-hash");
+    if (settings->type == EXCHANGE_FEDERATION_UPSTREAM)
+        return parse_downstream(&given, settings);
     return settings->type != EXCHANGE_CONSISTENT_HASH || parse_hash_source(&given, settings);
 }
 

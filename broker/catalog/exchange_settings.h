@@ -17,6 +17,7 @@ enum exchange_type {
     EXCHANGE_HEADERS,
     EXCHANGE_CONSISTENT_HASH,
     EXCHANGE_MODULUS_HASH,
+    EXCHANGE_FEDERATION_UPSTREAM, /* a fanout that holds back what a downstream would drop */
 };
 
 /* By type, and ended by NULL. The delayed type routes as one of these. */
@@ -39,6 +40,8 @@ struct exchange_settings {
     enum hash_source hash_source;
     enum amqp_property hash_property;
     struct slice hash_header;
+    uint64_t max_hops;
+    struct slice downstream_cluster, downstream_vhost;
 };
 
 /* `resource` names the exchange in error texts. */

@@ -80,7 +80,8 @@ static struct entry_value *read_value(const struct catalog *catalog, const struc
         change->merges ? document_merge(current ? current->value->document : NULL, given) : NULL;
     const struct entry_key key = change_key(change);
     return document_read(&(struct document_source){&key, merged ? merged : given,
-                                                   catalog->options.password_algorithm, true},
+                                                   catalog->options.password_algorithm, true,
+                                                   change->user},
                          error);
 }
 

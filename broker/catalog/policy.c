@@ -2,6 +2,7 @@
 
 #include "broker/catalog/arguments.h"
 #include "broker/catalog/pattern.h"
+#include "lib/json/json.h"
 
 enum {
     CLASSIC = POLICY_CLASSIC_QUEUES,
@@ -55,6 +56,9 @@ static const struct policy_key keys[] = {
     {"alternate-exchange", "alternate exchange name", .kind = NAME},
     {"shards-per-node", "number of shards", WHOLE(0, EXCHANGE_MOST_SHARDS)},
     {"routing-key", "routing key", .kind = NAME}, /* of shards, whose exchange ignores it */
+    {"federation-upstream", "federation upstream name", .kind = NAME},
+    {"federation-upstream-set", "federation upstream set name", .kind = NAME},
+    {"federation-upstream-pattern", "federation upstream pattern", .kind = NAME},
 
     /* These place replicas, and a lone node already holds every queue. */
     {"queue-leader-locator", "queue leader locator value", .kind = CHOICE,
@@ -95,11 +99,6 @@ static const struct policy_key *find_key(const char *name)
     return NULL;
 }
 
-static struct slice text_of(const json_t *string)
-{
-    return slice_of(json_string_value(string), json_string_length(string));
-}
-
 static bool is_valid(const struct policy_key *key, const json_t *value)
 {
     unsigned index;
@@ -108,7 +107,7 @@ static bool is_valid(const struct policy_key *key, const json_t *value)
                json_integer_value(value) <= key->max;
     if (key->kind == NAME)
         return json_is_string(value) && json_string_length(value) <= UINT8_MAX;
-    return key->kind == ANYTHING || slice_find_among(text_of(value), key->choices, &index);
+    return key->kind == ANYTHING || slice_find_among(json_slice(value), key->choices, &index);
 }
 
 /* As Erlang prints it, since scripts match RabbitMQ's texts. */
@@ -141,9 +140,23 @@ static bool is_list_of_names(const json_t *list)
     return json_array_size(list) > 0;
 }
 
+static bool check_federation(const json_t *definition, struct error *error)
+{
+    const json_t *text = json_object_get(definition, "federation-upstream-pattern");
+    int count = (text != NULL) + (json_object_get(definition, "federation-upstream") != NULL) +
+                (json_object_get(definition, "federation-upstream-set") != NULL);
+    if (count > 1)
+        return error_set(error, "cannot specify federation-upstream, federation-upstream-set or "
+                                "federation-upstream-pattern together");
+    struct pattern *pattern = text ? pattern_new(json_slice(text), error) : NULL;
+    bool is_usable = !text || (pattern && pattern_check_cost(pattern, json_slice(text), error));
+    pattern_free(pattern);
+    return is_usable || error_wrap(error, "federation-upstream-pattern");
+}
+
 static bool check_keys_agree(const json_t *definition, struct error *error)
 {
-    struct slice mode = text_of(json_object_get(definition, "ha-mode"));
+    struct slice mode = json_slice(json_object_get(definition, "ha-mode"));
     const json_t *params = json_object_get(definition, "ha-params");
     if (slice_equal(mode, SLICE("exactly")) && json_integer_value(params) < 1)
         return error_set(error, "ha-mode=\"exactly\" takes a positive integer in ha-params");
@@ -181,7 +194,7 @@ bool policy_check(const json_t *definition, struct slice apply_to, bool is_opera
         if (!check_key(name, value, is_operator, targets, error))
             return false;
     }
-    return check_keys_agree(definition, error);
+    return check_keys_agree(definition, error) && check_federation(definition, error);
 }
 
 bool policy_matches(const struct entry_value *policy, const struct destination *destination)
@@ -234,7 +247,7 @@ static void lower(uint64_t *limit, const json_t *policy, const char *name)
 static void name_unless_set(struct slice *name, bool *is_set, const json_t *value)
 {
     if (value && !*is_set) {
-        *name = text_of(value);
+        *name = json_slice(value);
         *is_set = true;
     }
 }
@@ -258,11 +271,12 @@ static void apply_to_queue(struct queue_settings *settings, const struct argumen
 
     unsigned overflow;
     if ((settings->type == QUEUE_QUORUM || !arguments_have(arguments, "x-overflow")) &&
-        slice_find_among(text_of(json_object_get(policy, "overflow")), queue_overflow_names,
+        slice_find_among(json_slice(json_object_get(policy, "overflow")), queue_overflow_names,
                          &overflow))
         settings->overflow = overflow;
     if (!arguments_have(arguments, "x-queue-mode"))
-        settings->lazy = slice_equal(text_of(json_object_get(policy, "queue-mode")), SLICE("lazy"));
+        settings->lazy =
+            slice_equal(json_slice(json_object_get(policy, "queue-mode")), SLICE("lazy"));
 }
 
 static void apply_to_exchange(struct exchange *exchange, const json_t *policy)

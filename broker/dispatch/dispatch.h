@@ -45,6 +45,13 @@ void dispatch_stamp(struct dispatch *dispatch, struct message *message);
 void dispatch_publish(struct dispatch *dispatch, struct queue_list queues, struct message *message,
                       struct confirms *confirms, struct task *on_room);
 
+/* In a cluster, a queue runs only on its leader's node. */
+bool dispatch_runs_here(const struct dispatch *dispatch, const struct destination *destination);
+
+/* See queue_watch_demand(). False for a queue that does not run here; the watch ends with that. */
+bool dispatch_watch_demand(struct dispatch *dispatch, const struct destination *queue,
+                           struct task *on_change);
+
 /* Since the node started. */
 struct dispatch_counts {
     uint64_t dead_letters[DEATH_REASONS];

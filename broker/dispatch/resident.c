@@ -194,3 +194,15 @@ struct queue_handle *dispatch_handle_for_due(struct dispatch *dispatch,
         return destination->handle;
     return resident->wheel ? delay_wheel_handle(resident->wheel) : inbox_handle(inbox_of(resident));
 }
+
+bool dispatch_runs_here(const struct dispatch *dispatch, const struct destination *destination)
+{
+    return find(dispatch, destination->definition.id);
+}
+
+bool dispatch_watch_demand(struct dispatch *dispatch, const struct destination *queue,
+                           struct task *on_change)
+{
+    const struct resident *resident = find(dispatch, queue->definition.id);
+    return resident && queue_watch_demand(resident->queue, on_change);
+}

@@ -8,6 +8,7 @@
 #include "broker/node/machine.h"
 #include "broker/session/server.h"
 
+struct links;
 struct manage;
 
 /* What lasts as long as the process. All of it is borrowed. */
@@ -28,6 +29,7 @@ struct manage_app {
     struct store *store;
     struct dispatch *dispatch;
     struct server *server;
+    struct links *links;
     void (*check_resources)(void *context); /* brings the alarms up to date now */
     void *context;
 };

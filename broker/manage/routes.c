@@ -15,7 +15,7 @@ static const struct route *const tables[] = {
     definitions_routes, control_routes,   status_routes,   overview_routes, node_routes,
     connection_routes,  channel_routes,   consumer_routes, publish_routes,  get_routes,
     errand_routes,      health_routes,    metrics_routes,  cluster_routes,  replica_routes,
-    vitals_routes,
+    vitals_routes,      link_routes,
 };
 
 static const char *const access_names[] = {

@@ -26,5 +26,6 @@ extern const struct route errand_routes[];
 extern const struct route health_routes[];
 extern const struct route vitals_routes[];
 extern const struct route metrics_routes[];
+extern const struct route link_routes[];
 extern const struct route cluster_routes[];
 extern const struct route replica_routes[];

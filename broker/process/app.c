@@ -1,6 +1,7 @@
 #include "broker/process/app.h"
 
 #include "broker/announce/announce.h"
+#include "broker/link/links.h"
 #include "broker/manage/changes.h"
 #include "broker/manage/loader.h"
 #include "broker/node/data_dir.h"
@@ -23,6 +24,7 @@ struct app {
     struct tls_reloader *tls;
     struct server *server;
     struct announcer *announcer;
+    struct links *links;
     struct manage *manage;
     struct cluster *cluster; /* NULL on a standalone node */
     unsigned restarts;
@@ -222,6 +224,7 @@ static bool serve(struct app *app, struct error *error)
                                             .before_input = app->cluster ? check_lease : NULL,
                                             .context = app->cluster});
     app->announcer = announcer_open(app->server);
+    app->links = links_open(app->server, app->cluster);
     check_resources(app);
     if (app->cluster) {
         heed_cluster(app);
@@ -234,7 +237,7 @@ static bool serve(struct app *app, struct error *error)
            server_listen(app->server, error) &&
            manage_attach(app->manage,
                          &(struct manage_app){app->catalog, app->store, app->dispatch, app->server,
-                                              check_resources, app},
+                                              app->links, check_resources, app},
                          error);
 }
 
@@ -282,6 +285,8 @@ void app_stop(struct app *app)
     }
     if (app->dispatch) {
         dispatch_begin_shutdown(app->dispatch);
+        if (app->links)
+            links_close(app->links);
         g_clear_pointer(&app->server, server_close);
         g_clear_pointer(&app->announcer, announcer_close);
         loop_finish_turn(loop); /* so that the last rejections become dead letters */
@@ -293,6 +298,7 @@ void app_stop(struct app *app)
     g_clear_pointer(&app->tls, tls_reloader_close);
     loop_run(loop);
 
+    g_clear_pointer(&app->links, links_free);
     g_clear_pointer(&app->dispatch, dispatch_free);
     g_clear_pointer(&app->store, store_free);
     if (app->cluster)

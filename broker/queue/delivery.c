@@ -251,6 +251,8 @@ void queue_run(struct queue *queue)
     size_t drops = 0;
     queue->arrivals = 0;
     queue_tally_later(queue);
+    if (G_UNLIKELY(queue->on_demand))
+        loop_defer(queue->host->loop, queue->on_demand);
     for (size_t steps = 0; steps < STEPS_PER_RUN; steps++) {
         enum step last = step(queue, now_ms);
         if (last == STEP_DROPPED && !may_drop_more(queue->host, ++drops < own_share))

@@ -31,6 +31,7 @@ struct queue {
     struct buffer doomed;
 
     struct task run, on_room, on_loaded;
+    struct task *on_demand;
     struct timer wake;
     bool head_is_fresh; /* it has not expired, and the timer is set for when it will */
     unsigned high_priority_streak;

@@ -57,6 +57,10 @@ struct queue_handle *queue_get_handle(struct queue *queue);
 /* For a change of policy, which cannot alter its type, priorities or kind of consumers. */
 void queue_reconfigure(struct queue *queue, const struct queue_settings *settings);
 
+/* Returns whether it is empty while a consumer of ordinary priority could take more. Defers the
+ * task, unless that is NULL, whenever this may have changed. */
+bool queue_watch_demand(struct queue *queue, struct task *on_change);
+
 /* Takes one of the queue's recovered spools; false if it has no place for it. */
 bool queue_adopt(struct queue *queue, struct spool *recovered);
 

@@ -44,3 +44,12 @@ void queue_read_storage(struct queue_handle *handle, struct queue_storage *stora
     for (size_t i = 0; i < queue->lane_count; i++)
         lane_add_storage(&queue->lanes[i], storage);
 }
+
+bool queue_watch_demand(struct queue *queue, struct task *on_change)
+{
+    queue->on_demand = on_change;
+    if (queue_sum(queue, lane_ready_count) > 0)
+        return false;
+    const struct queue_consumer *consumer = consumers_next(&queue->consumers);
+    return consumer && consumer->priority >= 0;
+}

@@ -1,6 +1,6 @@
 #include "broker/route/internal.h"
 
-#include "lib/amqp/table.h"
+#include "broker/route/trail.h"
 
 #define LONGEST_DELAY_MS ((uint64_t)1 << 40)
 
@@ -12,6 +12,15 @@ static void match_fanout(struct routing *routing, struct exchange *exchange,
         if (binding_is_in_effect(binding))
             routing_reach(routing, binding->destination);
     }
+}
+
+static void match_downstream(struct routing *routing, struct exchange *exchange,
+                             struct slice routing_key)
+{
+    const struct exchange_settings *settings = &exchange->settings;
+    if (trail_allows(message_property(routing->message, AMQP_HEADERS), settings->max_hops,
+                     settings->downstream_cluster, settings->downstream_vhost))
+        match_fanout(routing, exchange, routing_key);
 }
 
 static void match_queue_name(struct routing *routing, struct exchange *exchange,
@@ -30,6 +39,7 @@ static void match_queue_name(struct routing *routing, struct exchange *exchange,
 static const struct exchange_behaviour *behaviour_of(const struct exchange *exchange)
 {
     static const struct exchange_behaviour fanout_behaviour = {.match = match_fanout};
+    static const struct exchange_behaviour downstream_behaviour = {.match = match_downstream};
     static const struct exchange_behaviour default_behaviour = {.match = match_queue_name,
                                                                 .takes_extra_keys = true};
     static const struct exchange_behaviour *const by_type[] = {
@@ -39,6 +49,7 @@ static const struct exchange_behaviour *behaviour_of(const struct exchange *exch
         [EXCHANGE_HEADERS] = &headers_behaviour,
         [EXCHANGE_CONSISTENT_HASH] = &consistent_hash_behaviour,
         [EXCHANGE_MODULUS_HASH] = &modulus_hash_behaviour,
+        [EXCHANGE_FEDERATION_UPSTREAM] = &downstream_behaviour,
     };
     return exchange->base.name.len == 0 ? &default_behaviour : by_type[exchange->settings.type];
 }

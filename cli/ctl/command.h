@@ -47,7 +47,7 @@ struct command_group {
 extern const struct command_group user_commands, permission_commands, vhost_commands,
     limit_commands, policy_commands, traffic_commands, definition_commands, node_commands,
     setting_commands, status_commands, check_commands, plugin_commands, upgrade_commands,
-    cluster_commands, replica_commands, help_commands;
+    cluster_commands, replica_commands, link_commands, help_commands;
 
 /* Ended by NULL. */
 extern const struct command_group *const command_groups[];

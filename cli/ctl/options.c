@@ -71,6 +71,7 @@ const struct option_rule option_rules[OPTION_COUNT] = {
     [OPTION_NUMBER] = {VALUE(COUNT, "number", 'N', "lines", "How many"), .fallback = "50"},
     [OPTION_OFFLINE] = {FLAG("offline", 0, "Only queues that are down; for plugins, ask no node")},
     [OPTION_ONLINE] = {FLAG("online", 0, "Only queues that are up; for plugins, need the node")},
+    [OPTION_ONLY_DOWN] = {FLAG("only-down", 0, "Only links that have failed")},
     [OPTION_PER_CONNECTION_DELAY] = {VALUE(COUNT, "per-connection-delay", 0, "ms",
                                            "Wait this long between two"),
                                      .fallback = "0"},

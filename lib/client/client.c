@@ -8,6 +8,7 @@
 #define PROXY_V2_LOCAL_HEADER SLICE("\r\n\r\n\0\r\nQUIT\n\x20\0\0\0")
 
 static const ev_tstamp DEFAULT_TIMEOUT_S = 10;
+static const ev_tstamp DISMISSED_TIMEOUT_S = 2;
 enum {
     TICKS_PER_HEARTBEAT = 2,
     MAX_SILENT_TICKS = 2 * TICKS_PER_HEARTBEAT
@@ -37,6 +38,7 @@ struct client {
     ev_timer deadline, heartbeat;
     uint64_t sent_at_tick, received_at_tick;
     unsigned silent_ticks;
+    bool is_paused;
     struct task release;
 };
 
@@ -218,7 +220,8 @@ static void on_heartbeat_tick(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer,
 {
     struct client *client = CONTAINER_OF(timer, struct client, heartbeat);
     uint64_t received = stream_bytes_received(client->stream);
-    client->silent_ticks = received == client->received_at_tick ? client->silent_ticks + 1 : 0;
+    client->silent_ticks =
+        received == client->received_at_tick && !client->is_paused ? client->silent_ticks + 1 : 0;
     client->received_at_tick = received;
     if (client->silent_ticks >= MAX_SILENT_TICKS) {
         struct error error;
@@ -295,6 +298,33 @@ void client_close(struct client *client)
     client->state = CLIENT_CLOSING;
     ev_timer_stop(client->loop->ev, &client->heartbeat);
     start_deadline(client);
+}
+
+static void ignore_close(void *context G_GNUC_UNUSED, uint16_t reply_code G_GNUC_UNUSED,
+                         const struct error *error G_GNUC_UNUSED)
+{
+}
+
+void client_dismiss(struct client *client)
+{
+    static const struct client_handler nobody = {.on_closed = ignore_close};
+    client->handler = &nobody;
+    if (client->state != CLIENT_OPEN) {
+        client_abort(client);
+        return;
+    }
+    client_set_paused(client, false);
+    client->timeout_s = MIN(client->timeout_s, DISMISSED_TIMEOUT_S);
+    client_close(client);
+}
+
+void client_set_paused(struct client *client, bool is_paused)
+{
+    if (is_paused)
+        stream_pause(client->stream);
+    else if (client->is_paused)
+        stream_resume(client->stream);
+    client->is_paused = is_paused;
 }
 
 uint16_t client_open_channel(struct client *client)

@@ -48,6 +48,12 @@ struct client *client_adopt(struct loop *loop, int fd, const struct client_optio
 /* Closes an open connection politely. The only callback that follows is on_closed(). */
 void client_close(struct client *client);
 
+/* Closes it in any state, politely if it is open. No callback follows. */
+void client_dismiss(struct client *client);
+
+/* Stops and restarts reading, after what has been read already. Heartbeats are still sent. */
+void client_set_paused(struct client *client, bool is_paused);
+
 /* Drops the connection in any state, with its unsent output. No callback follows. */
 void client_abort(struct client *client);
 

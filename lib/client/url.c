@@ -108,6 +108,8 @@ bool client_url_parse(const char *text, struct client_url *url, struct error *er
                                 "with special characters percent-encoded");
     if (port >= 0)
         url->port = (uint16_t)port;
+    url->has_host = host && host[0];
+    url->has_vhost = path && path[0] && path[1];
 
     return decode_part("user", user, url->user, sizeof(url->user), error) &&
            decode_part("password", password, url->password, sizeof(url->password), error) &&
@@ -146,4 +148,15 @@ struct client_url_text client_url_format(const struct client_url *url)
     struct client_url_text result;
     g_strlcpy(result.text, text, sizeof(result.text));
     return result;
+}
+
+char *client_url_redact(const char *text)
+{
+    g_autofree char *scheme = NULL;
+    g_autofree char *host = NULL;
+    g_autofree char *path = NULL;
+    int port = -1;
+    g_uri_split(text, G_URI_FLAGS_ENCODED, &scheme, NULL, &host, &port, &path, NULL, NULL, NULL);
+    return g_uri_join(G_URI_FLAGS_ENCODED, scheme, NULL, host ? host : "", port, path ? path : "",
+                      NULL, NULL);
 }

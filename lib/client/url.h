@@ -21,6 +21,7 @@ struct client_url {
     char vhost[256];
     uint16_t heartbeat_s; /* 0 accepts what the broker proposes */
     bool logs_in_by_certificate;
+    bool has_host, has_vhost; /* in the text, and not by default */
     struct client_url_tls tls;
 };
 
@@ -41,3 +42,6 @@ struct client_url_text {
 
 /* Leaves out the password, so the result may be shown and logged. */
 struct client_url_text client_url_format(const struct client_url *url);
+
+/* The text of a valid URL without its credentials and its query. Release it with g_free(). */
+char *client_url_redact(const char *text);

@@ -2,7 +2,7 @@
 
 #include "lib/amqp/content.h"
 
-static const char *const names[AMQP_PROPERTY_COUNT] = {
+const char *const property_names[AMQP_PROPERTY_COUNT + 1] = {
     "content_type",   "content_encoding", "headers",    "delivery_mode", "priority",
     "correlation_id", "reply_to",         "expiration", "message_id",    "timestamp",
     "type",           "user_id",          "app_id",     "cluster_id",
@@ -34,7 +34,7 @@ json_t *properties_to_json(struct slice wire)
         return object;
     for (enum amqp_property property = 0; property < AMQP_PROPERTY_COUNT; property++) {
         if (amqp_properties_has(&properties, property))
-            json_object_set_new(object, names[property],
+            json_object_set_new(object, property_names[property],
                                 value_to_json(property, properties.values[property]));
     }
     return object;
@@ -44,12 +44,13 @@ static bool read_value(const struct input *input, enum amqp_property property, s
 {
     size_t width = number_bytes(property);
     if (property == AMQP_HEADERS)
-        return input_table(input, names[property], value);
+        return input_table(input, property_names[property], value);
     if (!width)
-        return input_name(input, names[property], value);
+        return input_name(input, property_names[property], value);
 
     int64_t number = 0;
-    if (!input_integer(input, names[property], 0, width == 1 ? UINT8_MAX : INT64_MAX, &number))
+    if (!input_integer(input, property_names[property], 0, width == 1 ? UINT8_MAX : INT64_MAX,
+                       &number))
         return false;
     uint8_t bytes[sizeof(uint64_t)];
     const uint8_t *end = store_u64(bytes, (uint64_t)number);
@@ -63,7 +64,7 @@ bool properties_from_json(const struct input *input, struct buffer *wire)
     struct amqp_properties properties = {0};
     for (enum amqp_property property = 0; property < AMQP_PROPERTY_COUNT; property++) {
         struct slice value = {0};
-        if (!input_member(input, names[property]))
+        if (!input_member(input, property_names[property]))
             continue;
         if (!read_value(input, property, &value))
             return false;

@@ -3,6 +3,9 @@
 
 #include "lib/json/input.h"
 
+/* By enum amqp_property, and ended by NULL. */
+extern const char *const property_names[];
+
 /* Returns a reference. */
 json_t *properties_to_json(struct slice wire);
 

@@ -21,6 +21,7 @@ from support.brokers import Broker, Config, Endpoint, RabbitMQLikeWarren, Warren
 from support.client import Channel, Connection
 from support.cluster import Balancer, Cluster
 from support.ctl import Ctl
+from support.links import RabbitMQWithLinks, Site, sites
 from support.node import Node
 
 BROKERS = {"warren": Warren, "rabbitmq": RabbitMQLikeWarren}
@@ -296,3 +297,33 @@ def ctl(request: pytest.FixtureRequest) -> Ctl:
         pytest.skip("needs a broker that the tests started")
     request.getfixturevalue("endpoint")
     return Ctl.of(request.getfixturevalue("shared_broker"))
+
+
+@pytest.fixture
+def make_site(request: pytest.FixtureRequest, api: Api) -> Iterator[Callable[..., Site]]:
+    """Makes ends for links: new vhosts of the shared broker, unless given another."""
+    if "make_broker" in request.fixturenames:
+        request.getfixturevalue("make_broker")  # so that it is torn down later
+    with sites(lambda: request.getfixturevalue("shared_broker")) as make:
+        yield make
+
+
+@pytest.fixture
+def here(make_site: Callable[..., Site]) -> Site:
+    """Where a link runs."""
+    return make_site()
+
+
+@pytest.fixture
+def there(make_site: Callable[..., Site]) -> Site:
+    return make_site()
+
+
+@pytest.fixture(scope="session")
+def rabbitmq(pytestconfig: pytest.Config,
+             tmp_path_factory: pytest.TempPathFactory) -> Iterator[Broker]:
+    """A real one, as warren's peer."""
+    if pytestconfig.getoption("broker") != "warren" or not RabbitMQWithLinks.find():
+        pytest.skip("needs warren, and RabbitMQ in $RABBITMQ_HOME or on PATH")
+    with RabbitMQWithLinks(tmp_path_factory.mktemp("rabbitmq")) as broker:
+        yield broker

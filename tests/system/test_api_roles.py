@@ -61,6 +61,7 @@ def checks(*names):
 
 
 BETWEEN = ["bindings/{vhost}/e/{source}/q/{queue}", "bindings/{vhost}/e/{source}/e/{exchange}"]
+SHOVEL = "shovels/vhost/{vhost}/{shovel}"
 LEADERS = "quorum-queues-without-elected-leaders"
 
 ROUTES = [
@@ -150,6 +151,11 @@ ROUTES = [
     *routes("POST", ADMINISTRATOR, "node/authenticate", "node/rotate-logs", "node/drain",
             "node/revive", "node/suspend-listeners", "node/resume-listeners",
             is_warrens=True, is_harmless=False),
+    *routes("GET", MONITORING, "shovels", "shovels/{vhost}", SHOVEL, "federation-links",
+            "federation-links/{vhost}", "federation-links/state/down",
+            "federation-links/{vhost}/state/down", is_warrens=True),
+    *routes("DELETE", VHOST_POLICYMAKER, SHOVEL, SHOVEL + "/restart",
+            "federation-links/vhost/{vhost}/{link}/{node}/restart", is_warrens=True),
     *routes("GET", OPERATOR, "node/vitals", is_warrens=True),
     *routes("POST", OPERATOR, "node/stop", "node/stop-app", "node/start-app", "node/reset",
             "node/force-reset",
@@ -219,6 +225,17 @@ class Stage:
         self.words.update(connection=name, channel=f"{name} (1)")
         wait_until(lambda: self.admin.status("GET", "channels", f"{name} (1)") == 200, "a channel")
 
+    def link(self):
+        """Starts a shovel and a federation link, which fail for want of a vhost."""
+        vhost, uri = self.words["vhost"], "amqp:///absent"
+        self.admin.put("parameters", "shovel", vhost, "s",
+                       value={"src-uri": uri, "src-queue": "q", "dest-uri": uri})
+        self.admin.put("parameters", "federation-upstream", vhost, "u", value={"uri": uri})
+        self.admin.put("policies", vhost, "links", pattern="^amq.match$",
+                       definition={"federation-upstream": "u"})
+        links = wait_until(lambda: self.admin.get("federation-links", vhost), "a link")
+        self.words.update(shovel="s", link=links[0]["id"])
+
     def status(self, caller, route):
         target = route.path.format(**{word: quote(value, safe="")
                                       for word, value in self.words.items()})
@@ -246,6 +263,8 @@ def as_parameter(route):
 def test_route_admits_exactly_its_roles(stage, route):
     names_connection = re.search("{(connection|channel|client)}", route.path)
     put_back = stage.connect if names_connection else stage.restore
+    if re.search("{(shovel|link)}", route.path):
+        put_back = stage.link
     put_back()
     refused = ANYONE - route.allowed
     statuses = {caller: stage.status(caller, route) for caller in refused}
