@@ -14,8 +14,9 @@ import time
 
 import pika
 
-LIFETIME_S = 1200
-PAUSE_S = 0.01
+LIFETIME_S = 1500
+PAUSE_S = 0.02
+STARTED_AFTER = 100
 PERSISTENT = pika.BasicProperties(delivery_mode=2)
 
 
@@ -40,7 +41,7 @@ def publish(queues):
 
     def is_over():
         has_ended = select.select([sys.stdin], [], [], PAUSE_S)[0]
-        return has_ended and confirmed_at or time.monotonic() > deadline
+        return has_ended or time.monotonic() > deadline
 
     while not is_over():
         try:
@@ -51,9 +52,9 @@ def publish(queues):
                     body = str(len(confirmed_at)).ljust(1024)
                     for queue in queues:
                         channel.basic_publish("", queue, body, PERSISTENT, mandatory=True)
-                    if not confirmed_at:
-                        print("started", flush=True)
                     confirmed_at.append(time.monotonic())
+                    if len(confirmed_at) == STARTED_AFTER:
+                        print("started", flush=True)
         except (pika.exceptions.AMQPError, OSError) as error:
             print(repr(error), file=sys.stderr)
     gaps = [later - earlier for earlier, later in zip(confirmed_at, confirmed_at[1:])]

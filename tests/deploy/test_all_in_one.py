@@ -74,7 +74,7 @@ def test_etcd_takes_only_certificates_of_its_own_authority(site, port):
         identity = ["--cert", secrets / f"hosts/node2/{purpose}.pem",
                     "--key", secrets / f"hosts/node2/{purpose}.key"] if purpose else []
         # A member checks a peer's address against its certificate, so this is asked from node2.
-        return curl(site, "--cacert", secrets / "etcd-ca.pem", *identity,
+        return curl(site, "--http1.1", "--cacert", secrets / "etcd-ca.pem", *identity,
                     f"{scheme}://192.0.2.21:{port}/version", origin="node2").stdout
 
     assert json.loads(version("https", "etcd"))["etcdserver"]
