@@ -32,7 +32,6 @@
   gather_facts: false
   become: true
   serial: 1
-  any_errors_fatal: true
   roles: [warren]
   tasks:
     - name: Check that a broker stays

@@ -9,11 +9,17 @@
   register: cookie_file
   no_log: true
 
-- name: Look at its data
-  ansible.builtin.command: grep -sx -e 1 -e 'cluster_formation.*' /var/lib/warren/format /etc/warren/conf.d/10-site.conf
+- name: Look at what it has been so far
+  ansible.builtin.shell: |
+    if grep -qs ^cluster_formation /etc/warren/conf.d/10-site.conf; then echo member
+    elif grep -qsx 1 /var/lib/warren/format; then echo standalone; fi
+    cd /etc/systemd/system
+    was() { if [ -e "multi-user.target.wants/$2.service" ] && [ -e "$3" ]; then echo "$1"; fi; }
+    was brokers warren /etc/warren/conf.d/10-site.conf
+    was balancers keepalived keepalived.service.d/warren.conf
+    was etcd etcd etcd.service.d/warren.conf
   register: traces
   changed_when: false
-  failed_when: false
   check_mode: false
 
 - name: Check the host
