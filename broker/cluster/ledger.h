@@ -29,7 +29,8 @@ struct ledger_options {
     const char *prefix; /* of every key, such as "/warren/default/" */
     const char *data_dir;
     uint64_t member;
-    bool keeps_copy; /* a disc node */
+    bool keeps_copy;   /* a disc node */
+    bool is_applicant; /* nothing of the cluster reaches its disk before ledger_admit() */
     struct catalog_options catalog;
 
     /* replication_home_alone() and replication_advance_placement() */
@@ -42,6 +43,8 @@ struct ledger_options {
 /* Blocks for the disk, but not for etcd. A node that has never been a member brings along the
  * catalog in <data_dir>/catalog: it founds the cluster with it if etcd is empty. */
 struct ledger *ledger_open(const struct ledger_options *options, struct error *error);
+
+void ledger_admit(struct ledger *ledger);
 
 /* Refuses the changes that still wait and ends all calls, unheard. Run the loop until the workers
  * are idle, and then free it, which frees the catalog. */

@@ -43,6 +43,12 @@ void copy_save_soon(struct ledger *ledger)
     loop_defer_output(ledger->loop, &ledger->copy->start);
 }
 
+void ledger_admit(struct ledger *ledger)
+{
+    ledger->options.is_applicant = false;
+    copy_save_soon(ledger);
+}
+
 /* The cluster has what was in it. */
 static void remove_standalone_catalog(const struct ledger_copy *copy)
 {
@@ -128,7 +134,7 @@ static void start_save(struct task *task)
 {
     struct ledger_copy *copy = CONTAINER_OF(task, struct ledger_copy, start);
     if (!copy->is_due || copy->is_saving || ev_is_active(&copy->pause) ||
-        !sync_is_consistent(copy->ledger))
+        copy->ledger->options.is_applicant || !sync_is_consistent(copy->ledger))
         return;
     gather(copy);
     copy->is_saving = true;
@@ -197,7 +203,7 @@ void copy_stop(struct ledger *ledger)
     struct ledger_copy *copy = ledger->copy;
     task_cancel(&copy->start);
     ev_timer_stop(ledger->loop->ev, &copy->pause);
-    copy->is_due &= sync_is_consistent(ledger);
+    copy->is_due &= sync_is_consistent(ledger) && !ledger->options.is_applicant;
 }
 
 void copy_close(struct ledger *ledger)

@@ -137,6 +137,7 @@ void members_register(struct members *members)
         displace(members, namesake);
     } else if (is_written) {
         members->phase = MEMBERS_REGISTERED;
+        ledger_admit(options->ledger);
     } else if (!has_disc && self && self->record.is_disc) {
         members_expel(members, "it is the cluster's only disc node, so it cannot be a RAM node");
     } else if (!has_disc) {

@@ -101,6 +101,7 @@ struct ledger_options membership_ledger_options(const struct config *config,
         .data_dir = config->data_dir,
         .member = membership->id,
         .keeps_copy = membership_is_disc(config, membership),
+        .is_applicant = !membership->has_registered,
         .catalog = *catalog,
         .home_alone = replication_home_alone,
         .advance_placement = replication_advance_placement};

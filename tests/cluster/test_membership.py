@@ -36,6 +36,8 @@ def test_node_with_a_wrong_cookie_is_refused(start_cluster):
     stranger.cookie = "not-the-clusters-cookie"
     assert stranger.start_expecting_failure() != 0
     assert "cookie differs" in stranger.log()
+    stored = (path.read_bytes() for path in stranger.data_dir.rglob("*") if path.is_file())
+    assert not any(queue.encode() in content for content in stored)
     fill(cluster.channel(first), queue, range(1))
     assert sorted(cluster.status(first)["disk_nodes"]) == names([first, second])
     assert cluster.cookie not in cluster.log_tails(1000)
