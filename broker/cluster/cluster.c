@@ -102,6 +102,7 @@ static bool open_parts(struct cluster *cluster, struct error *error)
     log_info("waiting for etcd at %s, to start as a %s node of the cluster in %s", endpoints,
              options.keeps_copy ? "disc" : "RAM", options.prefix);
     cluster->requests = requests_new(cluster->loop, cluster->mesh, membership->id);
+    cluster->census = census_new(cluster->mesh);
     cluster->members =
         members_new(&(struct members_options){.loop = cluster->loop,
                                               .ledger = cluster->ledger,
@@ -189,6 +190,7 @@ void cluster_stop(struct cluster *cluster)
     ev_check_stop(cluster->loop->ev, &cluster->after_poll);
     cluster_fabric_close(cluster);
     g_clear_pointer(&cluster->requests, requests_free);
+    g_clear_pointer(&cluster->census, census_free);
     members_leave(cluster->members);
     g_clear_pointer(&cluster->mesh, mesh_close);
 
@@ -238,6 +240,11 @@ uint64_t cluster_self(const struct cluster *cluster)
 struct requests *cluster_requests(const struct cluster *cluster)
 {
     return cluster->requests;
+}
+
+struct census *cluster_census(const struct cluster *cluster)
+{
+    return cluster->census;
 }
 
 struct ledger *cluster_ledger(const struct cluster *cluster)

@@ -2,6 +2,7 @@
  * loop. What is done while the application is stopped is in membership.h. */
 #pragma once
 
+#include "broker/cluster/census.h"
 #include "broker/cluster/ledger.h"
 #include "broker/cluster/member.h"
 #include "broker/cluster/requests.h"
@@ -73,6 +74,7 @@ void cluster_set_draining(struct cluster *cluster, bool is_draining);
 
 uint64_t cluster_self(const struct cluster *cluster);
 struct requests *cluster_requests(const struct cluster *cluster);
+struct census *cluster_census(const struct cluster *cluster);
 struct ledger *cluster_ledger(const struct cluster *cluster);
 
 /* NULL before cluster_replicate(). */

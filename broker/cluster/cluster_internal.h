@@ -14,6 +14,7 @@ struct cluster {
     struct ledger *ledger;
     struct mesh *mesh;
     struct requests *requests;
+    struct census *census;
     struct members *members;
     struct replication *replication;
     bool is_admitted, has_saved_location;

@@ -24,6 +24,7 @@ enum mesh_frame_type {
     MESH_BEAT,
     MESH_REQUEST,
     MESH_REPLY,
+    MESH_CENSUS,
 };
 
 struct mesh;

@@ -81,6 +81,19 @@ static void check_lease(void *context)
     cluster_check_lease(context);
 }
 
+static void report_count(void *context, const struct entry *entry, enum limit limit, uint64_t count)
+{
+    census_report(cluster_census(context), entry, limit, count);
+}
+
+static uint64_t count_elsewhere(void *context, const struct entry *entry, enum limit limit)
+{
+    return census_count_elsewhere(cluster_census(context), entry, limit);
+}
+
+static const struct server_cluster_hooks cluster_hooks = {check_lease, report_count,
+                                                          count_elsewhere};
+
 static uint64_t count_clients(void *context)
 {
     const struct app *app = context;
@@ -221,7 +234,7 @@ static bool serve(struct app *app, struct error *error)
                                             .catalog = app->catalog,
                                             .dispatch = app->dispatch,
                                             .tls = app->tls,
-                                            .before_input = app->cluster ? check_lease : NULL,
+                                            .cluster = app->cluster ? &cluster_hooks : NULL,
                                             .context = app->cluster});
     app->announcer = announcer_open(app->server);
     app->links = links_open(app->server, app->cluster);

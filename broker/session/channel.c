@@ -82,7 +82,7 @@ void channel_remove(struct channel *channel)
     if (!connection->is_internal) {
         SERVER_TELL(connection->server, channel_closed, channel);
         connection->server->counts.channels_closed++;
-        connection->account->channel_count--;
+        standing_count_channel(connection, -1);
     }
     g_hash_table_remove(connection->channels, GUINT_TO_POINTER(channel->number));
     connection->recent_channel = NULL;
@@ -236,7 +236,7 @@ static void open_channel(struct connection *connection, uint16_t number,
     g_hash_table_insert(connection->channels, GUINT_TO_POINTER(number), channel);
     channel_send(channel, &(struct amqp_method){.id = AMQP_CHANNEL_OPEN_OK});
     if (!connection->is_internal) {
-        connection->account->channel_count++;
+        standing_count_channel(connection, 1);
         connection->server->counts.channels_opened++;
         SERVER_TELL(connection->server, channel_opened, channel);
     }

@@ -158,6 +158,7 @@ void standing_stop_watching(struct server *server);
 bool standing_enter(struct connection *connection, struct slice vhost_name,
                     struct amqp_refusal *refusal);
 void standing_leave(struct connection *connection);
+void standing_count_channel(const struct connection *connection, int sign);
 void standing_count_bytes(struct connection *connection);
 bool standing_check_channel_limits(const struct connection *connection,
                                    struct amqp_refusal *refusal);

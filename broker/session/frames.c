@@ -119,8 +119,8 @@ size_t connection_take_input(void *context, struct slice input)
     struct connection *connection = context;
     const struct server_options *options = &connection->server->options;
     size_t used = 0;
-    if (options->before_input)
-        options->before_input(options->context);
+    if (options->cluster)
+        options->cluster->before_input(options->context);
     standing_count_bytes(connection);
     if (connection->state == CONNECTION_AWAITS_HEADER)
         used = handshake_take_header(connection, input);

@@ -10,6 +10,17 @@ struct connection;
 struct channel;
 struct consumer;
 
+/* What a member of a cluster adds to its server. */
+struct server_cluster_hooks {
+    /* Its chance to set an alarm before what has just been read is acted on. */
+    void (*before_input)(void *context);
+
+    /* A user's or a vhost's connections or channels: here, and on the other nodes. */
+    void (*report_count)(void *context, const struct entry *entry, enum limit limit,
+                         uint64_t count);
+    uint64_t (*count_elsewhere)(void *context, const struct entry *entry, enum limit limit);
+};
+
 /* It borrows all of these. */
 struct server_options {
     struct loop *loop;
@@ -19,8 +30,7 @@ struct server_options {
     struct dispatch *dispatch;
     struct tls_reloader *tls; /* NULL if there is no TLS listener */
 
-    /* May be NULL. Its chance to set an alarm before what has just been read is acted on. */
-    void (*before_input)(void *context);
+    const struct server_cluster_hooks *cluster; /* NULL on a standalone node */
     void *context;
 };
 

@@ -13,6 +13,37 @@ static bool check_may_enter(const struct connection *connection, const struct vh
                        SLICE_ARG(vhost->name), SLICE_ARG(connection->user));
 }
 
+static uint64_t count_elsewhere(const struct server *server, const struct entry *entry,
+                                enum limit limit)
+{
+    const struct server_options *options = &server->options;
+    return options->cluster ? options->cluster->count_elsewhere(options->context, entry, limit) : 0;
+}
+
+static void report_count(const struct server *server, const struct entry *entry, enum limit limit,
+                         uint64_t count)
+{
+    if (server->options.cluster)
+        server->options.cluster->report_count(server->options.context, entry, limit, count);
+}
+
+static void count_connection(const struct connection *connection, int sign)
+{
+    struct vhost *vhost = connection->vhost;
+    struct user *user = connection->account;
+    vhost->connection_count += (size_t)sign;
+    user->connection_count += (size_t)sign;
+    report_count(connection->server, &vhost->entry, LIMIT_CONNECTIONS, vhost->connection_count);
+    report_count(connection->server, &user->entry, LIMIT_CONNECTIONS, user->connection_count);
+}
+
+void standing_count_channel(const struct connection *connection, int sign)
+{
+    struct user *user = connection->account;
+    user->channel_count += (size_t)sign;
+    report_count(connection->server, &user->entry, LIMIT_CHANNELS, user->channel_count);
+}
+
 static bool check_connection_limits(const struct server *server, const struct user *user,
                                     const struct vhost *vhost, struct amqp_refusal *refusal)
 {
@@ -22,13 +53,15 @@ static bool check_connection_limits(const struct server *server, const struct us
                            "connection refused: node connection limit (%" PRIu64 ") is reached",
                            limit);
     limit = access_vhost_limit(server->options.catalog, vhost, LIMIT_CONNECTIONS);
-    if (vhost->connection_count >= limit)
+    if (vhost->connection_count + count_elsewhere(server, &vhost->entry, LIMIT_CONNECTIONS) >=
+        limit)
         return amqp_refuse(refusal, AMQP_NOT_ALLOWED,
                            "access to vhost '%.*s' refused for user '%.*s': connection limit "
                            "(%" PRIu64 ") is reached",
                            SLICE_ARG(vhost->name), SLICE_ARG(user->name), limit);
     limit = user->entry.value->limits[LIMIT_CONNECTIONS];
-    return user->connection_count < limit ||
+    return user->connection_count + count_elsewhere(server, &user->entry, LIMIT_CONNECTIONS) <
+               limit ||
            amqp_refuse(refusal, AMQP_NOT_ALLOWED,
                        "connection refused for user '%.*s': user connection limit (%" PRIu64
                        ") is reached",
@@ -50,8 +83,7 @@ bool standing_enter(struct connection *connection, struct slice vhost_name,
     connection->vhost = vhost;
     if (connection->is_internal)
         return true;
-    vhost->connection_count++;
-    connection->account->connection_count++;
+    count_connection(connection, 1);
     server->counts.connections_opened++;
     SERVER_TELL(server, connection_opened, connection);
     return true;
@@ -77,8 +109,7 @@ void standing_leave(struct connection *connection)
     struct vhost *vhost = connection->vhost;
     if (vhost && !connection->is_internal) {
         SERVER_TELL(server, connection_closed, connection);
-        vhost->connection_count--;
-        connection->account->connection_count--;
+        count_connection(connection, -1);
         server->counts.connections_closed++;
         standing_count_bytes(connection);
     }
@@ -99,8 +130,9 @@ bool standing_check_channel_limits(const struct connection *connection,
                            "number of channels opened on node '%s' has reached the maximum allowed "
                            "limit of (%" PRIu64 ")",
                            config->node_name, config->channel_max_per_node);
-    uint64_t limit = connection->account->entry.value->limits[LIMIT_CHANNELS];
-    return connection->account->channel_count < limit ||
+    const struct user *user = connection->account;
+    uint64_t limit = user->entry.value->limits[LIMIT_CHANNELS];
+    return user->channel_count + count_elsewhere(server, &user->entry, LIMIT_CHANNELS) < limit ||
            amqp_refuse(refusal, AMQP_NOT_ALLOWED,
                        "number of channels opened for user '%.*s' has reached the maximum allowed "
                        "user limit of (%" PRIu64 ")",

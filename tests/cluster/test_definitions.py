@@ -113,3 +113,32 @@ def test_racing_declarations_keep_to_a_vhosts_queue_limit(shared, name, unique):
     codes = race(connections, "queue.declare", *({"queue": unique()} for _ in connections))
     assert sorted(codes) == [200, 406, 406]
     api.delete("vhosts", name)
+
+
+def test_limits_on_connections_and_channels_count_over_the_cluster(shared, name):
+    first, second, third = shared.nodes
+    api = shared.api(first)
+    api.put("vhosts", name)
+    api.put("users", name, password="secret", tags="")
+    api.put("permissions", name, name, configure="", write="", read="")
+    api.put("vhost-limits", name, "max-connections", value=2)
+    api.put("user-limits", name, "max-channels", value=1)
+
+    def connect(node):
+        endpoint = replace(node.endpoint, vhost=name, user=name, password="secret")
+        return shared.connect(node, endpoint)
+
+    def await_news():
+        """A listing crosses each link after the counts have."""
+        shared.api(third).get("connections")
+
+    one, two = connect(first), connect(second)
+    one.channel()
+    await_news()
+    with connection_error("connection.open", 530):
+        connect(third)
+    two.close()
+    await_news()
+    three = connect(third)
+    with connection_error(None, 530):
+        three.channel()
