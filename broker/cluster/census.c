@@ -74,7 +74,8 @@ static void on_link(struct mesh_observer *observer, uint64_t member, bool is_up)
     g_hash_table_insert(census->others, GSIZE_TO_POINTER(member), tally_new());
     for (size_t limit = 0; limit < LIMIT_KINDS; limit++) {
         GHashTableIter counts;
-        gpointer id, count;
+        gpointer id;
+        gpointer count;
         g_hash_table_iter_init(&counts, census->own->counts[limit]);
         while (g_hash_table_iter_next(&counts, &id, &count))
             tell(census, member, GPOINTER_TO_SIZE(id), limit, GPOINTER_TO_SIZE(count));

@@ -39,7 +39,7 @@ static void add_upstream(json_t *upstreams, const struct entry *upstream, json_t
     json_t *settings = json_copy(json_object_get(upstream->value->document, "value"));
     if (member)
         json_object_update(settings, member);
-    const struct entry *author = json_object_get(member, "uri") ? set : upstream;
+    const struct entry *author = set && json_object_get(member, "uri") ? set : upstream;
     json_object_set_new(settings, "upstream", json_from_bytes(upstream->key.name));
     json_object_set(settings, "creator", json_object_get(author->value->document, "creator"));
     json_array_append_new(upstreams, settings);

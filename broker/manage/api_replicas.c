@@ -183,7 +183,7 @@ static void move_leaders(struct rebalancing *rebalancing)
     g_autoptr(GPtrArray) queues = g_ptr_array_new();
     for (void *queue = NULL; (queue = snapshot_next(&rebalancing->chosen));)
         g_ptr_array_add(queues, queue);
-    g_autofree const char **leaders = g_new0(const char *, queues->len);
+    const char **leaders = g_new0(const char *, queues->len);
     if (call->manage->host.cluster)
         replication_rebalance(replication_of(call), (struct destination **)queues->pdata,
                               queues->len, leaders);
@@ -194,6 +194,7 @@ static void move_leaders(struct rebalancing *rebalancing)
         json_object_set_new(counts, leader,
                             json_integer(json_integer_value(json_object_get(counts, leader)) + 1));
     }
+    g_free(leaders);
     if (call->route->variant)
         call_reply(call, MHD_HTTP_OK, json_incref(counts));
     else

@@ -169,9 +169,9 @@ struct history history_read(struct reader *reader)
 {
     struct history history = {.width = read_u16(reader)};
     size_t count = read_u16(reader);
-    struct slice words = read_bytes(reader, count * span_bytes(&history));
+    struct reader words = reader_of(read_bytes(reader, count * span_bytes(&history)));
     resize(&history, reader->failed ? 0 : count);
     for (size_t at = 0; at < history.count * span_bytes(&history); at += sizeof(uint64_t))
-        history.spans[at / sizeof(uint64_t)] = load_u64(words.data + at);
+        history.spans[at / sizeof(uint64_t)] = read_u64(&words);
     return history;
 }

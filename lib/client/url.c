@@ -109,7 +109,7 @@ bool client_url_parse(const char *text, struct client_url *url, struct error *er
     if (port >= 0)
         url->port = (uint16_t)port;
     url->has_host = host && host[0];
-    url->has_vhost = path && path[0] && path[1];
+    url->has_vhost = path[0] && path[1];
 
     return decode_part("user", user, url->user, sizeof(url->user), error) &&
            decode_part("password", password, url->password, sizeof(url->password), error) &&

@@ -18,8 +18,8 @@ static void test_any_window_holds_what_a_full_sort_would(void **state G_GNUC_UNU
     for (int round = 0; round < 200; round++) {
         size_t count = unit_rand_below(rand, 5000);
         size_t variety = 1 + unit_rand_below(rand, round % 2 ? 3 : UINT16_MAX);
-        g_autofree uint16_t *keys = g_new(uint16_t, count + 1);
-        g_autofree uint16_t **expected = g_new(uint16_t *, count + 1);
+        uint16_t *keys = g_new(uint16_t, count + 1);
+        uint16_t **expected = g_new(uint16_t *, count + 1);
         struct sorter sorter = {0};
         for (size_t i = 0; i < count; i++) {
             keys[i] = (uint16_t)unit_rand_below(rand, variety);
@@ -38,6 +38,8 @@ static void test_any_window_holds_what_a_full_sort_would(void **state G_GNUC_UNU
         for (size_t i = first; i < end; i++)
             assert_ptr_equal(sorter_object(&sorter, i), expected[is_reversed ? count - 1 - i : i]);
         sorter_free(&sorter);
+        g_free(expected);
+        g_free(keys);
     }
 }
 
