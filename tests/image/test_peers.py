@@ -1,0 +1,68 @@
+"""Three hosts with the same data form a cluster. They boot the image's root as containers."""
+
+import json
+import secrets
+import sys
+import time
+from pathlib import Path
+
+import containers
+import pytest
+from containers import NETWORK, Hosts, run
+from guests import admin_password, eventually, static_network, user_data
+
+pytestmark = pytest.mark.timeout(1500)
+PEERS = {f"node{number}": f"{NETWORK}.2{number}" for number in (1, 2, 3)}
+DATA = {"vip": f"{NETWORK}.100", "peers": list(PEERS.values()), "secret": secrets.token_hex(32)}
+CLIENT = Path(containers.__file__).with_name("client.py")
+QUEUE = "orders.quorum"
+
+
+class SeededHosts(Hosts):
+    def _plug_in(self, name):
+        super()._plug_in(name)
+        self._configure(name, "address flush dev ens3", "link set ens3 down")
+
+    def _lay_out(self, name):
+        super()._lay_out(name)
+        seed = self.folder / name / "upper/var/lib/cloud/seed/nocloud"
+        seed.mkdir(parents=True)
+        (seed / "meta-data").write_text(f"instance-id: {name}\n")
+        (seed / "network-config").write_text(static_network("ens3", self.addresses[name]))
+        (seed / "user-data").write_text(user_data(warren=DATA, users=[], hostname=name))
+
+
+@pytest.fixture(scope="module")
+def hosts(root, tmp_path_factory):
+    (root.parent / "repository").mkdir()
+    with SeededHosts(tmp_path_factory.mktemp("peers"), root.parent) as hosts:
+        hosts.create(**PEERS)
+        for name in PEERS:
+            console = hosts.folder / f"{name}.console"
+            while "warren is set up" not in (text := console.read_text(errors="replace")):
+                assert "warren is not set up" not in text, text
+                time.sleep(1)
+        yield hosts
+
+
+def client(hosts, verb):
+    url = f"amqp://admin:{admin_password(DATA['secret'])}@{DATA['vip']}"
+    command = hosts.on_controller("env", f"AMQP_URL={url}", sys.executable, CLIENT, verb, QUEUE)
+    return json.loads(run(*command, input="", timeout=120).splitlines()[-1])
+
+
+def test_they_are_one_cluster(hosts):
+    status = json.loads(hosts.run("node3", "warrenctl cluster_status --formatter json"))
+    assert sorted(status["running_nodes"]) == [f"warren@{name}" for name in PEERS]
+
+
+def test_each_has_keys_and_an_identity_of_its_own(hosts):
+    script = "sha256sum /etc/machine-id /etc/ssh/ssh_host_ed25519_key /etc/warren/tls.pem"
+    assert len({line for name in PEERS for line in hosts.run(name, script).splitlines()}) == 9
+
+
+def test_a_message_outlasts_the_host_with_the_vip(hosts):
+    assert client(hosts, "publish")["confirmed"] == 1
+    holder, = [name for name in PEERS if DATA["vip"] in hosts.run(name, "ip address")]
+    hosts.destroy(holder)
+    assert 0 in eventually(lambda: client(hosts, "read"), [AssertionError], 60)[QUEUE]
