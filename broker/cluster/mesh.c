@@ -9,6 +9,8 @@ enum {
     LAST_REDIAL_MS = 500,
     /* While heartbeats arrive, the data connection may be quiet for this many silences. */
     DATA_SILENCES = 10,
+    LASTING_SILENCES = 10, /* a link that is this old has proved itself */
+    MOST_DOUBLINGS = 3,
     QUIET_FAILURES = 5 /* nodes that start together fail a few times */
 };
 
@@ -104,6 +106,7 @@ void peer_link(struct peer *peer)
     peer->is_linked = true;
     peer->is_refused = false;
     peer->failures = 0;
+    peer->link_age_ms = 0;
     peer->data->quiet_ms = peer->beats->quiet_ms = 0;
     log_info("linked to node %s", peer->name);
     tell_observers(peer);
@@ -156,12 +159,24 @@ static uint64_t measure_quiet(struct line *line, uint64_t elapsed_ms)
     return line->quiet_ms;
 }
 
+/* A peer that keeps coming back is busy, not dead: with a huge message, say, that each new link
+ * brings it again. */
+static uint64_t allowed_silence_ms(const struct peer *peer)
+{
+    unsigned doublings = CLAMP(peer->silences, 1, MOST_DOUBLINGS + 1) - 1;
+    return (uint64_t)peer->mesh->options.silence_ms << doublings;
+}
+
 static void check_link(struct peer *peer, uint64_t elapsed_ms)
 {
-    uint64_t silence_ms = peer->mesh->options.silence_ms;
+    peer->link_age_ms += elapsed_ms;
+    if (peer->link_age_ms >= LASTING_SILENCES * allowed_silence_ms(peer))
+        peer->silences = 0;
+    uint64_t silence_ms = allowed_silence_ms(peer);
     uint64_t data_ms = measure_quiet(peer->data, elapsed_ms);
     uint64_t beats_ms = measure_quiet(peer->beats, elapsed_ms);
     if (MIN(data_ms, beats_ms) >= silence_ms) {
+        peer->silences++;
         peer_fail(peer, "it has fallen silent");
     } else if (MAX(data_ms, beats_ms) >= DATA_SILENCES * silence_ms) {
         peer_fail(peer, "one of the link's two connections has fallen silent");

@@ -36,6 +36,8 @@ struct peer {
     struct task tell;
     struct error fault;
     unsigned failures; /* since it was last linked */
+    uint64_t link_age_ms;
+    unsigned silences; /* that have ended a link, with no lasting one since */
 
     struct lookup *lookup;
     bool has_address;

@@ -295,6 +295,24 @@ static void test_silence_ends_a_link_until_the_peer_wakes(void **state G_GNUC_UN
     AWAIT(is_linked() && high->downs > 0);
 }
 
+static void test_a_peer_that_keeps_coming_back_gets_longer(void **state G_GNUC_UNUSED)
+{
+    enum {
+        FALSE_ALARMS = 3
+    };
+    link_both();
+    for (int alarm = 1; alarm <= FALSE_ALARMS; alarm++) {
+        high->is_frozen = true;
+        AWAIT((int)low->downs == alarm);
+        high->is_frozen = false;
+        AWAIT(is_linked() && (int)high->downs >= alarm);
+    }
+    high->is_frozen = true;
+    turn_for(2 * SILENCE_MS);
+    assert_int_equal(low->downs, FALSE_ALARMS);
+    AWAIT(low->downs > FALSE_ALARMS);
+}
+
 static void test_a_stall_of_its_own_is_not_taken_for_silence(void **state G_GNUC_UNUSED)
 {
     link_both();
@@ -445,6 +463,7 @@ int main(void)
         cmocka_unit_test_teardown(test_a_link_waits_until_both_know_the_same_boot, tear_down),
         cmocka_unit_test_teardown(test_a_closed_link_is_reported_and_then_refused, tear_down),
         cmocka_unit_test_teardown(test_silence_ends_a_link_until_the_peer_wakes, tear_down),
+        cmocka_unit_test_teardown(test_a_peer_that_keeps_coming_back_gets_longer, tear_down),
         cmocka_unit_test_teardown(test_a_stall_of_its_own_is_not_taken_for_silence, tear_down),
         cmocka_unit_test_teardown(test_a_malformed_frame_ends_the_link_and_a_new_one_follows,
                                   tear_down),
