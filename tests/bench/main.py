@@ -21,6 +21,7 @@ from . import table
 from .cluster import ClusterMeasurer
 from .features import Features
 from .lavinmq import LavinMQ
+from .links import Links
 from .management import Management
 from .measure import Measurer, Settings
 from .stalls import Stalls
@@ -61,8 +62,10 @@ def parse_arguments() -> argparse.Namespace:
     ):
         mode(option, dest="study", action="store_const", const=study,
              help=f"warren alone: {summary}")
+    mode("--links", dest="study", action="store_const", const=Links,
+         help="a shovel and a federated exchange between two nodes, beside RabbitMQ's")
     add("--messages", type=positive, default=10_000_000,
-        help="for --size and --stalls (%(default)s)")
+        help="for --size and --stalls (%(default)s); --links takes at most 300000")
     add("--connections", type=positive, default=10_000, help="for --size (%(default)s)")
     add("--queues", type=positive, help="for --size and --cluster (10000), --management (100000)")
     add("--cap", type=positive, default=300, metavar="SECONDS",
@@ -74,7 +77,7 @@ def parse_arguments() -> argparse.Namespace:
 
     arguments = parser.parse_intermixed_args()
     if (arguments.study or arguments.cluster) and arguments.workloads:
-        parser.error("--cluster, --features, --management, --stalls and --vip take no workloads")
+        parser.error("only --size goes with workloads")
     arguments.queues = arguments.queues or (100_000 if arguments.study is Management else 10_000)
     arguments.brokers = ["warren"] if arguments.study else arguments.brokers.split(",")
     for what, given, known in (("workload", arguments.workloads, workloads),
