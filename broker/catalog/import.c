@@ -21,6 +21,7 @@ struct import {
     GHashTable *new_queues; /* from a scratch vhost to how many the import adds to it */
     struct buffer steps;
     size_t rehearsed, submitted, unanswered;
+    bool only_rehearses;
     struct task task;
 
     struct amqp_refusal refusal; /* its code is 0 while all is well */
@@ -140,7 +141,7 @@ static bool advance(struct import *import)
         return false;
 
     struct step *step = step_at(import, import->submitted++);
-    if (import->refusal.code) {
+    if (import->refusal.code || import->only_rehearses) {
         g_clear_pointer(&step->submission, g_free);
         return true;
     }
@@ -188,6 +189,11 @@ void import_add(struct import *import, const struct change *change)
     submission->change.keeps_existing = true;
     *BUFFER_PUSH(&import->steps, struct step) =
         (struct step){.import = import, .submission = submission};
+}
+
+void import_only_rehearse(struct import *import)
+{
+    import->only_rehearses = true;
 }
 
 void import_start(struct import *import, import_done *done, void *context)

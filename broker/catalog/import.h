@@ -18,6 +18,9 @@ struct import *import_new(struct catalog *catalog);
  * it can mark their end. */
 void import_add(struct import *import, const struct change *change);
 
+/* Makes it end after the rehearsal, with the same verdict. */
+void import_only_rehearse(struct import *import);
+
 /* Calls `done` on a later turn, after which the import is gone. */
 void import_start(struct import *import, import_done *done, void *context);
 

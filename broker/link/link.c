@@ -142,6 +142,17 @@ void link_limit(struct link *link, uint64_t count)
     link->remaining = count;
 }
 
+void link_wind_down(struct link *link)
+{
+    link->remaining = 0;
+    if (link->state == LINK_RUNNING) {
+        link_review_subscription(link);
+        transit_note_drained(link);
+    } else {
+        link_finish(link);
+    }
+}
+
 static void on_source_open(struct end *end)
 {
     prepare_source_if_due(CONTAINER_OF(end, struct link, source));

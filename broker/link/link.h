@@ -82,6 +82,9 @@ void link_set_wanted(struct link *link, bool is_wanted);
 
 void link_limit(struct link *link, uint64_t count);
 
+/* Takes no more messages, and finishes once those under way are acknowledged. */
+void link_wind_down(struct link *link);
+
 /* Returns a new object, in the shape of RabbitMQ's API. */
 json_t *link_describe(const struct link *link);
 

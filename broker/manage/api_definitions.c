@@ -30,6 +30,15 @@ static void on_loaded(void *context, const struct error *error)
     }
 }
 
+static void on_checked(void *call, const struct error *error)
+{
+    if (error)
+        call_fail(call, MHD_HTTP_BAD_REQUEST, "%s", error->text);
+    else
+        call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
+}
+
+/* The route's variant is whether it only checks. */
 static void post_definitions(struct call *call)
 {
     struct slice digest = slice_store(call_query(call, "digest"), call->body.storage);
@@ -43,7 +52,8 @@ static void post_definitions(struct call *call)
                                            .vhost = call_param(call, "vhost"),
                                            .user = call->caller.name,
                                            .digest = digest,
-                                           .done = on_loaded,
+                                           .only_checks = call->route->variant,
+                                           .done = call->route->variant ? on_checked : on_loaded,
                                            .context = call};
     call_keep(call, loader_start(&options), (GDestroyNotify)loader_free);
 }
@@ -58,5 +68,7 @@ const struct route definitions_routes[] = {
     {"GET", "/api/all-configuration", ACCESS_ADMINISTRATOR, .handle = get_definitions},
     {"POST", "/api/all-configuration", ACCESS_ADMINISTRATOR, post_definitions,
      .flags = ROUTE_FILE_BODY},
+    {"POST", "/api/node/check-definitions", ACCESS_ADMINISTRATOR, post_definitions, ROUTE_FILE_BODY,
+     true},
     {0},
 };

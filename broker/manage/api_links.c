@@ -70,6 +70,16 @@ static void restart(struct call *call)
     call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
 }
 
+/* Unlike a deletion, it leaves no message at both ends. */
+static void finish_shovel(struct call *call)
+{
+    struct link *link = find(call);
+    if (!link)
+        return;
+    shape_reply_json(call, link_describe(link));
+    link_wind_down(link);
+}
+
 static void delete_shovel(struct call *call)
 {
     const struct entry *entry =
@@ -90,6 +100,7 @@ const struct route link_routes[] = {
     {"GET", SHOVEL, ACCESS_MONITORING, show, 0, SHOVELS},
     {"DELETE", SHOVEL, ACCESS_POLICYMAKER, delete_shovel, 0, SHOVELS},
     {"DELETE", SHOVEL "/restart", ACCESS_POLICYMAKER, restart, 0, SHOVELS},
+    {"POST", SHOVEL "/finish", ACCESS_POLICYMAKER, finish_shovel, 0, SHOVELS},
 
     {"GET", LINKS, ACCESS_MONITORING, list, ROUTE_EVERYWHERE, FEDERATIONS},
     {"GET", LINKS "/{vhost}", ACCESS_MONITORING, list, ROUTE_EVERYWHERE, FEDERATIONS},

@@ -229,6 +229,8 @@ static void read_slice(struct task *task)
     }
     if (loader->options.digest.len > 0)
         add_digest(loader);
+    if (loader->options.only_checks)
+        import_only_rehearse(loader->import);
     import_start(loader->import, on_imported, loader);
 }
 

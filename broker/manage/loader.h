@@ -17,7 +17,8 @@ struct loader_options {
     struct slice vhost;  /* unless empty, only what a vhost holds is read, and put there */
     struct slice user;   /* unless empty, is given every permission in the vhosts that are new */
     struct slice digest; /* unless empty, is stored with the definitions */
-    loader_done *done;   /* is called in a later turn */
+    bool only_checks;
+    loader_done *done; /* is called in a later turn */
     void *context;
 };
 

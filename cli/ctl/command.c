@@ -67,12 +67,17 @@ bool command_call(struct ctl *ctl)
     return true;
 }
 
+bool command_is_skipped(const struct ctl *ctl)
+{
+    return ctl_flag(ctl, OPTION_DRY_RUN) && !ctl->command->rehearses;
+}
+
 bool command_run(struct ctl *ctl)
 {
     const struct command *command = ctl->command;
     if (command->banner)
         output_banner(ctl, command->banner);
-    if (ctl_flag(ctl, OPTION_DRY_RUN))
+    if (command_is_skipped(ctl))
         return true;
     if (command->run)
         return command->run(ctl);

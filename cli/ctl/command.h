@@ -23,6 +23,7 @@ struct command {
     enum need needs;
     int timeout_s; /* unless one is given; 0 for none */
     const char *banner;
+    bool rehearses; /* with --dry-run it still runs, and changes nothing */
 
     /* It runs the function, or else prints the listing, or else makes the call and says `done`. */
     bool (*run)(struct ctl *ctl);
@@ -59,6 +60,9 @@ const struct command *command_find(const char *name);
 const struct command *command_require(struct ctl *ctl, const char *name);
 
 bool command_check_argument_count(struct ctl *ctl);
+
+/* Whether --dry-run leaves only the banner. */
+bool command_is_skipped(const struct ctl *ctl);
 
 /* Prints the banner of ctl->command, and runs it. */
 bool command_run(struct ctl *ctl);

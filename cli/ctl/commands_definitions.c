@@ -1,5 +1,6 @@
 /* The commands that export and import definitions. */
 #include "cli/ctl/command.h"
+#include "cli/ctl/migrate.h"
 #include "cli/ctl/output.h"
 
 #include <errno.h>
@@ -130,6 +131,15 @@ static const struct command commands[] = {
         "Add all the definitions in a file or on standard input, or none; with -p, to that vhost",
         .options = WITH(VHOST) | WITH(FORMAT) | WITH(SKIP_IF_UNCHANGED),
         .run = import_definitions,
+    },
+    {
+        "migrate",
+        "<management_url> <amqp_url>",
+        "Copy another broker's definitions and move its messages here; --dry-run only reports",
+        .options = WITH(FOLLOW),
+        .banner = "Migrating to node {node} ...",
+        .rehearses = true,
+        .run = migrate_run,
     },
     {0},
 };

@@ -27,7 +27,7 @@ static bool meet_needs(struct ctl *ctl)
 {
     enum need needs = ctl->command->needs;
     reach_name(ctl);
-    if (needs == NEEDS_NOTHING || ctl_flag(ctl, OPTION_DRY_RUN))
+    if (needs == NEEDS_NOTHING || command_is_skipped(ctl))
         return true;
     if (!reach_node(ctl))
         return false;

@@ -52,6 +52,7 @@ const struct option_rule option_rules[OPTION_COUNT] = {
     [OPTION_DESCRIPTION] = {VALUE(TEXT, "description", 'd', "text", "What the vhost is for")},
     [OPTION_DISC] = {FLAG("disc", 0, "Keep a copy of the definitions, which is the default")},
     [OPTION_ENABLED] = {FLAG("enabled", 'E', "Only those that are explicitly enabled")},
+    [OPTION_FOLLOW] = {FLAG("follow", 0, "Go on forwarding until interrupted")},
     [OPTION_FORCE] = {FLAG("force", 0, "Not needed: no queue is protected from deletion")},
     [OPTION_FORCE_RESEED] = {FLAG("force", 0, "Even if etcd holds another cluster"),
                              .fallback = "false"},

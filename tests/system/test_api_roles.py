@@ -156,6 +156,8 @@ ROUTES = [
             "federation-links/{vhost}/state/down", is_warrens=True),
     *routes("DELETE", VHOST_POLICYMAKER, SHOVEL, SHOVEL + "/restart",
             "federation-links/vhost/{vhost}/{link}/{node}/restart", is_warrens=True),
+    *routes("POST", VHOST_POLICYMAKER, SHOVEL + "/finish", is_warrens=True, is_harmless=False),
+    *routes("POST", ADMINISTRATOR, "node/check-definitions", is_warrens=True),
     *routes("GET", OPERATOR, "node/vitals", is_warrens=True),
     *routes("POST", OPERATOR, "node/stop", "node/stop-app", "node/start-app", "node/reset",
             "node/force-reset",
