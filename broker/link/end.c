@@ -89,6 +89,7 @@ static void run_dial(struct job *job)
     dial->succeeded =
         address_resolve(dial->url.host, dial->url.port, &dial->options.address, &dial->error) &&
         client_url_load_tls(&dial->url, &dial->options.tls, &dial->error);
+    OPENSSL_thread_stop(); /* the thread may end only after OpenSSL has */
 }
 
 static bool open_client(struct end *end, struct dial *dial)
