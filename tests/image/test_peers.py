@@ -2,20 +2,18 @@
 
 import json
 import secrets
-import sys
 import time
-from pathlib import Path
+from types import SimpleNamespace
 
-import containers
 import pytest
-from containers import NETWORK, Hosts, run
+from clients import assert_nothing_lost, publishing
+from containers import NETWORK, Hosts
 from guests import admin_password, eventually, static_network, user_data
 
 pytestmark = pytest.mark.timeout(1500)
 PEERS = {f"node{number}": f"{NETWORK}.2{number}" for number in (1, 2, 3)}
 DATA = {"vip": f"{NETWORK}.100", "peers": list(PEERS.values()), "secret": secrets.token_hex(32)}
-CLIENT = Path(containers.__file__).with_name("client.py")
-QUEUE = "orders.quorum"
+QUEUES = ["orders.quorum"]
 
 
 class SeededHosts(Hosts):
@@ -45,12 +43,6 @@ def hosts(root, tmp_path_factory):
         yield hosts
 
 
-def client(hosts, verb):
-    url = f"amqp://admin:{admin_password(DATA['secret'])}@{DATA['vip']}"
-    command = hosts.on_controller("env", f"AMQP_URL={url}", sys.executable, CLIENT, verb, QUEUE)
-    return json.loads(run(*command, input="", timeout=120).splitlines()[-1])
-
-
 def test_they_are_one_cluster(hosts):
     status = json.loads(hosts.run("node3", "warrenctl cluster_status --formatter json"))
     assert sorted(status["running_nodes"]) == [f"warren@{name}" for name in PEERS]
@@ -61,8 +53,10 @@ def test_each_has_keys_and_an_identity_of_its_own(hosts):
     assert len({line for name in PEERS for line in hosts.run(name, script).splitlines()}) == 9
 
 
-def test_a_message_outlasts_the_host_with_the_vip(hosts):
-    assert client(hosts, "publish")["confirmed"] == 1
-    holder, = [name for name in PEERS if DATA["vip"] in hosts.run(name, "ip address")]
-    hosts.destroy(holder)
-    assert 0 in eventually(lambda: client(hosts, "read"), [AssertionError], 60)[QUEUE]
+def test_confirmed_messages_outlast_the_host_with_the_vip(hosts):
+    site = SimpleNamespace(hosts=hosts, folder=hosts.folder, variables={"warren_vip": DATA["vip"]},
+                           secret=lambda name: admin_password(DATA["secret"]))
+    with publishing(site, QUEUES) as summary:
+        holder, = [name for name in PEERS if DATA["vip"] in hosts.run(name, "ip address")]
+        hosts.destroy(holder)
+    eventually(lambda: assert_nothing_lost(site, summary, QUEUES), [AssertionError], 60)
