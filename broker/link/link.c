@@ -25,6 +25,7 @@ static void disconnect(struct link *link)
     end_disconnect(&link->destination);
     timer_cancel(&link->retry);
     link->is_destination_ready = link->is_blocked = link->is_subscribed = false;
+    link->has_had_last = false;
     link->subscription.id = AMQP_NO_METHOD;
 }
 
@@ -43,6 +44,7 @@ static void on_retry(struct task *task)
 void link_restart(struct link *link)
 {
     disconnect(link);
+    link->is_winding_down = false;
     link->failures = 0;
     set_state(link, LINK_STARTING);
     connect_ends(link);
@@ -81,7 +83,8 @@ void link_finish(struct link *link)
     disconnect(link);
     set_state(link, LINK_FINISHED);
     log_info("%s has finished", link->title);
-    link->kind->on_finished(link);
+    if (!link->is_winding_down)
+        link->kind->on_finished(link);
 }
 
 static void prepare_source_if_due(struct link *link)
@@ -101,7 +104,7 @@ void link_destination_ready(struct link *link)
 
 void link_review_subscription(struct link *link)
 {
-    bool should = link->is_wanted && link->remaining > 0;
+    bool should = link->is_wanted && !link->is_winding_down && link->remaining > 0;
     if (link->subscription.id == AMQP_NO_METHOD || should == link->is_subscribed)
         return;
     link->is_subscribed = should;
@@ -114,7 +117,7 @@ void link_review_subscription(struct link *link)
 void link_source_ready(struct link *link, struct slice queue, struct slice consumer_tag,
                        struct slice arguments)
 {
-    if (link->remaining == 0) {
+    if (link->remaining == 0 || link->is_winding_down) {
         link_finish(link);
         return;
     }
@@ -144,13 +147,11 @@ void link_limit(struct link *link, uint64_t count)
 
 void link_wind_down(struct link *link)
 {
-    link->remaining = 0;
-    if (link->state == LINK_RUNNING) {
+    link->is_winding_down = true;
+    if (link->state == LINK_RUNNING)
         link_review_subscription(link);
-        transit_note_drained(link);
-    } else {
+    else
         link_finish(link);
-    }
 }
 
 static void on_source_open(struct end *end)
@@ -167,6 +168,9 @@ static void on_source_method(struct end *end, const struct amqp_method *method)
         log_info("%s is running", link->title);
         set_state(link, LINK_RUNNING);
         link->failures = 0;
+    } else if (method->id == AMQP_BASIC_CANCEL_OK && link->is_winding_down) {
+        link->has_had_last = true;
+        transit_note_drained(link);
     } else if (method->id == AMQP_BASIC_CANCEL) {
         struct error error;
         error_set(&error, "the queue has been deleted, or cannot be reached");

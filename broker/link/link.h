@@ -51,6 +51,7 @@ struct link {
 
     struct amqp_method subscription;
     bool is_wanted, is_subscribed;
+    bool is_winding_down, has_had_last; /* the second once the source has cancelled it */
 
     uint64_t forwarded, remaining; /* UINT64_MAX for no limit */
     struct buffer in_transit, published, properties;
@@ -82,7 +83,7 @@ void link_set_wanted(struct link *link, bool is_wanted);
 
 void link_limit(struct link *link, uint64_t count);
 
-/* Takes no more messages, and finishes once those under way are acknowledged. */
+/* Asks for no more messages, and stops until a restart once those under way are acknowledged. */
 void link_wind_down(struct link *link);
 
 /* Returns a new object, in the shape of RabbitMQ's API. */

@@ -58,12 +58,17 @@ static void send_acknowledgements(struct link *link)
                                                       .multiple = true});
 }
 
+static bool expects_no_more(const struct link *link)
+{
+    return link->remaining == 0 || link->has_had_last;
+}
+
 static void on_acknowledge(struct task *task)
 {
     struct link *link = CONTAINER_OF(task, struct link, acknowledge);
     send_acknowledgements(link);
     transit_review_pause(link);
-    if (link->remaining == 0 && transit_count(link) == 0 &&
+    if (expects_no_more(link) && transit_count(link) == 0 &&
         client_pending(link->destination.client) == 0)
         link_finish(link);
 }
@@ -71,7 +76,7 @@ static void on_acknowledge(struct task *task)
 void transit_note_drained(struct link *link)
 {
     transit_review_pause(link);
-    if (link->remaining == 0 && link->state == LINK_RUNNING)
+    if (expects_no_more(link) && link->state == LINK_RUNNING)
         loop_defer(loop_of(link), &link->acknowledge);
 }
 

@@ -76,8 +76,8 @@ static void finish_shovel(struct call *call)
     struct link *link = find(call);
     if (!link)
         return;
-    shape_reply_json(call, link_describe(link));
     link_wind_down(link);
+    call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
 }
 
 static void delete_shovel(struct call *call)

@@ -126,15 +126,12 @@ static bool start_shovel(const struct mover *mover, struct move *move)
                          &(struct http_exchange){.body = slice_of_string(body)});
 }
 
-/* It deletes itself once what is under way has been confirmed, so that nothing is repeated. */
+/* It stops once what is under way has been confirmed, so that nothing is repeated or put back. */
 static bool finish_shovel(struct ctl *ctl, struct move *move)
 {
     g_autofree char *path = shovel_path(move, "shovels/vhost", "/finish");
-    json_auto_t *status = call_ask(ctl, &(struct call){"POST", path, "", .refusal = {404, EX_OK}});
-    if (json_is_object(status))
-        move->forwarded = number_in(status, "forwarded") + number_in(status, "remaining_unacked");
     move->stage = ENDING;
-    return status;
+    return call_make(ctl, &(struct call){"POST", path, "", .refusal = {404, EX_OK}});
 }
 
 static void note_ended(struct move *move)
@@ -173,8 +170,11 @@ static bool look_at_shovels(struct mover *mover)
         bool is_left_over = status && !move->has_had_shovel;
         if (is_left_over)
             note_begun(move);
-        if (is_left_over && json_object_get(status, "reason")) {
-            if (!finish_shovel(mover->ctl, move))
+        if ((is_left_over || move->stage == ENDING) &&
+            g_str_equal(member_text(status, "state"), "terminated")) {
+            move->forwarded = number_in(status, "forwarded");
+            note_ended(move);
+            if (!delete_shovel(mover->ctl, move))
                 return false;
         } else if (status && move->stage == MOVING) {
             follow_shovel(move, status);
