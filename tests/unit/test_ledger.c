@@ -265,6 +265,7 @@ static void test_node_that_missed_compacted_history_catches_up(void **state)
     uint64_t deleted = ledger_node_change(rig->a, queue_declaration("deleted"));
     ledger_node_change(rig->a, queue_declaration("replaced"));
     ledger_node_change(rig->a, queue_declaration("kept"));
+    ledger_node_catch_up(rig->relayed);
     const struct queue_definition *kept = ledger_node_queue(rig->relayed, "kept");
 
     rig->relay.mode = RELAY_LOSES_REPLIES;
