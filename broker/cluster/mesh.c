@@ -9,7 +9,7 @@ enum {
     LAST_REDIAL_MS = 500,
     /* While heartbeats arrive, the data connection may be quiet for this many silences. */
     DATA_SILENCES = 10,
-    LASTING_SILENCES = 10, /* a link that is this old has proved itself */
+    LASTING_SILENCES = 5, /* a link that is this old has proved itself */
     MOST_DOUBLINGS = 3,
     QUIET_FAILURES = 5 /* nodes that start together fail a few times */
 };
@@ -308,7 +308,7 @@ void mesh_add_peer(struct mesh *mesh, const struct mesh_peer *wanted)
     peer->host = g_strdup(wanted->host);
     peer->port = wanted->port;
     peer->boot = wanted->boot;
-    peer->attempt = peer->failures = 0;
+    peer->attempt = peer->failures = peer->silences = 0;
     peer->has_address = peer->is_refused = peer->is_removed = false;
     peer->fault = (struct error){0};
     peer_dial_now(peer);

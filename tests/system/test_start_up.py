@@ -94,7 +94,7 @@ def test_new_data_directory_is_laid_out_and_versioned(start_broker):
 def test_newer_format_is_refused_untouched(start_broker):
     broker = start_broker({"journal.file_size": "64KiB"})
     broker.stop()
-    (broker.data_dir / "format").write_text("2\n")
+    (broker.data_dir / "format").write_text("3\n")
     before = snapshot(broker.data_dir)
     assert_refuses_to_start(broker, broker.data_dir)
     assert snapshot(broker.data_dir) == before
