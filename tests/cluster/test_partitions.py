@@ -38,7 +38,8 @@ def heal(cluster):
     (None, {}),
     ("pause_if_all_down", {"nodes.1": "node2@localhost", "nodes.2": "node3@localhost",
                            "recover": "ignore"}),
-], ids=["pause_minority", "pause_if_all_down"])
+    ("pause_if_all_down", {"nodes.1": "node2@localhost", "recover": "autoheal"}),
+], ids=["pause_minority", "pause_if_all_down", "pause_if_all_down_then_autoheal"])
 @pytest.mark.parametrize("keeps_etcd", [False, True], ids=["alone", "with_etcd"])
 def test_cut_off_leader_pauses_and_rejoins(start_with, mode, settings, keeps_etcd):
     cluster = start_with(mode, **settings)

@@ -31,6 +31,11 @@ def test_locator_spreads_leaders(cluster, arguments):
     assert leaders(cluster, queues) == dict.fromkeys(cluster.nodes, 3)
 
 
+def test_random_locator_uses_other_nodes(shared):
+    queues = [shared.declare(shared.nodes[0], queue_leader_locator="random") for _ in range(20)]
+    assert len(leaders(shared, queues)) > 1
+
+
 def test_client_local_overrides_the_setting(start_cluster):
     cluster = start_cluster(config={"queue_leader_locator": "balanced"})
     node = cluster.nodes[1]
@@ -71,6 +76,13 @@ def test_quorum_queue_starts_at_its_group_size_and_grows_by_policy(shared):
     shared.set_policy(queue, target_group_size=3)
     shared.wait_for_replicas(queue)
     assert_holds(shared.channel(second), queue, range(100))
+
+
+def test_quorum_queue_grows_to_its_target_size(shared):
+    queue = shared.declare(shared.nodes[0], queue_type="quorum", quorum_initial_group_size=1,
+                           quorum_target_group_size=3)
+    shared.wait_for_replicas(queue)
+    assert shared.replicas(queue).in_sync == set(shared.nodes)
 
 
 def add_manual_mirrors(cluster, name, numbers, size):
