@@ -32,7 +32,8 @@ static void disconnect(struct link *link)
 /* A link that has failed goes on showing why until it runs again. */
 static void connect_ends(struct link *link)
 {
-    end_connect(&link->source);
+    if (!link->source.is_open)
+        end_connect(&link->source);
     end_connect(&link->destination);
 }
 
@@ -50,14 +51,36 @@ void link_restart(struct link *link)
     connect_ends(link);
 }
 
+/* A destination that refuses a publish will do so again. To give the messages back each time would
+ * count against a quorum queue's delivery limit, and lose them. */
+static bool should_keep_messages(const struct link *link, const struct end *end,
+                                 uint16_t reply_code)
+{
+    bool is_refusal = reply_code == AMQP_ACCESS_REFUSED || reply_code == AMQP_NOT_FOUND ||
+                      reply_code == AMQP_PRECONDITION_FAILED;
+    return end == &link->destination && is_refusal && link->held_bytes > 0 &&
+           link->settings.reconnect_delay_s > 0;
+}
+
+static void disconnect_destination(struct link *link)
+{
+    end_disconnect(&link->destination);
+    link->is_destination_ready = link->is_blocked = false;
+    transit_recall(link);
+}
+
 void link_fail(struct link *link, struct end *end, uint16_t reply_code, const struct error *error)
 {
     struct error fault = *error;
     g_autofree char *uri = end_safe_uri(end);
     error_wrap(&fault, "%s %s", end == &link->source ? "source" : "destination", uri);
     bool was_running = link->state == LINK_RUNNING;
-    disconnect(link);
-    if (link->kind->on_failed && link->kind->on_failed(link, reply_code)) {
+    bool keeps_messages = should_keep_messages(link, end, reply_code);
+    if (keeps_messages)
+        disconnect_destination(link);
+    else
+        disconnect(link);
+    if (!keeps_messages && link->kind->on_failed && link->kind->on_failed(link, reply_code)) {
         connect_ends(link);
         return;
     }
@@ -154,6 +177,15 @@ void link_wind_down(struct link *link)
         link_finish(link);
 }
 
+static void note_running(struct link *link)
+{
+    if (link->state == LINK_RUNNING)
+        return;
+    log_info("%s is running", link->title);
+    set_state(link, LINK_RUNNING);
+    link->failures = 0;
+}
+
 static void on_source_open(struct end *end)
 {
     prepare_source_if_due(CONTAINER_OF(end, struct link, source));
@@ -164,10 +196,8 @@ static void on_source_method(struct end *end, const struct amqp_method *method)
     struct link *link = CONTAINER_OF(end, struct link, source);
     bool is_set_up = method->id == AMQP_BASIC_CONSUME_OK ||
                      (method->id == AMQP_BASIC_QOS_OK && !link->is_subscribed);
-    if (is_set_up && link->state != LINK_RUNNING) {
-        log_info("%s is running", link->title);
-        set_state(link, LINK_RUNNING);
-        link->failures = 0;
+    if (is_set_up && link->held_bytes == 0) {
+        note_running(link);
     } else if (method->id == AMQP_BASIC_CANCEL_OK && link->is_winding_down) {
         link->has_had_last = true;
         transit_note_drained(link);
@@ -180,7 +210,9 @@ static void on_source_method(struct end *end, const struct amqp_method *method)
 
 static void on_delivery(struct end *end, const struct client_message *message)
 {
-    transit_take_delivery(CONTAINER_OF(end, struct link, source), message);
+    struct link *link = CONTAINER_OF(end, struct link, source);
+    if (link->subscription.id != AMQP_NO_METHOD)
+        transit_take_delivery(link, message);
 }
 
 static void on_source_failed(struct end *end, uint16_t reply_code, const struct error *error)
@@ -201,6 +233,8 @@ static void on_destination_method(struct end *end, const struct amqp_method *met
 {
     struct link *link = CONTAINER_OF(end, struct link, destination);
     if (method->id == AMQP_BASIC_ACK || method->id == AMQP_BASIC_NACK) {
+        if (link->held_bytes > 0)
+            note_running(link);
         transit_take_confirm(link, method);
     } else if (method->id == AMQP_CONNECTION_BLOCKED || method->id == AMQP_CONNECTION_UNBLOCKED) {
         link->is_blocked = method->id == AMQP_CONNECTION_BLOCKED;
@@ -208,7 +242,10 @@ static void on_destination_method(struct end *end, const struct amqp_method *met
     } else if (!link->is_destination_ready &&
                (method->id == AMQP_CONFIRM_SELECT_OK || method->id == AMQP_BASIC_QOS_OK)) {
         link->is_destination_ready = true;
-        prepare_source_if_due(link);
+        if (link->held_bytes > 0)
+            transit_plan_offer(link);
+        else
+            prepare_source_if_due(link);
     }
 }
 
@@ -217,7 +254,7 @@ static void on_return(struct end *end, const struct client_message *message)
 {
     struct error error;
     error_set(&error, "there is no queue '%.*s'", SLICE_ARG(message->method.routing_key));
-    link_fail(CONTAINER_OF(end, struct link, destination), end, 0, &error);
+    link_fail(CONTAINER_OF(end, struct link, destination), end, AMQP_NOT_FOUND, &error);
 }
 
 static void on_destination_drained(struct end *end)

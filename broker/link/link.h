@@ -96,6 +96,10 @@ void link_review_subscription(struct link *link);
 
 /* transit.c: the messages between the two ends */
 void transit_init(struct link *link);
+/* Takes all that a lost destination had not answered as refused. */
+void transit_recall(struct link *link);
+/* Of the refused messages, once every publish has its answer. */
+void transit_plan_offer(struct link *link);
 void transit_reset(struct link *link);
 void transit_take_delivery(struct link *link, const struct client_message *delivery);
 void transit_take_confirm(struct link *link, const struct amqp_method *confirm);

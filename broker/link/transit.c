@@ -34,8 +34,9 @@ static struct loop *loop_of(const struct link *link)
 
 void transit_review_pause(struct link *link)
 {
-    bool should = link->is_blocked || link->held_bytes > HELD_BYTES ||
-                  client_pending(link->destination.client) > UNSENT_BYTES;
+    bool should =
+        link->is_blocked || link->held_bytes > HELD_BYTES ||
+        (link->destination.client && client_pending(link->destination.client) > UNSENT_BYTES);
     if (should != link->is_paused && link->source.is_open) {
         link->is_paused = should;
         client_set_paused(link->source.client, should);
@@ -123,8 +124,7 @@ static void offer_again(struct task *task)
     }
 }
 
-/* Once every publish has its answer. */
-static void plan_offer(struct link *link)
+void transit_plan_offer(struct link *link)
 {
     if (link->offer_size > 0) {
         offer_again(&link->offer_again.task);
@@ -210,8 +210,17 @@ void transit_take_confirm(struct link *link, const struct amqp_method *confirm)
         link->resolved_publishes++;
     }
     if (link->refused_count > 0 && buffer_len(published) == 0)
-        plan_offer(link);
+        transit_plan_offer(link);
     loop_defer(loop_of(link), &link->acknowledge);
+}
+
+void transit_recall(struct link *link)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&link->published, uint64_t); i++)
+        resolve(link, BUFFER_ITEM(&link->published, uint64_t, i), false);
+    buffer_free(&link->published);
+    link->resolved_publishes = link->offer_size = link->vain_offers = 0;
+    timer_cancel(&link->offer_again);
 }
 
 void transit_init(struct link *link)

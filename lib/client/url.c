@@ -100,10 +100,13 @@ bool client_url_parse(const char *text, struct client_url *url, struct error *er
     g_autofree char *host = NULL;
     g_autofree char *path = NULL;
     g_autofree char *query = NULL;
+    g_autofree char *fragment = NULL;
     int port;
-    /* GLib's own error is dropped because it can quote the password. */
+    /* GLib's own error can quote the password. A second @ means that part of that would be shown.
+     */
     if (!g_uri_split_with_user(text, G_URI_FLAGS_HAS_PASSWORD | G_URI_FLAGS_ENCODED, NULL, &user,
-                               &password, NULL, &host, &port, &path, &query, NULL, NULL))
+                               &password, NULL, &host, &port, &path, &query, &fragment, NULL) ||
+        fragment || strchr(path, '@') || (host && strchr(host, '@')))
         return error_set(error, "the URL is not of the form amqp://user:password@host:port/vhost, "
                                 "with special characters percent-encoded");
     if (port >= 0)

@@ -254,6 +254,23 @@ def test_creator_is_remembered_and_a_file_starts_links_at_boot(make_broker, make
     assert "refused for user 'guest'" in site.wait_for_shovel("terminated")["reason"]
 
 
+@pytest.mark.warren_only(reason="RabbitMQ gives them back, and so loses them")
+def test_refusing_destination_costs_a_quorum_source_no_deliveries(here, make_user):
+    user = make_user("policymaker", here.vhost, read=".*", write="")
+    here.channel.declare_durable("in", queue_type="quorum", delivery_limit=0)
+    here.channel.declare_durable("out")
+    texts = [str(number) for number in range(50)]
+    here.channel.publish_confirmed("in", texts)
+    user.api.put("parameters", "shovel", here.vhost, "s", value=keys(
+        src_uri=here.local, src_queue="in", dest_uri=here.local, dest_queue="out",
+        reconnect_delay=1))
+    assert "ACCESS_REFUSED" in here.wait_for_shovel("terminated")["reason"]
+    outlast(1500)
+    here.api.put("permissions", here.vhost, user.name, configure="", read=".*", write=".*")
+    assert here.take("out", len(texts)) == texts
+    here.wait_for_shovel()
+
+
 VALID = keys(src_uri="amqp://", src_queue="a", dest_uri="amqp://")
 
 

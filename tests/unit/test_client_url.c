@@ -36,9 +36,14 @@ static void test_parts_are_decoded_and_absent_ones_take_defaults(void **state G_
 
 static void test_password_is_never_shown(void **state G_GNUC_UNUSED)
 {
-    static const char *const bad[] = {"amqps://u:secret@h?verify=secret", "u:secret@h",
-                                      "amqp://u:secret", "amqp://u:secret%00@h",
-                                      "amqp://u:secret@h:65536"};
+    static const char *const bad[] = {"amqps://u:secret@h?verify=secret",
+                                      "u:secret@h",
+                                      "amqp://u:secret",
+                                      "amqp://u:secret%00@h",
+                                      "amqp://u:secret@h:65536",
+                                      "amqp://u:p@secret@h",
+                                      "amqp://u:12/secret@h",
+                                      "amqp://u:p@secret#x@h"};
     struct client_url url;
     struct error error;
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++) {
