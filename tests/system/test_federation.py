@@ -34,6 +34,7 @@ class TestExchanges:
         there.wait_for_bindings(X, "a.*", "b.*")
         here.channel.call("queue.delete", queue="other")
         there.wait_for_bindings(X, "a.*")
+        there.channel.declare_durable("later")  # a binding leaves the listing before its commit
         send(there, "b.1", "a.1", headers={"own": 1}, user_id="guest")
         message = here.channel.take("q")
         assert (message.exchange, message.routing_key, message.body) == (X, "a.1", b"a.1")
