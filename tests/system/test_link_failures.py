@@ -1,11 +1,12 @@
 """Each kind of link over a slow or broken network, and with a crash at either end."""
 
+import socket
 import threading
 
 import pytest
 
 from support.client import numbered
-from support.waiting import Stopwatch
+from support.waiting import PATIENCE_S, Stopwatch
 
 pytestmark = pytest.mark.warren_only(reason="test_links_rabbitmq.py runs RabbitMQ with its plugins")
 
@@ -114,3 +115,14 @@ def test_round_trip_of_100_ms_carries_a_whole_prefetch(here, there, kind):
     stopwatch.assert_reached(300)
     # One message to a round trip would take 100 s.
     assert stopwatch.elapsed_ms < 5000
+
+
+def test_attempts_on_a_peer_that_hangs_up_grow_further_apart(here):
+    with socket.create_server(("127.0.0.1", 0)) as peer:
+        peer.settimeout(PATIENCE_S)
+        since_start = Stopwatch()
+        here.shovel(src_uri=here.local, src_queue="q", reconnect_delay=1,
+                    dest_uri=f"amqp://127.0.0.1:{peer.getsockname()[1]}")
+        for _ in range(3):
+            peer.accept()[0].close()
+        since_start.assert_reached(1000 + 2000)
