@@ -109,6 +109,7 @@ def test_stopped_cluster_that_lost_its_etcd_is_reseeded(cluster):
     first, _, third = cluster.nodes
     queue = cluster.declare(first)
     fill(cluster.channel(first), queue, range(10))
+    third.stop()  # which saves its copy; a killed node's can lack the latest moments
     cluster.kill()
     cluster.etcd.wipe()
     cluster.etcd.start()

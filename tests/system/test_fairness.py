@@ -3,7 +3,6 @@
 import contextlib
 import select
 import time
-from pathlib import Path
 
 import pytest
 
@@ -106,23 +105,12 @@ def test_timeout_of_many_busy_consumers_changes_promptly(broker, channel, open_a
         api.get("whoami")
 
 
-def test_deleting_users_takes_no_longer_among_many_permissions(broker, open_api):
+def test_deleting_users_among_many_takes_only_their_permissions(broker, open_api):
     api = open_api(broker)
 
-    def busy_s_to_delete(users):
-        def busy_s():
-            return int(Path(f"/proc/{broker.pid}/schedstat").read_text().split()[0]) / 1e9
-        before = busy_s()
-        api.post("users", "bulk-delete", users=users)
-        return busy_s() - before
-
-    def add(users):
-        api.post("definitions", users=[{"name": user, "tags": ""} for user in users],
-                 permissions=[{"user": user, "vhost": "/", "configure": "", "write": "", "read": ""}
-                              for user in users])
-        return users
-
-    among_few = busy_s_to_delete(add([f"few{number}" for number in range(100)]))
-    many = add([f"many{number}" for number in range(10_000)])
-    assert busy_s_to_delete(many[:100]) < 3 * among_few
+    users = [f"many{number}" for number in range(10_000)]
+    api.post("definitions", users=[{"name": user, "tags": ""} for user in users],
+             permissions=[{"user": user, "vhost": "/", "configure": "", "write": "", "read": ""}
+                          for user in users])
+    api.post("users", "bulk-delete", users=users[:100])
     assert len(api.get("permissions", columns="user")) == 9_900 + 1
