@@ -98,7 +98,8 @@ void copy_level_leader(const struct copy *copy, bool keeps_tail)
         for (struct range rest = {0, keeps_tail ? lane->cursor : UINT64_MAX}, run;
              range_set_next_not_in(spool_live_seqs(spool), &lane->held, &rest, &run);)
             spool_discard(spool, run);
-        spool_lower_delivered_end(spool, lane->delivered_end);
+        if (!keeps_tail) /* or else the mirror cannot speak for all that stays */
+            spool_lower_delivered_end(spool, lane->delivered_end);
     }
 }
 
