@@ -185,6 +185,29 @@ bool cluster_is_linking(const struct cluster *cluster)
     return false;
 }
 
+static void on_echoes(void *has_echoed)
+{
+    *(bool *)has_echoed = true;
+}
+
+/* Links keep their order, so afterwards both ends have read all that was sent before. */
+static void await_echoes(struct cluster *cluster)
+{
+    static const struct survey_handler handler = {.on_done = on_echoes};
+    bool has_echoed = false;
+    loop_finish_turn(cluster->loop);
+    requests_ask(cluster->requests, REQUEST_EVERYONE, REQUEST_ECHO, (struct slice){0}, FAREWELL_MS,
+                 &handler, &has_echoed);
+    while (!has_echoed)
+        ev_run(cluster->loop->ev, EVRUN_ONCE);
+}
+
+void cluster_collect_settlements(struct cluster *cluster)
+{
+    await_echoes(cluster); /* from the consumers' nodes */
+    await_echoes(cluster); /* to the mirrors */
+}
+
 void cluster_stop(struct cluster *cluster)
 {
     ev_check_stop(cluster->loop->ev, &cluster->after_poll);

@@ -46,6 +46,10 @@ struct dispatch_homes *cluster_replicate(struct cluster *cluster, const struct q
 /* True for up to a second after that, while a link that should come up has not. */
 bool cluster_is_linking(const struct cluster *cluster);
 
+/* Before dispatch_stop(). Runs the loop until what clients have settled on any node has reached the
+ * queues that this node leads, and their mirrors; but not for long. */
+void cluster_collect_settlements(struct cluster *cluster);
+
 /* After dispatch_stop(). Closes the links, and runs the loop briefly to tell etcd. Run the loop
  * until the workers are idle, and then free it, which frees the catalog. */
 void cluster_stop(struct cluster *cluster);

@@ -3,13 +3,11 @@
 #include "broker/cluster/mesh_wire.h"
 #include "lib/base/clock.h"
 
-#define NOTICE_BACKLOG_BYTES (32 * MIB)
 static const ev_tstamp CHECK_SECONDS = 0.05;
 
 /* A payload is one of these, the survey's number, the topic, and a body. */
 enum step {
     STEP_ASK,
-    STEP_NOTIFY,
     STEP_MORE,
     STEP_CANCEL,
     STEP_PART,
@@ -137,19 +135,16 @@ void requests_serve(struct requests *requests, enum request_topic topic,
     requests->topics[topic].context = context;
 }
 
-static void on_question(struct requests *requests, uint64_t asker, enum step step, uint64_t number,
-                        uint8_t topic, struct slice body)
+static void on_question(struct requests *requests, uint64_t asker, uint64_t number, uint8_t topic,
+                        struct slice body)
 {
     const struct request_service *service = requests->topics[topic].service;
-    struct request *request = NULL;
-    if (step == STEP_ASK) {
-        request = g_new(struct request, 1);
-        *request = (struct request){requests, asker, number, topic, NULL};
-        g_queue_push_tail(&requests->answering, request);
-    }
+    struct request *request = g_new(struct request, 1);
+    *request = (struct request){requests, asker, number, topic, NULL};
+    g_queue_push_tail(&requests->answering, request);
     if (service)
         service->on_request(requests->topics[topic].context, request, asker, body);
-    else if (request)
+    else
         request_fail(request, "it does not answer such requests now");
 }
 
@@ -222,6 +217,7 @@ static void on_answer(struct survey *survey, struct answerer *answerer, enum ste
     }
     answerer->has_ended = step == STEP_LAST_PART;
     answerer->is_held =
+        survey->handler->on_part &&
         !survey->handler->on_part(survey->context, answerer->member, body, answerer->has_ended);
     if (!answerer->has_ended && !answerer->is_held)
         ask_for_more(survey, answerer);
@@ -238,8 +234,8 @@ static bool on_frame(void *context, uint64_t member, uint8_t type G_GNUC_UNUSED,
     if (reader.failed || step > STEP_FAIL)
         return false;
 
-    if (step == STEP_ASK || step == STEP_NOTIFY) {
-        on_question(requests, member, step, number, topic, reader.rest);
+    if (step == STEP_ASK) {
+        on_question(requests, member, number, topic, reader.rest);
     } else if (step == STEP_MORE || step == STEP_CANCEL) {
         struct request *request = find_request(requests, member, number, 0);
         if (request && step == STEP_MORE)
@@ -350,20 +346,6 @@ void survey_cancel(struct survey *survey)
     survey->handler = NULL;
     g_queue_remove(&survey->requests->asking, survey);
     loop_defer(survey->requests->loop, &survey->settle);
-}
-
-bool requests_notify(struct requests *requests, uint64_t member, enum request_topic topic,
-                     struct slice notice)
-{
-    struct buffer members = list_addressees(requests, member);
-    bool reached_all = true;
-    for (size_t i = 0; i < BUFFER_COUNT(&members, uint64_t); i++) {
-        uint64_t to = *BUFFER_ITEM(&members, uint64_t, i);
-        reached_all &= mesh_link_status(requests->mesh, to).bytes_pending < NOTICE_BACKLOG_BYTES &&
-                       send_step(requests, to, STEP_NOTIFY, 0, (uint8_t)topic, notice);
-    }
-    buffer_free(&members);
-    return reached_all;
 }
 
 struct requests *requests_new(struct loop *loop, struct mesh *mesh, uint64_t self)

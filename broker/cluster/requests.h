@@ -1,4 +1,4 @@
-/* requests.h: questions to one member or to all, and notices that need no answer. Runs on the loop.
+/* requests.h: questions to one member or to all. Runs on the loop.
  *
  * An answer comes in parts, each made only once the asker has taken the one before, so one of any
  * size holds neither memory nor the link. A node may ask itself. Callbacks come only from the loop,
@@ -12,8 +12,7 @@
 /* The numbers are part of the protocol. */
 enum request_topic {
     REQUEST_MANAGE = 1,
-    REQUEST_ANNOUNCE = 2,
-    REQUEST_TOPIC_LIMIT
+    REQUEST_ECHO = 2, /* nobody serves it: the refusal is the echo */
 };
 
 struct requests;
@@ -28,8 +27,8 @@ void requests_free(struct requests *requests);
 struct request;
 
 struct request_service {
-    /* Borrows the question. `request` is NULL for a notice; otherwise it lasts until its last part
-     * has been sent or it has been cancelled. */
+    /* Borrows the question. `request` lasts until its last part has been sent or it has been
+     * cancelled. */
     void (*on_request)(void *context, struct request *request, uint64_t asker,
                        struct slice question);
     /* These get what request_keep() was given. The first asks for the next part. */
@@ -53,7 +52,8 @@ void request_fail(struct request *request, const char *reason);
 struct survey;
 
 struct survey_handler {
-    /* Borrows the part. False holds back that member's next one until survey_resume(). */
+    /* Borrows the part. False holds back that member's next one until survey_resume(). May be NULL.
+     */
     bool (*on_part)(void *context, uint64_t member, struct slice part, bool is_last);
     /* The member failed, was too slow, or has no link. May be NULL. */
     void (*on_failure)(void *context, uint64_t member, const char *reason);
@@ -69,8 +69,3 @@ void survey_resume(struct survey *survey);
 
 /* No callback follows. A handler may call it, except on_done(). */
 void survey_cancel(struct survey *survey);
-
-/* To one member, or to every other. False if it was dropped for any of them, because there is no
- * link or the link has many megabytes waiting. */
-bool requests_notify(struct requests *requests, uint64_t member, enum request_topic topic,
-                     struct slice notice);

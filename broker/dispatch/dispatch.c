@@ -123,6 +123,16 @@ void dispatch_begin_shutdown(struct dispatch *dispatch)
     dispatch->shutting_down = true;
 }
 
+void dispatch_stop_forwarding(struct dispatch *dispatch)
+{
+    dispatch->has_stopped_forwarding = true;
+}
+
+bool dispatch_is_forwarding(const struct dispatch *dispatch)
+{
+    return dispatch->unanswered_offers > 0;
+}
+
 static gboolean close_outbox(gpointer outbox, gpointer value G_GNUC_UNUSED,
                              gpointer unused G_GNUC_UNUSED)
 {

@@ -24,6 +24,11 @@ bool dispatch_is_recovering(const struct dispatch *dispatch);
 /* From now on, a durable auto-delete queue survives losing its consumers. */
 void dispatch_begin_shutdown(struct dispatch *dispatch);
 
+/* Sends no more dead letters or delayed messages. Run the loop until dispatch_is_forwarding() is
+ * false, or those that are on their way will be sent again after the next start. */
+void dispatch_stop_forwarding(struct dispatch *dispatch);
+bool dispatch_is_forwarding(const struct dispatch *dispatch);
+
 /* Stops all queues and keeps their messages. Sessions must have ended. */
 void dispatch_stop(struct dispatch *dispatch);
 

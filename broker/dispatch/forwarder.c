@@ -78,8 +78,10 @@ static void resolve(struct confirmer *confirmer, uint64_t tag, bool accepted)
 {
     struct forwarder *forwarder = CONTAINER_OF(confirmer, struct forwarder, confirmer);
     struct leg *leg = GSIZE_TO_POINTER(tag);
+    forwarder->dispatch->unanswered_offers--;
     if (!accepted && forwarder->on_progress) {
         make_wait(forwarder, leg);
+        loop_defer(forwarder->dispatch->host.loop, forwarder->on_progress);
         return;
     }
     finish_leg(forwarder, leg);
@@ -96,6 +98,7 @@ static bool offer(struct forwarder *forwarder, struct leg *leg)
                                             .is_forwarded = true,
                                             .is_due = forwarder->sends_due};
     enum publish_outcome outcome = leg->queue->operations->publish(leg->queue, &publication);
+    forwarder->dispatch->unanswered_offers += outcome == PUBLISH_PENDING;
     if (outcome == PUBLISH_ACCEPTED)
         finish_leg(forwarder, leg);
     return outcome != PUBLISH_REFUSED;
@@ -129,7 +132,8 @@ static void on_retry(struct task *task)
 {
     struct forwarder *forwarder = CONTAINER_OF(task, struct forwarder, retry.task);
     /* A failed store refuses a message but keeps it, so every retry would add a copy. */
-    if (store_has_failed(forwarder->dispatch->host.store))
+    if (store_has_failed(forwarder->dispatch->host.store) ||
+        forwarder->dispatch->has_stopped_forwarding)
         return;
     g_hash_table_foreach_remove(forwarder->waiting, retry_queue, forwarder);
     if (forwarder_is_stuck(forwarder))
@@ -175,7 +179,7 @@ void forwarder_release(struct forwarder *forwarder)
 bool forwarder_has_room(const struct forwarder *forwarder)
 {
     return forwarder->transfers < WINDOW_MESSAGES && forwarder->bytes < WINDOW_BYTES &&
-           !forwarder->on_room.list;
+           !forwarder->on_room.list && !forwarder->dispatch->has_stopped_forwarding;
 }
 
 bool forwarder_is_stuck(const struct forwarder *forwarder)
@@ -199,4 +203,19 @@ void forwarder_send(struct forwarder *forwarder, struct spool *spool, struct spo
             make_wait(forwarder, leg);
     }
     finish_transfer(forwarder, transfer);
+}
+
+const struct message *forwarder_peek(const struct forwarder *forwarder, struct lane *lane,
+                                     struct spool **spool)
+{
+    return lane_ready_count(lane) > 0 && forwarder_has_room(forwarder) ? lane_peek(lane, spool)
+                                                                       : NULL;
+}
+
+void forwarder_send_head(struct forwarder *forwarder, struct spool *spool,
+                         const struct message *head, struct queue_list queues)
+{
+    struct message_parts parts = message_get_parts(head);
+    struct message *copy = message_derive(head, &parts);
+    forwarder_send(forwarder, spool, spool_take(spool, head), copy, queues);
 }

@@ -5,10 +5,11 @@
 #pragma once
 
 #include "broker/dispatch/internal.h"
+#include "broker/queue/lane.h"
 
 struct forwarder;
 
-/* Defers on_progress when it may have room again, and when it has settled something. */
+/* Defers on_progress when it may have room again, has settled something, or has got stuck. */
 struct forwarder *forwarder_new(struct dispatch *dispatch, struct task *on_progress,
                                 bool sends_due);
 
@@ -24,3 +25,11 @@ bool forwarder_is_stuck(const struct forwarder *forwarder);
  * and publishes it to the queues. */
 void forwarder_send(struct forwarder *forwarder, struct spool *spool, struct spool_receipt receipt,
                     struct message *message, struct queue_list queues);
+
+/* The lane's next message, if there is room for it and it is in memory; else NULL. */
+const struct message *forwarder_peek(const struct forwarder *forwarder, struct lane *lane,
+                                     struct spool **spool);
+
+/* Takes that message from its spool, and sends a copy. */
+void forwarder_send_head(struct forwarder *forwarder, struct spool *spool,
+                         const struct message *head, struct queue_list queues);

@@ -24,13 +24,10 @@ static void pump(struct task *task)
     struct inbox *inbox = CONTAINER_OF(task, struct inbox, pump);
     for (size_t sent = 0; sent < SENT_PER_TURN; sent++) {
         struct spool *spool;
-        const struct message *held;
-        if (lane_ready_count(&inbox->lane) == 0 || !forwarder_has_room(inbox->forwarder) ||
-            !(held = lane_peek(&inbox->lane, &spool)))
+        const struct message *head = forwarder_peek(inbox->forwarder, &inbox->lane, &spool);
+        if (!head)
             return;
-        struct message_parts parts = message_get_parts(held);
-        forwarder_send(inbox->forwarder, spool, spool_take(spool, held),
-                       message_derive(held, &parts), (struct queue_list){&inbox->queue, 1});
+        forwarder_send_head(inbox->forwarder, spool, head, (struct queue_list){&inbox->queue, 1});
     }
     task_cancel(task);
     loop_yield(inbox->loop, task);

@@ -17,7 +17,8 @@ struct dispatch {
     GHashTable *residents;        /* from an id to its struct resident */
     GHashTable *replies;          /* from a name to its struct reply_queue */
     GHashTable *outboxes; /* the set of struct outbox, some of which have outlived their queues */
-    bool shutting_down, stopped;
+    size_t unanswered_offers; /* by all forwarders */
+    bool shutting_down, has_stopped_forwarding, stopped;
 };
 
 /* Like dispatch_route(), for a delayed message that is due: each queue's inbox stands in for it. */

@@ -63,14 +63,11 @@ static void find_targets(struct outbox *outbox, const struct message *message)
 static bool send_next(struct outbox *outbox)
 {
     struct spool *spool;
-    const struct message *held;
-    if (lane_ready_count(&outbox->lane) == 0 || !forwarder_has_room(outbox->forwarder) ||
-        !(held = lane_peek(&outbox->lane, &spool)))
+    const struct message *head = forwarder_peek(outbox->forwarder, &outbox->lane, &spool);
+    if (!head)
         return false;
-    struct message_parts parts = message_get_parts(held);
-    find_targets(outbox, held);
-    forwarder_send(outbox->forwarder, spool, spool_take(spool, held), message_derive(held, &parts),
-                   queue_list_of(&outbox->targets));
+    find_targets(outbox, head);
+    forwarder_send_head(outbox->forwarder, spool, head, queue_list_of(&outbox->targets));
     return true;
 }
 

@@ -166,8 +166,6 @@ static void on_request(void *context, struct request *request, uint64_t asker,
 {
     struct manage *manage = context;
     struct reader reader = reader_of(question);
-    if (!request)
-        return;
     struct call *call =
         asker == cluster_self(manage->host.cluster) ? NULL : read_call(manage, &reader);
     if (!call) {

@@ -5,11 +5,13 @@
 #include "broker/manage/changes.h"
 #include "broker/manage/loader.h"
 #include "broker/node/data_dir.h"
+#include "lib/base/clock.h"
 #include "lib/base/log.h"
 
 #define DISK_RESERVE_BYTES (16 * MIB)
 enum {
-    SPOOL_THREADS = 4
+    SPOOL_THREADS = 4,
+    WIND_DOWN_MS = 5000
 };
 
 struct app {
@@ -287,11 +289,23 @@ struct app *app_start(const struct manage_host *host, struct error *error)
     return NULL;
 }
 
+/* Lets what is under way arrive, so that the next start repeats nothing. */
+static void wind_down(struct app *app)
+{
+    struct loop *loop = app->host.loop;
+    loop_finish_turn(loop); /* so that the last rejections become dead letters */
+    dispatch_stop_forwarding(app->dispatch);
+    uint64_t end_ms = clock_monotonic_ms() + WIND_DOWN_MS;
+    while (dispatch_is_forwarding(app->dispatch) && clock_monotonic_ms() < end_ms)
+        ev_run(loop->ev, EVRUN_ONCE);
+    if (app->cluster)
+        cluster_collect_settlements(app->cluster);
+}
+
 /* Undoes as much of start() as succeeded. */
 void app_stop(struct app *app)
 {
     struct loop *loop = app->host.loop;
-    ev_timer_stop(loop->ev, &app->tick);
     if (app->manage) {
         manage_detach(app->manage);
         g_clear_pointer(&app->manage, manage_close);
@@ -302,7 +316,8 @@ void app_stop(struct app *app)
             links_close(app->links);
         g_clear_pointer(&app->server, server_close);
         g_clear_pointer(&app->announcer, announcer_close);
-        loop_finish_turn(loop); /* so that the last rejections become dead letters */
+        wind_down(app);
+        ev_timer_stop(loop->ev, &app->tick);
         dispatch_stop(app->dispatch);
         store_stop(app->store);
     }

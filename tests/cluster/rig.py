@@ -114,7 +114,8 @@ def assert_holds(channel, queue, numbers):
     tag = channel.consume(queue)
     for number in numbers:
         delivery = channel.expect("basic.deliver")
-        assert payloads.number_of(delivery.body) == number
+        arrived = payloads.number_of(delivery.body)
+        assert arrived == number, f"message {arrived} came in place of {number}"
         channel.ack(delivery.delivery_tag)
     channel.call("basic.cancel", consumer_tag=tag)
     assert not channel.inbox and channel.count(queue) == 0

@@ -1,6 +1,7 @@
 """Replicas that fell behind, were wiped or are damaged; and restarts of everything."""
 
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -123,13 +124,23 @@ def test_cluster_restarts_in_any_order_after_sigkill(cluster, order):
     channel.wait_until_deleted(passing)
 
 
-def test_clean_restart_repeats_nothing_that_was_acknowledged(cluster):
-    queue = cluster.declare(cluster.nodes[0])
-    channel = cluster.channel(cluster.nodes[1])
+def test_clean_restart_repeats_nothing_that_was_acknowledged(start_cluster):
+    cluster = start_cluster(cuttable=True)
+    leader, consumers_node, _ = cluster.nodes
+    queue = cluster.declare(leader)
+    channel = cluster.channel(consumers_node)
     fill(channel, queue, range(20))
-    for _ in range(10):
-        channel.ack(channel.get(queue).delivery_tag)
+    tags = [channel.get(queue).delivery_tag for _ in range(10)]
+
+    cluster.cut(leader, consumers_node)  # so that the acknowledgements are still on their way
+    for tag in tags:
+        channel.ack(tag)
     channel.connection.close()
+    with ThreadPoolExecutor() as pool:
+        stopped = pool.submit(leader.stop)
+        leader.wait_for_log("stopping on signal")
+        cluster.heal()
+        stopped.result()
     for node in cluster.nodes:
         node.stop()
     cluster.start()

@@ -145,8 +145,6 @@ def test_paged_out_backlog_overflows_and_expires_in_order(start_broker, connect)
     channel.publish_confirmed("source", texts[:1001])
     channel.publish_confirmed("source", texts[1001:], expiration="1")
     channel.wait_for_count("dead", 1000)
-    # A dead letter that is not synced yet would be sent again after the restart.
-    channel.publish_confirmed(channel.declare_durable("later"), ["x"], delivery_mode=2)
 
     channel = node.restart("stop")
     channel.reject(channel.take("source"))

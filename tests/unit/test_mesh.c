@@ -24,7 +24,7 @@ struct node {
     struct mesh_observer observer;
     uint64_t id, boot;
     union address address;
-    unsigned ups, downs, frames, cancels, notices;
+    unsigned ups, downs, frames, questions, cancels;
     bool is_frozen;
     struct buffer received;
 };
@@ -357,9 +357,7 @@ static void on_request(void *context, struct request *request, uint64_t asker G_
                        struct slice question)
 {
     struct node *node = context;
-    node->notices += !request;
-    if (!request)
-        return;
+    node->questions++;
     request_keep(request, node);
     if (slice_equal(question, SLICE("list")))
         send_part(node, request);
@@ -433,12 +431,10 @@ static void test_a_slow_answer_fails_and_is_cancelled(void **state G_GNUC_UNUSED
 static void test_a_lost_link_fails_its_requests(void **state G_GNUC_UNUSED)
 {
     ask(2, SLICE("wait"), 60000);
-    assert_true(requests_notify(low->requests, REQUEST_EVERYONE, REQUEST_MANAGE, SLICE("")));
-    AWAIT(high->notices == 1);
+    AWAIT(high->questions == 1);
     mesh_remove_peer(high->mesh, low->id);
     AWAIT(outcome.is_done && high->cancels == 1);
     assert_contains(outcome.failure, "no link");
-    assert_int_equal(low->notices, 0);
 }
 
 static void test_a_cancelled_survey_hears_nothing_more(void **state G_GNUC_UNUSED)
