@@ -6,12 +6,14 @@
 #include "broker/process/app.h"
 #include "lib/base/clock.h"
 #include "lib/net/control_socket.h"
+#include "lib/net/stream.h"
 
 #include <signal.h>
 #include <unistd.h>
 
 enum {
-    MANAGE_THREADS = 2
+    MANAGE_THREADS = 2,
+    SPARE_LIFETIME_SECONDS = 1
 };
 
 static const int heeded_signals[] = {SIGTERM, SIGINT, SIGHUP};
@@ -24,6 +26,7 @@ struct process {
     struct life life;
     struct app *app; /* only while it runs */
     ev_signal signals[G_N_ELEMENTS(heeded_signals)];
+    ev_timer free_spares;
 };
 
 /* They do not keep the loop running, so that it can still be run until all else is done. */
@@ -80,13 +83,23 @@ static bool start_app(struct process *process, struct error *error)
     return process->app;
 }
 
+static void on_free_spares(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer G_GNUC_UNUSED,
+                           int events G_GNUC_UNUSED)
+{
+    stream_free_spares();
+}
+
 static void run_app(struct process *process)
 {
     const struct config *config = process->host.config;
     log_info("warren %s is ready: node %s, data in %s", WARREN_VERSION, config->node_name,
              config->data_dir);
     presence_say_ready();
+    ev_timer_init(&process->free_spares, on_free_spares, SPARE_LIFETIME_SECONDS,
+                  SPARE_LIFETIME_SECONDS);
+    ev_timer_start(process->host.loop->ev, &process->free_spares);
     dwell(process, LIFE_RUNNING);
+    ev_timer_stop(process->host.loop->ev, &process->free_spares);
     app_stop(g_steal_pointer(&process->app));
 }
 

@@ -92,5 +92,6 @@ const union address *stream_local(const struct stream *stream);
 /* True only if the client is on this machine, and so is any balancer in between. */
 bool stream_is_loopback(const struct stream *stream);
 
-/* Frees the buffers that this thread keeps for its next stream. For a thread that may end. */
+/* Frees the buffers that this thread keeps for its next stream. Call it before the thread ends, and
+ * now and then, or each of them in turn grows to the largest burst and stays so. */
 void stream_free_spares(void);
