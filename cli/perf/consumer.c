@@ -54,7 +54,8 @@ static void record_latency(struct consumer *consumer, struct stamp stamp)
     histogram_add(consumer->plan.latency_ns, (uint64_t)MAX(latency_ns, 0));
 }
 
-static void on_delivery(struct line *line, const struct client_message *message)
+static void on_delivery(struct line *line, uint16_t channel G_GNUC_UNUSED,
+                        const struct client_message *message)
 {
     struct consumer *consumer = CONTAINER_OF(line, struct consumer, line);
     if (line->driver->failed || !check(consumer, message->body))

@@ -22,8 +22,7 @@ static void on_open(void *context, struct client *client)
     line->channel = client_open_channel(client);
 }
 
-static void on_method(void *context, uint16_t channel G_GNUC_UNUSED,
-                      const struct amqp_method *method)
+static void on_method(void *context, uint16_t channel, const struct amqp_method *method)
 {
     struct line *line = context;
     struct error error;
@@ -40,6 +39,8 @@ static void on_method(void *context, uint16_t channel G_GNUC_UNUSED,
         driver_begin(line->driver, "unblocked again");
     } else if (method->id == AMQP_BASIC_CANCEL) {
         driver_fail(line->driver, "the broker cancelled a consumer; was its queue deleted?");
+    } else if (line->on_reply) {
+        line->on_reply(line, channel, method);
     } else if (line->awaited_replies == 0) {
         driver_fail(line->driver, "the broker sent %s unasked", amqp_method_name(method->id));
     } else {
@@ -49,13 +50,12 @@ static void on_method(void *context, uint16_t channel G_GNUC_UNUSED,
     }
 }
 
-static void on_message(void *context, uint16_t channel G_GNUC_UNUSED,
-                       const struct client_message *message)
+static void on_message(void *context, uint16_t channel, const struct client_message *message)
 {
     struct line *line = context;
     line->driver->heard = true;
-    if (message->method.id == AMQP_BASIC_DELIVER && line->on_delivery)
-        line->on_delivery(line, message);
+    if (message->method.id != AMQP_BASIC_RETURN && line->on_delivery)
+        line->on_delivery(line, channel, message);
     else
         driver_fail(line->driver, "the broker sent %s unasked",
                     amqp_method_name(message->method.id));
@@ -76,9 +76,11 @@ static void on_closed(void *context, uint16_t reply_code G_GNUC_UNUSED, const st
     if (error)
         driver_fail(line->driver, "%s: %s", client_url_format(&line->driver->options->url).text,
                     error->text);
+    else if (line->on_closed)
+        line->on_closed(line);
 }
 
-bool line_open(struct line *line, struct driver *driver)
+void line_connect(struct line *line, struct driver *driver)
 {
     static const struct client_handler handler = {.on_open = on_open,
                                                   .on_method = on_method,
@@ -92,8 +94,22 @@ bool line_open(struct line *line, struct driver *driver)
                                      .timeout_s = driver->timeout_s};
     line->driver = driver;
     line->client = client_connect(driver->loop, &options, &handler, line);
+}
+
+bool line_open(struct line *line, struct driver *driver)
+{
+    line_connect(line, driver);
     line->awaited_replies = 1; /* channel.open_ok */
     return line_settle(line);
+}
+
+bool line_open_channel(struct line *line)
+{
+    line->channel = client_open_channel(line->client);
+    if (!line->channel)
+        return driver_fail(line->driver, "the broker allows no more channels on a connection");
+    line->awaited_replies++;
+    return true;
 }
 
 static bool await_replies(struct line *line, uint64_t until_left)

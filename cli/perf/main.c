@@ -1,4 +1,5 @@
 /* warren-perf: runs named workloads against any AMQP 0-9-1 broker. */
+#include "cli/perf/crowd.h"
 #include "cli/perf/size.h"
 #include "cli/perf/steady.h"
 
@@ -36,7 +37,8 @@ static bool run_workloads(struct driver *driver)
         const struct workload *workload = &g_array_index(chosen, struct workload, i);
         driver->workload_name = workload->name;
         driver->progress = driver->progress_at_tick = 0;
-        bool ok = runners[workload->kind](driver, workload);
+        bool ok =
+            (workload_is_crowd(workload) ? crowd_run : runners[workload->kind])(driver, workload);
         driver_clear_progress(driver);
         if (!ok)
             return error_wrap(&driver->error, "%s", workload->name);

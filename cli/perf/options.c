@@ -1,5 +1,6 @@
 #include "cli/perf/options.h"
 
+#include "cli/perf/stamp.h"
 #include "lib/base/settings.h"
 
 #include <stdio.h>
@@ -22,7 +23,7 @@ static char *describe_workloads(void)
 {
     GString *text = g_string_new("Workloads (those marked * run when none is named):\n");
     for (const struct workload *workload = workloads; workload->name; workload++)
-        g_string_append_printf(text, "%c %-14s%s\n", workload_is_steady(workload) ? '*' : ' ',
+        g_string_append_printf(text, "%c %-18s%s\n", workload_is_steady(workload) ? '*' : ' ',
                                workload->name, workload->summary);
     return g_string_free(text, false);
 }
@@ -157,6 +158,13 @@ static bool fit_to_route(const struct options *options, struct error *error)
         struct workload *workload = &g_array_index(options->workloads, struct workload, n);
         struct shape *shape = &workload->shape;
         shape->variants = MAX(shape->variants, 1);
+        bool is_stamped = workload_is_steady(workload) || workload->kind == WORKLOAD_FILL;
+        if (is_stamped && shape->body_bytes < STAMP_BYTES)
+            return error_set(error, "--body-bytes must be at least %d in %s", STAMP_BYTES,
+                             workload->name);
+        if (workload_is_crowd(workload) && (options->hold || options->headers || shape->rate))
+            return error_set(error, "--hold, --header and --rate do not go with %s",
+                             workload->name);
         if (options->consumed_queues) {
             if (workload->kind != WORKLOAD_DIRECT)
                 return error_set(error, "--consume does not go with %s", workload->name);

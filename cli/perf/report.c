@@ -25,6 +25,25 @@ struct round report_round(uint64_t count, uint64_t start_ns, const struct histog
     return round;
 }
 
+bool report_rounds(struct driver *driver, const char *name, struct histogram *latency_ns,
+                   struct round *rounds)
+{
+    const struct options *options = driver->options;
+    driver_begin(driver, "warming up");
+    bool ok = driver_run_for(driver, options->warm_up_s);
+
+    for (int i = 0; ok && i < options->rounds; i++) {
+        driver_begin(driver, "round %d of %d on %s-*", i + 1, options->rounds, name);
+        if (latency_ns)
+            memset(latency_ns, 0, sizeof(*latency_ns));
+        uint64_t before = driver->progress;
+        uint64_t start_ns = clock_monotonic_ns();
+        ok = driver_run_for(driver, options->round_s);
+        rounds[i] = report_round(driver->progress - before, start_ns, latency_ns);
+    }
+    return ok;
+}
+
 static double rate_of(const struct round *round)
 {
     return (double)round->count / round->seconds;
@@ -78,9 +97,15 @@ static const char *unit_of(const struct workload *workload)
 {
     switch (workload->kind) {
     case WORKLOAD_CONNECTIONS:
+    case WORKLOAD_CONNECTION_CHURN:
         return "connections";
     case WORKLOAD_QUEUES:
+    case WORKLOAD_QUEUE_CHURN:
         return "queues";
+    case WORKLOAD_BINDING_CHURN:
+        return "bindings";
+    case WORKLOAD_RPC:
+        return "calls";
     default:
         return "messages";
     }

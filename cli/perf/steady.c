@@ -91,26 +91,6 @@ static bool start(struct traffic *traffic)
     return ok;
 }
 
-static bool measure(struct traffic *traffic)
-{
-    struct driver *driver = traffic->driver;
-    const struct options *options = driver->options;
-    driver_begin(driver, "warming up");
-    bool ok = driver_run_for(driver, options->warm_up_s);
-
-    for (int i = 0; ok && i < options->rounds; i++) {
-        driver_begin(driver, "round %d of %d on %s-*", i + 1, options->rounds,
-                     traffic->topology.name);
-        memset(&traffic->latency_ns, 0, sizeof(traffic->latency_ns));
-        uint64_t before = deliveries(traffic);
-        uint64_t start_ns = clock_monotonic_ns();
-        ok = driver_run_for(driver, options->round_s);
-        traffic->rounds[i] =
-            report_round(deliveries(traffic) - before, start_ns, &traffic->latency_ns);
-    }
-    return ok;
-}
-
 /* Stops publishing, and waits until every message is accounted for. */
 static bool finish(struct traffic *traffic)
 {
@@ -173,7 +153,8 @@ bool steady_run(struct driver *driver, const struct workload *workload)
     bool started = topology_declare(&traffic->topology, driver) && start(traffic);
     if (started && options->hold)
         measure_while_held(traffic);
-    else if (started && measure(traffic))
+    else if (started &&
+             report_rounds(driver, traffic->topology.name, &traffic->latency_ns, traffic->rounds))
         finish(traffic);
     for (size_t i = 0; i < traffic->consumer_count; i++)
         consumer_close(&traffic->consumers[i]);

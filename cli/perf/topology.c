@@ -92,6 +92,7 @@ static bool declare_exchange(const struct topology *topology, struct line *line)
     bool ok = line_call(
         line, &(struct amqp_method){.id = AMQP_EXCHANGE_DECLARE,
                                     .exchange = topology->exchange,
+                                    .durable = topology->workload->shape.persistent,
                                     .exchange_type = is_topic ? SLICE("topic") : SLICE("fanout")});
     for (size_t i = 0; ok && i < binding_count(topology->workload); i++) {
         g_autofree char *pattern = topic_key(topology, i, i / queues % 2 ? "#" : "*");

@@ -1,16 +1,15 @@
 #include "cli/perf/workload.h"
 
-#include "cli/perf/stamp.h"
 #include "lib/client/message.h"
 
 #define FIELD(member) offsetof(struct shape, member)
 
 const struct shape_field shape_fields[SHAPE_FIELD_COUNT] = {
-    {"body-bytes", FIELD(body_bytes), STAMP_BYTES, CLIENT_MAX_BODY_BYTES,
-     "Size of a message's body"},
+    {"body-bytes", FIELD(body_bytes), 0, CLIENT_MAX_BODY_BYTES, "Size of a message's body"},
     {"persistent", FIELD(persistent), 0, 1, "1 for persistent messages, 0 for transient ones"},
     {"queues", FIELD(queues), 1, 10000000, "Number of queues"},
-    {"bindings", FIELD(bindings), 1, 1000000, "Wildcard bindings per queue, in topic"},
+    {"bindings", FIELD(bindings), 1, 1000000,
+     "Wildcard bindings per queue, in topic and binding-churn"},
     {"window", FIELD(window), 0, UINT32_MAX,
      "A publisher's messages not yet consumed; 0: no limit"},
     {"unconfirmed", FIELD(unconfirmed), 0, UINT32_MAX,
@@ -20,7 +19,12 @@ const struct shape_field shape_fields[SHAPE_FIELD_COUNT] = {
     {"ack-every", FIELD(ack_every), 0, UINT32_MAX, "Messages per acknowledgement; 0: auto-ack"},
     {"messages", FIELD(messages), 1, UINT32_MAX,
      "Messages that fill adds, or that drain must find"},
-    {"connections", FIELD(connections), 1, 1000000, "Connections to open, in connections"},
+    {"connections", FIELD(connections), 1, 1000000,
+     "Connections to open; in a crowd, those that publish or churn"},
+    {"channels", FIELD(channels), 1, UINT16_MAX, "Channels on each of those, in a crowd"},
+    {"consumers", FIELD(consumers), 1, 1000000, "Consumers in a crowd, each on its own channel"},
+    {"commit-every", FIELD(commit_every), 0, 1000000,
+     "Messages per transaction, in a crowd; 0: confirms"},
     {"variants", FIELD(variants), 1, 100000,
      "Kinds of message, sent in turn; order is checked within each"},
     {"priorities", FIELD(priorities), 0, 256, "Priorities that the variants take in turn"},
@@ -85,6 +89,27 @@ const struct workload workloads[] = {
     {"queues", WORKLOAD_QUEUES,
      {.queues = 10000},
      "declares 10,000 durable queues in turn, and leaves them"},
+
+    {"crowd", WORKLOAD_CROWD,
+     {.connections = 1000, .consumers = 1, .body_bytes = 256, .persistent = true, .window = 50000,
+      .unconfirmed = 1, .prefetch = 1000, .ack_every = 1},
+     "1,000 connections that each wait for a confirm; acks of a batch come shuffled"},
+    {"polling", WORKLOAD_POLLING,
+     {.connections = 1, .consumers = 1, .body_bytes = 256, .window = 2000, .unconfirmed = 1000,
+      .ack_every = 1},
+     "a crowd whose consumers use basic.get"},
+    {"rpc", WORKLOAD_RPC,
+     {.connections = 1, .consumers = 1, .body_bytes = 256},
+     "a crowd that waits for answers by direct reply-to"},
+    {"connection-churn", WORKLOAD_CONNECTION_CHURN,
+     {.connections = 1},
+     "a crowd that connects, opens a channel and closes"},
+    {"queue-churn", WORKLOAD_QUEUE_CHURN,
+     {.connections = 1},
+     "a crowd that declares and deletes exclusive queues; durable with --persistent 1"},
+    {"binding-churn", WORKLOAD_BINDING_CHURN,
+     {.connections = 1, .bindings = 1000},
+     "a crowd that binds and unbinds, among 1,000 topic bindings; likewise"},
     {0},
 };
 /* clang-format on */

@@ -9,7 +9,7 @@
 struct shape {
     uint64_t body_bytes, persistent, queues, bindings;
     uint64_t window, unconfirmed, rate, prefetch, ack_every;
-    uint64_t messages, connections;
+    uint64_t messages, connections, channels, consumers, commit_every;
     uint64_t variants, priorities, message_ids, expiration_ms, delay_ms, delay_step_ms;
 };
 
@@ -42,6 +42,12 @@ enum workload_kind {
     WORKLOAD_DRAIN,
     WORKLOAD_CONNECTIONS,
     WORKLOAD_QUEUES,
+    WORKLOAD_CROWD, /* this and the rest are crowd.c's */
+    WORKLOAD_POLLING,
+    WORKLOAD_RPC,
+    WORKLOAD_CONNECTION_CHURN,
+    WORKLOAD_QUEUE_CHURN,
+    WORKLOAD_BINDING_CHURN,
 };
 
 struct workload {
@@ -57,8 +63,13 @@ extern const struct workload workloads[];
 /* NULL if there is none of that name. */
 const struct workload *workload_find(const char *name);
 
-/* Whether it is measured in rounds, at a steady state. Those are the ones that run by default. */
+/* Whether each queue has one publisher and one consumer. Those are the ones that run by default. */
 static inline bool workload_is_steady(const struct workload *workload)
 {
     return workload->kind <= WORKLOAD_TOPIC;
+}
+
+static inline bool workload_is_crowd(const struct workload *workload)
+{
+    return workload->kind >= WORKLOAD_CROWD;
 }

@@ -116,14 +116,14 @@ class Features(Measurer):
         options = [*TIMING, *self.settings.perf_options, f"--consume={QUEUE}",
                    *feature.perf_options.split()]
         with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
-            config, url = _tls(Path(scratch)) if feature.tls else ({}, None)
+            config, url = tls_settings(Path(scratch)) if feature.tls else ({}, None)
             with self._fresh_broker(config) as broker:
                 with Connection(broker.endpoint) as connection:
                     feature.declare(connection.handshake().channel())
                 return float(self._perf(broker, workload, *options, url=url)["rate"])
 
 
-def _tls(directory: Path) -> tuple[dict[str, object], str]:
+def tls_settings(directory: Path) -> tuple[dict[str, object], str]:
     """The broker's settings and the client's URL, for a new self-signed certificate."""
     certificate, key, port = directory / "certificate.pem", directory / "key.pem", free_port()
     subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "1",

@@ -8,7 +8,7 @@ from support.brokers import LOOPBACK, Broker, BrokerError
 
 
 class LavinMQ(Broker):
-    """lavinmq from PATH, with default settings but for tcp_nodelay, and only its AMQP port."""
+    """lavinmq from PATH, with default settings but for tcp_nodelay, serving AMQP and HTTP."""
 
     name = "lavinmq"
     ready_marker = "Finished startup"
@@ -19,6 +19,10 @@ class LavinMQ(Broker):
 
     def write_config(self) -> None:
         closed = {"bind": LOOPBACK, "port": -1, "tls_port": -1}
+        _, _, tls_port = str(self.config.get("listeners.ssl.default", -1)).rpartition(":")
+        identity = {f"tls_{ours}": self.config[f"ssl_options.{theirs}"]
+                    for ours, theirs in (("cert", "certfile"), ("key", "keyfile"))
+                    if f"ssl_options.{theirs}" in self.config}
         sections: dict[str, dict[str, object]] = {
             "main": {
                 "data_dir": self.data_dir,
@@ -26,9 +30,10 @@ class LavinMQ(Broker):
                 # Relative, because the path of a socket is limited to 107 bytes.
                 "control_unix_path": "control.sock",
                 "metrics_http_port": -1,
+                **identity,
             },
-            "amqp": {**closed, "port": self.port},
-            "mgmt": closed,
+            "amqp": {**closed, "port": self.port, "tls_port": tls_port},
+            "mgmt": {**closed, "port": self.management_port},
             "mqtt": closed,
             # It binds this port even with clustering off.
             "clustering": {"bind": LOOPBACK, "port": 0},

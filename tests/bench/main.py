@@ -9,6 +9,7 @@ that is only missed does not change it.
 import argparse
 import json
 import os
+import re
 import resource
 import signal
 import sys
@@ -17,16 +18,18 @@ from typing import Iterable, Mapping, Optional, Sequence
 
 from support.brokers import Broker, RabbitMQ, Warren
 
-from . import table
+from . import ranking, table
 from .cluster import ClusterMeasurer
 from .features import Features
 from .lavinmq import LavinMQ
+from .limits import Limits
 from .links import Links
 from .management import Management
 from .measure import Measurer, Settings
 from .stalls import Stalls
 from .targets import CLUSTER, SIZE, SPEED, Figure, Figures
 from .vip import Vip
+from .wide import WideMeasurer, all_cases
 
 BROKERS: dict[str, type[Broker]] = {"warren": Warren, "rabbitmq": RabbitMQ, "lavinmq": LavinMQ}
 BUILD_COMMAND = "cmake -S . -B build/release && cmake --build build/release -j"
@@ -54,6 +57,9 @@ def parse_arguments() -> argparse.Namespace:
     mode("--cluster", action="store_true",
          help="three nodes beside three of RabbitMQ with quorum queues: rates, and the longest "
               "wait for a confirm in --rounds failovers")
+    mode("--wide", nargs="?", const="", metavar="PATTERN",
+         help="many other shapes and interfaces at two sizes, or those whose titles match, ranked "
+              "by the ratio to the faster peer")
     for option, study, summary in (
         ("--features", Features, "each feature's cost, in rounds of 0.7 s after 0.5 s"),
         ("--stalls", Stalls, "how long heavy work holds up other clients; delayed messages"),
@@ -72,11 +78,12 @@ def parse_arguments() -> argparse.Namespace:
         help="give up on a workload or a start after this long (%(default)s)")
     add("--directory", type=Path, default=Path("/var/tmp"),
         help="where the brokers keep their data: a real disk, for syncs to count (%(default)s)")
+    add("--chart", type=Path, metavar="FILE", help="for --wide: draw the ratios, as SVG")
     add("--json", action="store_true", help="print JSON instead of Markdown")
     add("--save", type=Path, metavar="FILE", help="also write the output to this file")
 
     arguments = parser.parse_intermixed_args()
-    if (arguments.study or arguments.cluster) and arguments.workloads:
+    if (arguments.study or arguments.cluster or arguments.wide is not None) and arguments.workloads:
         parser.error("only --size goes with workloads")
     arguments.queues = arguments.queues or (100_000 if arguments.study is Management else 10_000)
     arguments.brokers = ["warren"] if arguments.study else arguments.brokers.split(",")
@@ -161,6 +168,24 @@ def run_study(arguments: argparse.Namespace) -> int:
     return conclude(arguments, output, study.figures.values())
 
 
+def run_wide(arguments: argparse.Namespace) -> int:
+    limits = Limits.measure(arguments.directory)
+    measurers = {name: WideMeasurer(BROKERS[name], settings_from(arguments),
+                                    wanted=re.compile(arguments.wide, re.IGNORECASE))
+                 for name in arguments.brokers if not why_missing(name)}
+    for measurer in measurers.values():
+        measurer.wide()
+    figures = {name: measurer.figures for name, measurer in measurers.items()}
+    rows = ranking.rank(all_cases(), figures, limits)
+    if not rows:
+        sys.exit("no shape was measured")
+    if arguments.chart:
+        arguments.chart.write_text(ranking.as_svg(rows), encoding="utf-8")
+    output = (json.dumps({"limits": vars(limits), "rows": rows}, indent=2) if arguments.json
+              else f"{table.rows_as_markdown(rows)}\n\n{limits}")
+    return conclude(arguments, output, figures.get("warren", {}).values())
+
+
 def run(arguments: argparse.Namespace) -> int:
     missing = {name: why for name in arguments.brokers if (why := why_missing(name))}
     kind = ClusterMeasurer if arguments.cluster else Measurer
@@ -195,6 +220,8 @@ def main() -> int:
     # Unwinding stops the broker and removes its data.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        if arguments.wide is not None:
+            return run_wide(arguments)
         return run_study(arguments) if arguments.study else run(arguments)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

@@ -34,15 +34,16 @@ def _median_s(action: Callable[[], object], repeats: int = REPEATS) -> float:
     return statistics.median(duration_s() for _ in range(repeats))
 
 
-def _request(api: Api, method: str, target: str, body: object = None) -> bytes:
+def request(api: Api, method: str, target: str, body: object = None) -> bytes:
     reply = api.request(method, target, body)
     if not 200 <= reply.status < 300:
         raise PerfError(f"{method} {target} gave {reply.status}: {reply.body[:200]!r}")
     return reply.body
 
 
-def _definitions(count: int) -> bytes:
-    names = [f"{IDLE_QUEUES}-{number}" for number in range(count)]
+def definitions_of(numbers: range) -> bytes:
+    """A queue and a binding for each."""
+    names = [f"{IDLE_QUEUES}-{number}" for number in numbers]
     return json.dumps({
         "queues": [{"vhost": "/", "name": name, "durable": True, "auto_delete": False,
                     "arguments": {}} for name in names],
@@ -67,16 +68,16 @@ class Management(Prober):
 
     def _many_queues(self, broker: Broker, channel: Channel) -> None:
         count = self.settings.queues
-        definitions = _definitions(count)
+        definitions = definitions_of(range(count))
         middle = path("queues", page=max(1, count // PAGE_SIZE // 2), page_size=PAGE_SIZE)
         with Api(broker.management_url) as api:
             self._record(IMPORT.key, _median_s(
-                lambda: _request(api, "POST", path("definitions"), definitions), repeats=1))
-            if len(json.loads(_request(api, "GET", path("queues")))) != count:
+                lambda: request(api, "POST", path("definitions"), definitions), repeats=1))
+            if len(json.loads(request(api, "GET", path("queues")))) != count:
                 raise PerfError("the listing does not hold the imported queues")
             time.sleep(SETTLE_S)
             with self._probe(broker, channel, channel.declare_durable(PROBE)) as report:
-                self._record(PAGE.key, 1e3 * _median_s(lambda: _request(api, "GET", middle)))
-                self._record(ALL.key, _median_s(lambda: _request(api, "GET", path("queues")), 3))
+                self._record(PAGE.key, 1e3 * _median_s(lambda: request(api, "GET", middle)))
+                self._record(ALL.key, _median_s(lambda: request(api, "GET", path("queues")), 3))
                 time.sleep(SETTLE_S)
             self._record(DELAY.key, report["latency_us"]["max"] / 1e3)

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Iterator, Optional, Sequence
 
 from support import brokers
+from support.api import Failed
 from support.brokers import Broker, BrokerError, Config, Warren
 from support.client import Connection, Disconnected, Refused
 from support.waiting import wait_until
@@ -114,7 +115,7 @@ class Measurer:
         """Carries on after a failure, which becomes the figure of the keys that have none."""
         try:
             yield
-        except (OSError, BrokerError, PerfError, Disconnected, Refused) as error:
+        except (OSError, BrokerError, PerfError, Disconnected, Refused, Failed) as error:
             print(f"{self.kind.name}: {error}", file=sys.stderr)
             missing = [key for key in keys if key not in self.figures]
             self.figures.update(dict.fromkeys(missing, "failed"))
@@ -122,10 +123,11 @@ class Measurer:
                 self.figures[missing[0]] = f"over {self.settings.cap_s:g} s"
 
     @contextlib.contextmanager
-    def _fresh_broker(self, config: Optional[Config] = None) -> Iterator[Broker]:
+    def _fresh_broker(self, config: Optional[Config] = None,
+                      kind: Optional[type[Broker]] = None) -> Iterator[Broker]:
         brokers.START_TIMEOUT_S = self.settings.cap_s
         with tempfile.TemporaryDirectory(prefix="bench-", dir=self.settings.directory) as scratch:
-            broker = self.kind(Path(scratch), config)
+            broker = (kind or self.kind)(Path(scratch), config)
             try:
                 broker.start()
                 yield broker

@@ -71,14 +71,14 @@ class Load:
 
 
 @contextlib.contextmanager
-def load_on(endpoint, *arguments):
+def load_on(endpoint, *arguments, workload="latency --rate=500"):
     """Yields the load, once it is measuring, and the name of its queue."""
     terminal, its_end = pty.openpty()
-    with open(terminal), running(endpoint, "latency", "--rate=500", "--rounds=1", "--seconds=60",
+    with open(terminal), running(endpoint, *workload.split(), "--rounds=1", "--seconds=60",
                                  "--warm-up=0", *arguments, stderr=its_end) as process:
         os.close(its_end)
         load = Load(process, terminal)
-        yield load, load.wait_for(r"latency: round 1 of 1 on (perf-\w+)-\*; \d+ so far")[1] + "-0"
+        yield load, load.wait_for(r": round 1 of 1 on (perf-\w+)-\*; \d+ so far")[1] + "-0"
 
 
 @pytest.fixture
@@ -295,3 +295,24 @@ def test_a_bad_url_is_refused_without_the_password(nowhere, old, new, complaint)
 ], ids=lambda text: text[:20])
 def test_a_bad_option_is_refused(nowhere, argument, complaint):
     assert complaint in failure(nowhere, argument, status=2)
+
+
+@pytest.mark.parametrize("shape", [
+    "crowd --connections=3 --channels=4 --consumers=101 --window=5",
+    "crowd --connections=1 --unconfirmed=50 --ack-every=20 --prefetch=30 --body-bytes=0",
+    "crowd --connections=2 --commit-every=3",
+    "polling --consumers=2",
+    "rpc --connections=2 --channels=2",
+    "connection-churn --connections=2",
+    "queue-churn --channels=2 --persistent=1",
+    "binding-churn --bindings=5",
+])
+def test_a_crowd_accounts_for_all_that_it_began(endpoint, shape):
+    [report] = reports(endpoint, *shape.split(), *BRIEFLY)
+    assert report["workload"] == shape.split()[0]
+
+
+def test_a_crowd_notices_a_message_that_it_did_not_send(endpoint, channel):
+    with load_on(endpoint, "--connections=1", "--seconds=2", workload="crowd") as (load, queue):
+        channel.publish_confirmed(queue, [b"x" * 256])
+        load.fails_with("duplicated or lost")
