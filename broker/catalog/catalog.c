@@ -20,8 +20,17 @@ struct catalog *catalog_open(const char *directory, const struct catalog_options
                              struct error *error)
 {
     struct catalog *catalog = catalog_new_scratch(options);
-    catalog->database = database_open(directory, error);
-    if (catalog->database && catalog_load(catalog, error))
+    if (catalog_load(catalog, directory, error))
+        return catalog;
+    catalog_free(catalog);
+    return NULL;
+}
+
+struct catalog *catalog_inspect(const char *directory, const struct catalog_options *options,
+                                struct error *error)
+{
+    struct catalog *catalog = catalog_new_scratch(options);
+    if (database_read(directory, stored_form_load, &(struct loading){.catalog = catalog}, error))
         return catalog;
     catalog_free(catalog);
     return NULL;
@@ -189,6 +198,12 @@ bool definition_is_later(const struct definition *definition, const struct catal
 struct destination *catalog_find_by_id(const struct catalog *catalog, uint64_t id)
 {
     return g_hash_table_lookup(catalog->by_id, &id);
+}
+
+char *catalog_describe_id(const struct catalog *catalog, uint64_t id)
+{
+    const struct destination *destination = catalog ? catalog_find_by_id(catalog, id) : NULL;
+    return destination ? g_strdup(destination_describe(destination).text) : NULL;
 }
 
 bool catalog_proves_deleted(const struct catalog *catalog, uint64_t id)

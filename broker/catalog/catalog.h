@@ -34,6 +34,10 @@ struct catalog_options {
 struct catalog *catalog_open(const char *directory, const struct catalog_options *options,
                              struct error *error);
 
+/* Loads it only to be looked at, and changes no file. */
+struct catalog *catalog_inspect(const char *directory, const struct catalog_options *options,
+                                struct error *error);
+
 /* No transaction may be in flight. Observers are not told. */
 void catalog_free(struct catalog *catalog);
 
@@ -147,6 +151,9 @@ uint64_t catalog_revision(const struct catalog *catalog);
 
 /* A queue or exchange, other than a built-in one. */
 struct destination *catalog_find_by_id(const struct catalog *catalog, uint64_t id);
+
+/* Its kind, name and vhost, to g_free(); NULL if there is no such one, or no catalog. */
+char *catalog_describe_id(const struct catalog *catalog, uint64_t id);
 
 /* True only if this very catalog once stored the id and has since deleted it. A new or restored
  * catalog proves nothing about data that it never knew. */

@@ -1,89 +1,24 @@
-#include "broker/catalog/database.h"
+/* database.c: chooses the copy to believe, and keeps both whole. */
+#include "broker/catalog/database_internal.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/durable.h"
+#include "lib/base/log.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <lmdb.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define INITIAL_MAP_BYTES (64 * MIB)
-
-struct database {
-    MDB_env *environment;
+enum {
+    SPARE_RETRY_MS = 1000
 };
 
-static bool fail(struct error *error, const char *what, int status)
-{
-    return error_set(error, "cannot %s the catalog: %s", what, mdb_strerror(status));
-}
-
-/* LMDB syncs its file, but not the names that lead to it. */
-static int sync_directory(const char *directory, const char *relative)
-{
-    g_autofree char *path = g_build_filename(directory, relative, NULL);
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return errno;
-    int status = fsync(fd) == 0 ? 0 : errno;
-    close(fd);
-    return status;
-}
-
-struct database *database_open(const char *directory, struct error *error)
-{
-    struct database *database = g_new0(struct database, 1);
-    int status = mkdir(directory, 0700) == 0 || errno == EEXIST ? 0 : errno;
-    if (status == 0)
-        status = mdb_env_create(&database->environment);
-    if (status == 0)
-        status = mdb_env_set_mapsize(database->environment, INITIAL_MAP_BYTES);
-    if (status == 0)
-        status = mdb_env_open(database->environment, directory, MDB_NOLOCK, 0600);
-    if (status == 0)
-        status = sync_directory(directory, ".");
-    if (status == 0)
-        status = sync_directory(directory, "..");
-    if (status == 0)
-        return database;
-    fail(error, "open", status);
-    database_close(database);
-    return NULL;
-}
-
-void database_close(struct database *database)
-{
-    mdb_env_close(database->environment);
-    g_free(database);
-}
-
-static int begin(struct database *database, unsigned flags, MDB_txn **transaction, MDB_dbi *table)
-{
-    *transaction = NULL;
-    int status = mdb_txn_begin(database->environment, NULL, flags, transaction);
-    return status ? status : mdb_dbi_open(*transaction, NULL, 0, table);
-}
-
-bool database_each(struct database *database, database_visitor *visit, void *context,
-                   struct error *error)
-{
-    MDB_txn *transaction;
-    MDB_dbi table;
-    MDB_cursor *cursor = NULL;
-    int status = begin(database, MDB_RDONLY, &transaction, &table);
-    if (status == 0)
-        status = mdb_cursor_open(transaction, table, &cursor);
-
-    bool accepted = true;
-    MDB_val key;
-    MDB_val value;
-    while (accepted && status == 0 &&
-           (status = mdb_cursor_get(cursor, &key, &value, MDB_NEXT)) == 0)
-        accepted = visit(context, slice_of(key.mv_data, key.mv_size),
-                         slice_of(value.mv_data, value.mv_size), error);
-    mdb_cursor_close(cursor);
-    mdb_txn_abort(transaction);
-    return accepted && (status == MDB_NOTFOUND || fail(error, "read", status));
-}
+struct database {
+    char *main_path, *spare_path;
+    struct main_file *main;
+    struct spare_file spare;
+    uint64_t serial, spare_retry_ms;
+};
 
 void database_write(struct buffer *writes, struct slice key, struct slice value)
 {
@@ -91,35 +26,194 @@ void database_write(struct buffer *writes, struct slice key, struct slice value)
     buffer_append_long_string(writes, value);
 }
 
-static int try_commit(struct database *database, struct slice writes)
+bool database_next_write(struct reader *writes, struct slice *key, struct slice *value)
 {
-    MDB_txn *transaction;
-    MDB_dbi table;
-    int status = begin(database, 0, &transaction, &table);
-    for (struct reader reader = reader_of(writes); status == 0 && reader.rest.len > 0;) {
-        struct slice key_bytes = read_short_string(&reader);
-        struct slice value_bytes = read_long_string(&reader);
-        MDB_val key = {key_bytes.len, (void *)key_bytes.data};
-        MDB_val value = {value_bytes.len, (void *)value_bytes.data};
-        status = value.mv_size ? mdb_put(transaction, table, &key, &value, 0)
-                               : mdb_del(transaction, table, &key, NULL);
-        if (status == MDB_NOTFOUND)
-            status = 0;
+    *key = read_short_string(writes);
+    *value = read_long_string(writes);
+    return !writes->failed;
+}
+
+enum finding database_judge_failure(int os_code)
+{
+    if (os_code == ENOENT)
+        return FOUND_NOTHING;
+    bool is_ours =
+        os_code == EACCES || os_code == EMFILE || os_code == ENFILE || os_code == ENOTDIR;
+    return is_ours ? FOUND_UNUSABLE : FOUND_DAMAGED;
+}
+
+struct copy {
+    char *path;
+    enum finding finding;
+    struct contents contents;
+    struct error error;
+};
+
+struct survey {
+    struct copy main, spare;
+    const struct copy *believed;
+};
+
+static void survey_free(struct survey *survey)
+{
+    g_free(survey->main.path);
+    g_free(survey->spare.path);
+    buffer_free(&survey->main.contents.entries);
+    buffer_free(&survey->spare.contents.entries);
+}
+
+/* The spare is written second, so it is ahead only of a file that has lost commits. */
+static bool choose_copy(struct survey *survey, struct error *error)
+{
+    struct copy *main = &survey->main;
+    struct copy *spare = &survey->spare;
+    if (main->finding == FOUND_UNUSABLE || spare->finding == FOUND_UNUSABLE) {
+        *error = main->finding == FOUND_UNUSABLE ? main->error : spare->error;
+        return false;
     }
-    if (status == 0)
-        return mdb_txn_commit(transaction);
-    mdb_txn_abort(transaction);
-    return status;
+    bool is_new = main->finding == FOUND_NOTHING && spare->finding == FOUND_NOTHING;
+    if (is_new ||
+        (main->finding == FOUND_WHOLE && main->contents.serial >= spare->contents.serial)) {
+        if (spare->finding == FOUND_DAMAGED)
+            log_error("%s; nothing is lost, since it is only a spare", spare->error.text);
+        survey->believed = main;
+        return true;
+    }
+    if (main->finding == FOUND_WHOLE)
+        error_set(&main->error, "%s lacks its latest changes", main->path);
+    if (spare->contents.serial == 0)
+        return error_set(error,
+                         "%s, and %s; restore their folder, or remove it to start without its "
+                         "definitions, which deletes no message",
+                         main->error.text, spare->error.text);
+    log_error("%s; its spare makes up for it, apart from any change made just before a power cut",
+              main->error.text);
+    survey->believed = spare;
+    return true;
+}
+
+static bool survey_and_visit(struct survey *survey, const char *directory, database_visitor *visit,
+                             void *context, struct error *error)
+{
+    struct copy *main = &survey->main;
+    struct copy *spare = &survey->spare;
+    *survey = (struct survey){.main.path = g_build_filename(directory, DATABASE_MAIN_FILE, NULL),
+                              .spare.path = g_build_filename(directory, DATABASE_SPARE_FILE, NULL)};
+    main->finding = main_file_read(main->path, &main->contents, &main->error);
+    spare->finding = spare_file_read(spare->path, &spare->contents, &spare->error);
+    if (!choose_copy(survey, error))
+        return false;
+    struct reader entries = reader_of(buffer_slice(&survey->believed->contents.entries));
+    for (struct slice key, value; database_next_write(&entries, &key, &value);) {
+        if (!visit(context, key, value, error))
+            return false;
+    }
+    return true;
+}
+
+bool database_read(const char *directory, database_visitor *visit, void *context,
+                   struct error *error)
+{
+    struct survey survey;
+    bool is_read = survey_and_visit(&survey, directory, visit, context, error);
+    survey_free(&survey);
+    return is_read;
+}
+
+static bool make_directory(const char *directory, struct error *error)
+{
+    g_autofree char *parent = g_path_get_dirname(directory);
+    return (mkdir(directory, 0700) == 0 || errno == EEXIST ||
+            error_from_errno(error, "cannot create %s", directory)) &&
+           durable_sync_directory(parent, error);
+}
+
+static void replace_spare(struct database *database, const struct contents *contents)
+{
+    struct error error;
+    if (!spare_file_replace(&database->spare, database->spare_path, contents, &error))
+        log_warning("%s; it is only a spare", error.text);
+}
+
+/* LMDB's file is written anew even if it read well, since damage to its list of free pages shows
+ * only in what later commits overwrite. A disk that is too full for that has to do without. */
+static struct database *open_afresh(const struct survey *survey, struct error *error)
+{
+    struct contents contents = survey->believed->contents;
+    contents.serial = MAX(contents.serial, 1);
+    bool is_usable = survey->believed == &survey->main && survey->main.contents.serial > 0;
+    if (!main_file_replace(survey->main.path, &contents, error) &&
+        !(is_usable && (error->os_code == ENOSPC || error->os_code == EDQUOT)))
+        return NULL;
+    struct main_file *main = main_file_open(survey->main.path, &contents, error);
+    if (!main)
+        return NULL;
+    struct database *database = g_new(struct database, 1);
+    *database = (struct database){.main_path = g_strdup(survey->main.path),
+                                  .spare_path = g_strdup(survey->spare.path),
+                                  .main = main,
+                                  .spare.fd = -1,
+                                  .serial = contents.serial};
+    replace_spare(database, &contents);
+    return database;
+}
+
+struct database *database_open(const char *directory, database_visitor *visit, void *context,
+                               struct error *error)
+{
+    struct survey survey;
+    bool is_ready = survey_and_visit(&survey, directory, visit, context, error) &&
+                    make_directory(directory, error);
+    struct database *database = is_ready ? open_afresh(&survey, error) : NULL;
+    survey_free(&survey);
+    return database;
+}
+
+static void renew_spare(struct database *database)
+{
+    struct contents contents = {0};
+    struct error error;
+    if (main_file_read(database->main_path, &contents, &error) != FOUND_WHOLE)
+        log_error("%s; its spare is kept for the next start", error.text);
+    else if (contents.serial >= database->serial)
+        replace_spare(database, &contents);
+    buffer_free(&contents.entries);
+    if (spare_file_needs_replacing(&database->spare))
+        database->spare_retry_ms = clock_monotonic_ms() + SPARE_RETRY_MS;
 }
 
 bool database_commit(struct database *database, struct slice writes, struct error *error)
 {
-    int status;
-    while ((status = try_commit(database, writes)) == MDB_MAP_FULL) {
-        MDB_envinfo info;
-        mdb_env_info(database->environment, &info);
-        if ((status = mdb_env_set_mapsize(database->environment, 2 * info.me_mapsize)) != 0)
-            break;
+    if (!main_file_commit(database->main, database->serial + 1, writes, error))
+        return false;
+    spare_file_append(&database->spare, ++database->serial, writes);
+    if (spare_file_needs_replacing(&database->spare) &&
+        clock_monotonic_ms() >= database->spare_retry_ms)
+        renew_spare(database);
+    return true;
+}
+
+void database_close(struct database *database)
+{
+    if (spare_file_needs_replacing(&database->spare))
+        renew_spare(database);
+    spare_file_close(&database->spare);
+    main_file_close(database->main);
+    g_free(database->main_path);
+    g_free(database->spare_path);
+    g_free(database);
+}
+
+void database_remove(const char *directory)
+{
+    /* The spare first: alone, it would look like the survivor of damage. */
+    static const char *const names[] = {DATABASE_SPARE_FILE, DATABASE_MAIN_FILE};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        g_autofree char *path = g_build_filename(directory, names[i], NULL);
+        g_autofree char *draft = durable_draft_of(path);
+        unlink(draft);
+        if (unlink(path) == 0)
+            durable_sync_directory(directory, &(struct error){0});
     }
-    return status == 0 || fail(error, "write", status);
+    rmdir(directory);
 }

@@ -4,6 +4,11 @@
 #include "broker/catalog/catalog.h"
 #include "broker/catalog/database.h"
 
+/* Format 2 brought permissions, and 3 the database's seal and spare. */
+enum {
+    CATALOG_FORMAT_VERSION = 3
+};
+
 /* How long a sweep or an import may hold the loop. */
 enum {
     CATALOG_SLICE_NS = 1000 * 1000
@@ -170,8 +175,11 @@ void stored_form_put(struct catalog *catalog, struct buffer *writes,
                      const struct definition *definition);
 void stored_form_delete(struct buffer *writes, const struct definition *definition);
 void stored_form_put_version(struct buffer *writes);
-/* Gives the format that it found, or 0 if the catalog is new. */
-bool stored_form_load(struct catalog *catalog, uint64_t *format, struct error *error);
+struct loading {
+    struct catalog *catalog;
+    uint64_t format; /* stays 0 if the catalog is new */
+};
+database_visitor stored_form_load; /* its context is a struct loading */
 /* The change that would declare this exchange or queue; it borrows from it. */
 struct change stored_form_declaration(const struct destination *destination);
 /* Appends what the database holds of it. */
@@ -191,4 +199,4 @@ void sharing_free(struct sharing *sharing);
 
 /* opening.c */
 void catalog_apply_policies(const struct catalog *catalog);
-bool catalog_load(struct catalog *catalog, struct error *error);
+bool catalog_load(struct catalog *catalog, const char *directory, struct error *error);

@@ -110,15 +110,17 @@ bool catalog_is_pristine(const struct catalog *catalog)
     return is_pristine;
 }
 
-bool catalog_load(struct catalog *catalog, struct error *error)
+bool catalog_load(struct catalog *catalog, const char *directory, struct error *error)
 {
-    uint64_t format;
-    if (!stored_form_load(catalog, &format, error))
+    struct loading loading = {.catalog = catalog};
+    catalog->database = database_open(directory, stored_form_load, &loading, error);
+    if (!catalog->database)
         return false;
+    uint64_t format = loading.format;
     if (format == 0 && catalog->options.seed.user && !seed(catalog, error))
         return false;
     if (format == 1 && !permit_everything(catalog, error))
         return false;
     catalog_apply_policies(catalog);
-    return format > 1 || store_entries(catalog, error);
+    return format == CATALOG_FORMAT_VERSION || store_entries(catalog, error);
 }

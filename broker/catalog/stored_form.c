@@ -11,7 +11,6 @@
 #include <inttypes.h>
 
 enum {
-    CATALOG_FORMAT_VERSION = 2,
     KIND_CATALOG = 0
 };
 
@@ -223,12 +222,7 @@ struct definition *stored_form_add(struct catalog *catalog, unsigned kind, uint6
     return destination ? &destination->definition : NULL;
 }
 
-struct loading {
-    struct catalog *catalog;
-    uint64_t format;
-};
-
-static bool load_record(void *context, struct slice key, struct slice table, struct error *error)
+bool stored_form_load(void *context, struct slice key, struct slice table, struct error *error)
 {
     struct loading *loading = context;
     struct catalog *catalog = loading->catalog;
@@ -253,12 +247,4 @@ static bool load_record(void *context, struct slice key, struct slice table, str
         return error_set(error, "the catalog's entry %u-%016" PRIx64 " is damaged", kind, id);
     loaded->state = DEFINITION_ACTIVE;
     return true;
-}
-
-bool stored_form_load(struct catalog *catalog, uint64_t *format, struct error *error)
-{
-    struct loading loading = {.catalog = catalog};
-    bool loaded = database_each(catalog->database, load_record, &loading, error);
-    *format = loading.format;
-    return loaded;
 }

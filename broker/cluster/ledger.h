@@ -44,6 +44,9 @@ struct ledger_options {
  * catalog in <data_dir>/catalog: it founds the cluster with it if etcd is empty. */
 struct ledger *ledger_open(const struct ledger_options *options, struct error *error);
 
+/* Reads what ledger_open() would, logs any damage, and changes nothing. */
+bool ledger_check_copy(const char *data_dir, struct error *error);
+
 void ledger_admit(struct ledger *ledger);
 
 /* Refuses the changes that still wait and ends all calls, unheard. Run the loop until the workers

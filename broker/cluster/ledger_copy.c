@@ -4,11 +4,14 @@
 
 #include "lib/base/log.h"
 
-#include <glib/gstdio.h>
-
 #define MEMORY_KEY "!" /* comes before the others, each of which is a family and a name */
 #define PAUSE_S 0.02
 #define PAUSE_AFTER_FAILURE_S 1.0
+
+/* Format 2 brought the database's seal and spare. */
+enum {
+    COPY_FORMAT = 2
+};
 
 struct ledger_copy {
     struct ledger *ledger;
@@ -49,26 +52,18 @@ void ledger_admit(struct ledger *ledger)
     copy_save_soon(ledger);
 }
 
-/* The cluster has what was in it. */
-static void remove_standalone_catalog(const struct ledger_copy *copy)
-{
-    g_autofree char *file = g_build_filename(copy->standalone_catalog, "data.mdb", NULL);
-    g_unlink(file);
-    g_rmdir(copy->standalone_catalog);
-}
-
 static void run_save(struct job *job)
 {
     struct ledger_copy *copy = CONTAINER_OF(job, struct ledger_copy, save);
     copy->saved = database_commit(copy->database, buffer_slice(&copy->writes), &copy->error);
     if (copy->saved && copy->is_first)
-        remove_standalone_catalog(copy);
+        database_remove(copy->standalone_catalog); /* the cluster has what was in it */
 }
 
 static void write_memory(const struct ledger *ledger, struct buffer *writes)
 {
     struct buffer value = {0};
-    buffer_append_u32(&value, LEDGER_FORMAT);
+    buffer_append_u32(&value, COPY_FORMAT);
     buffer_append_u64(&value, ledger->cluster_id);
     buffer_append_u64(&value, ledger->generation);
     buffer_append_u64(&value, ledger->anchor.member);
@@ -148,10 +143,16 @@ static void on_pause_over(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer,
     start_save(&CONTAINER_OF(timer, struct ledger_copy, pause)->start);
 }
 
+static bool check_format(struct reader *memory, struct error *error)
+{
+    return read_u32(memory) <= COPY_FORMAT ||
+           error_set(error, "it is in a format that this release does not know");
+}
+
 static bool load_memory(struct ledger *ledger, struct reader *value, struct error *error)
 {
-    if (read_u32(value) != LEDGER_FORMAT)
-        return error_set(error, "it is in a format that this release does not know");
+    if (!check_format(value, error))
+        return false;
     ledger->cluster_id = read_u64(value);
     ledger->generation = read_u64(value);
     ledger->anchor.member = read_u64(value);
@@ -182,15 +183,27 @@ bool copy_open(struct ledger *ledger, const char *data_dir, struct error *error)
     struct ledger_copy *copy = ledger->copy = g_new(struct ledger_copy, 1);
     *copy = (struct ledger_copy){
         .ledger = ledger,
-        .database = database_open(directory, error),
         .standalone_catalog = g_build_filename(data_dir, "catalog", NULL),
         .changed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .saving = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .start.run = start_save,
         .is_first = true};
     ev_init(&copy->pause, on_pause_over);
-    return (copy->database && database_each(copy->database, load_one, ledger, error)) ||
-           error_wrap(error, "%s", directory);
+    copy->database = database_open(directory, load_one, ledger, error);
+    return copy->database || error_wrap(error, "%s", directory);
+}
+
+static bool check_one(void *context G_GNUC_UNUSED, struct slice key, struct slice value,
+                      struct error *error)
+{
+    struct reader reader = reader_of(value);
+    return !slice_equal(key, SLICE(MEMORY_KEY)) || check_format(&reader, error);
+}
+
+bool ledger_check_copy(const char *data_dir, struct error *error)
+{
+    g_autofree char *directory = g_build_filename(data_dir, "ledger", NULL);
+    return database_read(directory, check_one, NULL, error) || error_wrap(error, "%s", directory);
 }
 
 const char *copy_standalone_catalog(const struct ledger *ledger)

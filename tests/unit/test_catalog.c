@@ -52,9 +52,9 @@ static char *data_file(const struct catalog_rig *rig)
 
 static void wipe(struct catalog_rig *rig)
 {
-    g_autofree char *path = data_file(rig);
     g_clear_pointer(&rig->catalog, catalog_free);
-    assert_int_equal(g_remove(path), 0);
+    database_remove(rig->directory);
+    assert_int_equal(g_mkdir(rig->directory, 0700), 0);
 }
 
 static GBytes *read_data_file(const struct catalog_rig *rig)
@@ -250,6 +250,12 @@ static void test_only_the_catalog_that_deleted_a_queue_proves_it(void **state)
     assert_false(catalog_proves_deleted(rig->catalog, deleted));
 }
 
+static bool accept_entry(void *context G_GNUC_UNUSED, struct slice key G_GNUC_UNUSED,
+                         struct slice value G_GNUC_UNUSED, struct error *error G_GNUC_UNUSED)
+{
+    return true;
+}
+
 static void test_newer_format_is_refused_untouched(void **state)
 {
     struct catalog_rig *rig = *state;
@@ -258,9 +264,9 @@ static void test_newer_format_is_refused_untouched(void **state)
     struct buffer writes = {0};
     const uint8_t format_key[9] = {0};
     g_clear_pointer(&rig->catalog, catalog_free);
-    amqp_table_put_integer(&table, "format", 3);
+    amqp_table_put_integer(&table, "format", 4);
     database_write(&writes, slice_of(format_key, sizeof(format_key)), buffer_slice(&table));
-    struct database *database = database_open(rig->directory, &error);
+    struct database *database = database_open(rig->directory, accept_entry, NULL, &error);
     assert_true(database_commit(database, buffer_slice(&writes), &error));
     database_close(database);
     buffer_free(&table);
@@ -268,7 +274,7 @@ static void test_newer_format_is_refused_untouched(void **state)
 
     g_autoptr(GBytes) before = read_data_file(rig);
     assert_null(catalog_open(rig->directory, &rig->options, &error));
-    assert_contains(error.text, "format 3, newer");
+    assert_contains(error.text, "format 4, newer");
     g_autoptr(GBytes) after = read_data_file(rig);
     assert_true(g_bytes_equal(before, after));
 }
