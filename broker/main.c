@@ -1,6 +1,7 @@
 /* warren-server: reads the settings, opens the log, and runs a node until it is told to stop. */
 #include "broker/node/command_line.h"
 #include "broker/node/logs.h"
+#include "broker/process/data_check.h"
 #include "broker/process/process.h"
 
 #include <signal.h>
@@ -27,7 +28,7 @@ static void prepare_process(void)
 
 int main(int argc, char **argv)
 {
-    command_line_handle(argc, argv);
+    command_line_handle(argc, argv, data_check_run);
     prepare_process();
 
     struct config config;

@@ -154,10 +154,19 @@ static bool remember_cluster(struct cluster *cluster, struct error *error)
 
 enum cluster_admission cluster_admit(struct cluster *cluster, struct error *error)
 {
-    const struct members *members = cluster->members;
-    if (members->is_loaded && !cluster->has_saved_location && !remember_cluster(cluster, error))
-        return CLUSTER_REFUSED;
-    cluster->has_saved_location = members->is_loaded;
+    struct members *members = cluster->members;
+    if (members->is_loaded && members->run == 0 && members->phase == MEMBERS_REGISTERING) {
+        const struct member *self = members_self(members);
+        uint64_t last_run = self ? self->record.run : 0;
+        if (last_run > cluster->membership.run && !cluster->has_told_outdated) {
+            cluster->has_told_outdated = true;
+            return CLUSTER_OUTDATED;
+        }
+        cluster->membership.run = MAX(cluster->membership.run, last_run) + 1;
+        if (!remember_cluster(cluster, error))
+            return CLUSTER_REFUSED;
+        members_begin_run(members, cluster->membership.run);
+    }
     if (members->phase == MEMBERS_EXPELLED) {
         error_set(error, "%s", members->note.text);
         return CLUSTER_REFUSED;

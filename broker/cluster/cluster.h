@@ -30,6 +30,7 @@ bool cluster_open(const struct cluster_options *options, struct cluster **cluste
 
 enum cluster_admission {
     CLUSTER_WAITING,
+    CLUSTER_OUTDATED, /* the directory is an earlier copy: durably distrust it, and ask again */
     CLUSTER_ADMITTED,
     CLUSTER_REFUSED,
 };

@@ -17,7 +17,7 @@ struct cluster {
     struct census *census;
     struct members *members;
     struct replication *replication;
-    bool is_admitted, has_saved_location;
+    bool is_admitted, has_told_outdated;
 
     struct fabric fabric;
     struct member_view views[MOST_MEMBERS];

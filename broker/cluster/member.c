@@ -21,6 +21,7 @@ void member_record_append(struct buffer *out, const struct member_record *record
     for (size_t i = 0; i < record->lost_count; i++)
         buffer_append_u64(out, record->lost[i]);
     buffer_append_u64(out, record->seal);
+    buffer_append_u64(out, record->run);
 }
 
 /* A later release may add to the end. */
@@ -44,6 +45,7 @@ bool member_record_parse(struct slice bytes, struct member_record *record)
     for (size_t i = 0; i < record->lost_count; i++)
         record->lost[i] = read_u64(&reader);
     record->seal = read_u64(&reader);
+    record->run = reader.rest.len > 0 ? read_u64(&reader) : 0;
     return !reader.failed && record->state <= MEMBER_GONE;
 }
 

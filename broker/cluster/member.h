@@ -26,6 +26,7 @@ struct member_record {
     uint8_t lost_count;
     uint64_t lost[MOST_MEMBERS]; /* the boots of the running members to which it has no link */
     uint64_t seal;               /* of its cookie */
+    uint64_t run; /* as in its membership; 0 in a record from before they were counted */
 };
 
 void member_record_append(struct buffer *out, const struct member_record *record);

@@ -257,7 +257,7 @@ static void review(struct task *task)
     bool may_write = is_up && members->swaps == 0;
     if (members->phase == MEMBERS_REGISTERING && ledger_state(ledger) == LEDGER_REFUSED)
         members_expel(members, "%s", ledger_reason(ledger));
-    if (members->phase == MEMBERS_REGISTERING && may_write)
+    if (members->phase == MEMBERS_REGISTERING && may_write && members->run > 0)
         members_register(members);
     const struct member *self = members_self(members);
     if (members->phase == MEMBERS_REGISTERED) {
@@ -353,6 +353,12 @@ bool members_has_left(struct members *members)
     const struct member *self = members_self(members);
     return !self || self->record.boot != members->options.boot ||
            self->record.state == MEMBER_STOPPED;
+}
+
+void members_begin_run(struct members *members, uint64_t run)
+{
+    members->run = run;
+    review_soon(members);
 }
 
 void members_free(struct members *members)

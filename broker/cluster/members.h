@@ -47,7 +47,7 @@ struct members {
     uint64_t roster_revision; /* of the last start, stop or giving up */
     uint64_t return_revision; /* at which this node's record last began to say that it runs */
     uint64_t etcd_ms, etcd_quiet_ms, unwritten_ms, losing_ms, doubting_ms, last_tick_ms;
-    uint64_t seal;
+    uint64_t seal, run;
     uint64_t doubted; /* the member whose name this node wants */
     unsigned swaps;   /* under way */
     bool is_loaded, owes_beat, has_held_lease;
@@ -58,6 +58,9 @@ struct members {
 };
 
 struct members *members_new(const struct members_options *options);
+
+/* It registers only once it has been told this, which may be when the roster is loaded. */
+void members_begin_run(struct members *members, uint64_t run);
 
 /* After ledger_stop(). */
 void members_free(struct members *members);

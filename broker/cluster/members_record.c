@@ -20,6 +20,7 @@ struct member_record members_own_record(struct members *members)
                                    .state = members->phase == MEMBERS_LEAVING ? MEMBER_STOPPED
                                                                               : MEMBER_RUNNING,
                                    .seal = members->seal,
+                                   .run = members->run,
                                    .is_disc = members->options.is_disc,
                                    .is_draining = members->is_draining,
                                    .port = (uint16_t)config->cluster.advertised_port,

@@ -2,8 +2,14 @@
 
 #include "broker/node/data_dir.h"
 #include "broker/replica/replication.h"
+#include "lib/base/hash.h"
+#include "lib/base/log.h"
 #include "lib/base/node_link.h"
 
+#include <errno.h>
+#include <inttypes.h>
+
+#define CHECKSUM_LABEL "# checksum "
 #define GROUP "cluster"
 #define NODE_GROUP "node" /* for its neighbours only */
 
@@ -22,18 +28,53 @@ static void write_location(GKeyFile *file, const char *const *endpoints, const c
     g_key_file_set_string(file, GROUP, "prefix", prefix);
 }
 
+static char *with_checksum(const char *text)
+{
+    return g_strdup_printf(CHECKSUM_LABEL "%016" PRIx64 "\n%s",
+                           hash_checksum(slice_of_string(text)), text);
+}
+
+/* Those from before there was a checksum start with their group. */
+static bool is_whole(const char *text)
+{
+    const char *line_end = strchr(text, '\n');
+    g_autofree char *expected = line_end ? with_checksum(line_end + 1) : NULL;
+    return g_strcmp0(text, expected) == 0 || g_str_has_prefix(text, "[" GROUP "]");
+}
+
+/* If the file is missing, the error's os_code is ENOENT. */
+static GKeyFile *read_copy(const char *data_dir, const char *name, struct error *error)
+{
+    g_autofree char *path = g_build_filename(data_dir, name, NULL);
+    g_autofree char *text = NULL;
+    g_autoptr(GKeyFile) file = g_key_file_new();
+    g_autoptr(GError) failure = NULL;
+    if (!g_file_get_contents(path, &text, NULL, &failure)) {
+        error_set(error, "%s", failure->message);
+        error->os_code = failure->code == G_FILE_ERROR_NOENT ? ENOENT : 0;
+        return NULL;
+    }
+    if (is_whole(text) &&
+        g_key_file_load_from_data(file, text, strlen(text), G_KEY_FILE_NONE, NULL) &&
+        g_key_file_has_key(file, GROUP, "member", NULL))
+        return g_steal_pointer(&file);
+    error_set(error, "%s is damaged", path);
+    return NULL;
+}
+
 bool membership_load(const struct config *config, struct membership *membership,
                      struct error *error)
 {
-    g_autofree char *path = g_build_filename(config->data_dir, DATA_DIR_MEMBER_FILE, NULL);
-    g_autoptr(GKeyFile) file = g_key_file_new();
-    g_autoptr(GError) failure = NULL;
     *membership = (struct membership){0};
-    if (g_key_file_load_from_file(file, path, G_KEY_FILE_NONE, &failure))
-        membership->id = g_key_file_get_uint64(file, GROUP, "member", &failure);
-    if (failure)
-        return g_error_matches(failure, G_FILE_ERROR, G_FILE_ERROR_NOENT) ||
-               error_set(error, "cannot read %s: %s", path, failure->message);
+    g_autoptr(GKeyFile) file = read_copy(config->data_dir, DATA_DIR_MEMBER_FILE, error);
+    if (!file) {
+        file = read_copy(config->data_dir, DATA_DIR_MEMBER_SPARE, &(struct error){0});
+        if (!file)
+            return error->os_code == ENOENT;
+        log_error("%s; its spare makes up for it", error->text);
+    }
+    membership->id = g_key_file_get_uint64(file, GROUP, "member", NULL);
+    membership->run = g_key_file_get_uint64(file, GROUP, "run", NULL);
     read_location(file, membership);
     membership->has_registered = g_key_file_get_boolean(file, GROUP, "registered", NULL);
     if (g_key_file_has_key(file, GROUP, "disc", NULL))
@@ -46,6 +87,7 @@ bool membership_save(const struct config *config, const struct membership *membe
 {
     g_autoptr(GKeyFile) file = g_key_file_new();
     g_key_file_set_uint64(file, GROUP, "member", membership->id);
+    g_key_file_set_uint64(file, GROUP, "run", membership->run);
     g_key_file_set_string(file, NODE_GROUP, "name", config->node_name);
     g_key_file_set_string(file, NODE_GROUP, "host", config->cluster.advertised_host);
     g_key_file_set_uint64(file, NODE_GROUP, "port", config->cluster.advertised_port);
@@ -54,9 +96,11 @@ bool membership_save(const struct config *config, const struct membership *membe
         g_key_file_set_boolean(file, GROUP, "disc", membership->type == NODE_DISC);
     if (membership->endpoints)
         write_location(file, (const char *const *)membership->endpoints, membership->prefix);
-    g_autofree char *text = g_key_file_to_data(file, NULL, NULL);
+    g_autofree char *keys = g_key_file_to_data(file, NULL, NULL);
+    g_autofree char *text = with_checksum(keys);
     return (!membership->endpoints || data_dir_become_member(config->data_dir, error)) &&
-           data_dir_write(config->data_dir, DATA_DIR_MEMBER_FILE, text, error);
+           data_dir_write(config->data_dir, DATA_DIR_MEMBER_FILE, text, error) &&
+           data_dir_write(config->data_dir, DATA_DIR_MEMBER_SPARE, text, error);
 }
 
 bool membership_find_neighbour(const char *name, struct host_and_port *place)

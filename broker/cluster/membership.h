@@ -13,6 +13,7 @@ enum node_type {
 
 struct membership {
     uint64_t id;     /* 0 until the node first starts as a member */
+    uint64_t run;    /* counts its starts as one, and is saved before etcd hears of each */
     GStrv endpoints; /* NULL unless it has reached its cluster, or been told to join one */
     char *prefix;
     bool has_registered;

@@ -75,19 +75,23 @@ static void on_removed(struct catalog_observer *observer, struct definition *def
         dispatch_stop_here(dispatch, AS_DESTINATION(definition), true);
 }
 
-static void claim_spool(void *context, struct spool *spool)
+void dispatch_judge_orphan(const struct catalog *catalog, struct spool *spool)
 {
-    struct dispatch *dispatch = context;
     uint64_t owner = spool_get_key(spool).owner;
-    if (dispatch->homes ? dispatch->homes->claim(dispatch->homes, spool)
-                        : resident_adopt(dispatch, spool))
-        return;
-    if (catalog_proves_deleted(dispatch->catalog, owner))
+    if (catalog_proves_deleted(catalog, owner))
         spool_delete(spool);
     else
         log_warning("keeping %" PRIu64 " message(s) of queue %016" PRIx64
                     ", which the catalog has never known; was the catalog lost or replaced?",
                     spool_live_count(spool), owner);
+}
+
+static void claim_spool(void *context, struct spool *spool)
+{
+    struct dispatch *dispatch = context;
+    if (!(dispatch->homes ? dispatch->homes->claim(dispatch->homes, spool)
+                          : resident_adopt(dispatch, spool)))
+        dispatch_judge_orphan(dispatch->catalog, spool);
 }
 
 struct dispatch *dispatch_new(struct catalog *catalog, const struct queue_host *host,

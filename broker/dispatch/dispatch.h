@@ -75,3 +75,6 @@ struct queue_handle *reply_queue_handle(const struct reply_queue *replies);
  * under the name, or the name is from another node: then only asking the handle tells. */
 struct queue_handle *reply_queue_find(const struct dispatch *dispatch, const struct vhost *vhost,
                                       struct slice name);
+
+/* Deletes a recovered spool that has no owner if the catalog proves that right, or else warns. */
+void dispatch_judge_orphan(const struct catalog *catalog, struct spool *spool);

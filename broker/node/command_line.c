@@ -10,7 +10,7 @@ enum {
     EXIT_USAGE = 2
 };
 
-static void print_line(const struct log_line *line)
+void command_line_print(const struct log_line *line)
 {
     g_autoptr(GString) out = g_string_new(NULL);
     log_append_escaped(out, line->text);
@@ -21,7 +21,7 @@ static int check_config(const char *path)
 {
     struct config config;
     struct error error;
-    log_set_sink(print_line);
+    log_set_sink(command_line_print);
     bool is_valid = config_load_file(&config, path, &error) && config_check(&config, &error);
     config_log_notices(&config);
     if (is_valid)
@@ -40,20 +40,23 @@ static int list_settings(void)
     return EXIT_SUCCESS;
 }
 
-void command_line_handle(int argc, char **argv)
+void command_line_handle(int argc, char **argv, int (*check_data)(const char *directory))
 {
     gboolean checks = FALSE;
+    gboolean checks_data = FALSE;
     gboolean lists = FALSE;
     gboolean shows_version = FALSE;
     const GOptionEntry entries[] = {
         {"check-config", 0, 0, G_OPTION_ARG_NONE, &checks,
          "Check the settings, or those in FILE, without starting", NULL},
+        {"check-data", 0, 0, G_OPTION_ARG_NONE, &checks_data,
+         "Verify the stopped node's data, or that in DIRECTORY, without changing it", NULL},
         {"list-settings", 0, 0, G_OPTION_ARG_NONE, &lists, "List the keys that have an effect",
          NULL},
         {"version", 0, 0, G_OPTION_ARG_NONE, &shows_version, "Show the version", NULL},
         {0}};
     g_autoptr(GOptionContext) context =
-        g_option_context_new("[--check-config [FILE]] - run a warren node in the foreground");
+        g_option_context_new("[FILE | DIRECTORY] - run a warren node in the foreground");
     g_option_context_add_main_entries(context, entries, NULL);
     g_option_context_set_description(
         context, "Environment:\n"
@@ -65,7 +68,8 @@ void command_line_handle(int argc, char **argv)
                  "  WARREN_PID_FILE      where it writes its process id\n"
                  "  WARREN_NODE_PORT     its AMQP port; 5672 by default\n");
     g_autoptr(GError) failure = NULL;
-    if (!g_option_context_parse(context, &argc, &argv, &failure) || argc > (checks ? 2 : 1)) {
+    if (!g_option_context_parse(context, &argc, &argv, &failure) ||
+        argc > (checks || checks_data ? 2 : 1) || (checks && checks_data)) {
         g_printerr("warren-server: %s; see --help\n",
                    failure ? failure->message : "too many arguments");
         exit(EXIT_USAGE);
@@ -74,6 +78,8 @@ void command_line_handle(int argc, char **argv)
         puts("warren-server " WARREN_VERSION);
         exit(EXIT_SUCCESS);
     }
+    if (checks_data)
+        exit(check_data(argc > 1 ? argv[1] : NULL));
     if (checks || lists)
         exit(checks ? check_config(argc > 1 ? argv[1] : NULL) : list_settings());
 }

@@ -1,5 +1,7 @@
 #include "broker/node/data_dir.h"
 
+#include "lib/base/durable.h"
+#include "lib/base/log.h"
 #include "lib/base/settings.h"
 
 #include <dirent.h>
@@ -18,15 +20,13 @@ enum {
 };
 
 static const char *const data_folders[] = {"catalog", "ledger", "journal", "spool", NULL};
+static const char *const data_files[] = {DATA_DIR_MEMBER_FILE, DATA_DIR_MEMBER_SPARE, "last-sync1",
+                                         NULL};
 
 bool data_dir_write(const char *directory, const char *name, const char *text, struct error *error)
 {
     g_autofree char *path = g_build_filename(directory, name, NULL);
-    g_autoptr(GError) failure = NULL;
-    return g_file_set_contents_full(path, text, -1,
-                                    G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
-                                    0600, &failure) ||
-           error_set(error, "%s", failure->message);
+    return durable_replace(path, slice_of_string(text), error);
 }
 
 static bool write_format(const char *directory, int version, struct error *error)
@@ -40,22 +40,27 @@ bool data_dir_become_member(const char *path, struct error *error)
     return write_format(path, FORMAT_MEMBER, error);
 }
 
-static bool check_format(const char *directory, struct error *error)
+/* Gives 0 if the file is missing or damaged. That is safe: each other file has a version too. */
+static bool read_format(const char *directory, uint64_t *version, struct error *error)
 {
     g_autofree char *path = g_build_filename(directory, "format", NULL);
     g_autofree char *text = NULL;
     g_autoptr(GError) failure = NULL;
-    if (!g_file_test(path, G_FILE_TEST_EXISTS))
-        return write_format(directory, FORMAT_STANDALONE, error);
+    *version = 0;
     if (!g_file_get_contents(path, &text, NULL, &failure))
-        return error_set(error, "%s", failure->message);
-
-    uint64_t version;
-    if (!settings_parse_number(g_strstrip(text), 1, UINT32_MAX, &version, error))
-        return error_wrap(error, "its file 'format' is damaged");
-    return version <= FORMAT_MEMBER ||
+        return failure->code == G_FILE_ERROR_NOENT || error_set(error, "%s", failure->message);
+    if (!settings_parse_number(g_strstrip(text), 1, UINT32_MAX, version, error))
+        log_error("%s is damaged; nothing is lost", path);
+    return *version <= FORMAT_MEMBER ||
            error_set(error, "it is in format %" PRIu64 ", newer than this release's format %d",
-                     version, FORMAT_MEMBER);
+                     *version, FORMAT_MEMBER);
+}
+
+static bool check_format(const char *directory, struct error *error)
+{
+    uint64_t version;
+    return read_format(directory, &version, error) &&
+           (version > 0 || write_format(directory, FORMAT_STANDALONE, error));
 }
 
 static bool lock(int fd, struct error *error)
@@ -109,6 +114,27 @@ int data_dir_open(const char *path, struct error *error)
     return -1;
 }
 
+static bool holds_data(int fd, struct error *error)
+{
+    if (faccessat(fd, RESET_MARK, F_OK, 0) == 0)
+        return error_set(error, "it is being reset, which the next start will finish");
+    return faccessat(fd, "format", F_OK, 0) == 0 || faccessat(fd, "journal", F_OK, 0) == 0 ||
+           error_set(error, "it is not a node's data directory");
+}
+
+int data_dir_inspect(const char *path, struct error *error)
+{
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0) {
+        error_from_errno(error, "cannot open it");
+        return -1;
+    }
+    if (lock(fd, error) && holds_data(fd, error) && read_format(path, &(uint64_t){0}, error))
+        return fd;
+    close(fd);
+    return -1;
+}
+
 /* The folder stays, since it may be a mount point or a link to another disk. */
 static bool empty_folder(int data_dir_fd, const char *name, struct error *error)
 {
@@ -132,8 +158,10 @@ bool data_dir_finish_reset(int fd, struct error *error)
         if (!empty_folder(fd, *name, error))
             return false;
     }
-    if (unlinkat(fd, DATA_DIR_MEMBER_FILE, 0) != 0 && errno != ENOENT)
-        return error_from_errno(error, "cannot remove its file '" DATA_DIR_MEMBER_FILE "'");
+    for (const char *const *name = data_files; *name; name++) {
+        if (unlinkat(fd, *name, 0) != 0 && errno != ENOENT)
+            return error_from_errno(error, "cannot remove its file '%s'", *name);
+    }
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
     if (!write_format(path, FORMAT_STANDALONE, error))
         return false;

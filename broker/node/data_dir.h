@@ -4,11 +4,15 @@
 #include "lib/base/error.h"
 
 #define DATA_DIR_MEMBER_FILE "member"
+#define DATA_DIR_MEMBER_SPARE "member.spare"
 
 /* Creates it if need be, locks it, checks its format and makes it private; one in a newer format is
  * left untouched. Returns a descriptor of the directory that holds the lock until it is closed, or
  * -1. */
 int data_dir_open(const char *path, struct error *error);
+
+/* The same for one that exists, and is to be left as it is. */
+int data_dir_inspect(const char *path, struct error *error);
 
 /* Raises its format to one that releases without clustering refuse. A reset lowers it again. */
 bool data_dir_become_member(const char *path, struct error *error);

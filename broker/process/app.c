@@ -169,6 +169,12 @@ static bool open_catalog(struct app *app, struct error *error)
     return app->catalog || error_wrap(error, "data directory %s", config->data_dir);
 }
 
+static char *describe_owner(void *context, uint64_t owner)
+{
+    const struct app *app = context;
+    return catalog_describe_id(app->catalog, owner);
+}
+
 static bool open_store(struct app *app, struct error *error)
 {
     const struct manage_host *host = &app->host;
@@ -181,9 +187,26 @@ static bool open_store(struct app *app, struct error *error)
                                            .journal_file_bytes = host->config->journal_file_bytes,
                                            .holds_replicas = app->cluster,
                                            .reserve_bytes = DISK_RESERVE_BYTES,
-                                           .memory_bytes = host->alarms->queue_memory_limit},
+                                           .memory_bytes = host->alarms->queue_memory_limit,
+                                           .describe_owner = describe_owner,
+                                           .context = app},
                    error);
     return app->store;
+}
+
+/* Its replicas lack what they have since vouched for, which the others would take as consumed. */
+static bool distrust_store(struct app *app, struct error *error)
+{
+    log_warning("this data directory is an earlier copy; its replicas will be filled again");
+    store_assume_damage(app->store);
+    uint64_t ticket = store_request_sync(app->store);
+    ev_timer_again(app->host.loop->ev, &app->tick);
+    while (store_sync_state(app->store, ticket) == STORE_SYNC_PENDING &&
+           app->host.life->goal == GOAL_RUN)
+        ev_run(app->host.loop->ev, EVRUN_ONCE);
+    if (store_has_failed(app->store))
+        return error_set(error, "the journal cannot be written");
+    return store_sync_state(app->store, ticket) == STORE_SYNC_DONE;
 }
 
 /* Gives up, with an empty error, if the node is told to stop meanwhile. */
@@ -191,9 +214,13 @@ static bool await_admission(struct app *app, struct error *error)
 {
     enum cluster_admission admission;
     *error = (struct error){0};
-    while ((admission = cluster_admit(app->cluster, error)) == CLUSTER_WAITING &&
-           app->host.life->goal == GOAL_RUN)
-        ev_run(app->host.loop->ev, EVRUN_ONCE);
+    for (;;) {
+        admission = cluster_admit(app->cluster, error);
+        if (admission == CLUSTER_WAITING && app->host.life->goal == GOAL_RUN)
+            ev_run(app->host.loop->ev, EVRUN_ONCE);
+        else if (admission != CLUSTER_OUTDATED || !distrust_store(app, error))
+            break;
+    }
     if (admission == CLUSTER_ADMITTED)
         app->catalog = cluster_catalog(app->cluster);
     return app->catalog;

@@ -198,8 +198,10 @@ void checkpoint_consider(struct store *store)
     struct checkpoint *checkpoint = &store->checkpoint;
     if (checkpoint->running || journal_has_failed(store->journal) ||
         !journal_has_old_files(store->journal) ||
-        journal_needed_bytes(store->journal) < bytes_between_checkpoints(store))
+        (!checkpoint->is_wanted &&
+         journal_needed_bytes(store->journal) < bytes_between_checkpoints(store)))
         return;
+    checkpoint->is_wanted = false;
     checkpoint->running = true;
     checkpoint->number++;
     checkpoint->generation = journal_generation(store->journal);

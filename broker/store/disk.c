@@ -118,17 +118,12 @@ static bool allocate_file(struct disk *disk, const char *path, uint64_t len, str
     return allocated;
 }
 
-static bool list_directory(struct disk *disk, const char *directory, disk_entry_visitor *visit,
-                           void *context, struct error *error)
+static bool list_if_there(struct disk *disk, const char *directory, disk_entry_visitor *visit,
+                          void *context, struct error *error)
 {
-    if (mkdirat(root_of(disk), directory, 0700) != 0 && errno != EEXIST)
-        return error_from_errno(error, "cannot create %s", directory);
-    /* Also if it was there: whoever created it may have been killed before syncing. */
-    if (!sync_path(disk, ".", error))
-        return false;
     int fd = open_file(disk, directory, O_RDONLY | O_DIRECTORY, error);
     if (fd < 0)
-        return false;
+        return error->os_code == ENOENT;
     DIR *entries = fdopendir(fd);
     WR_ASSERT(entries);
 
@@ -141,6 +136,15 @@ static bool list_directory(struct disk *disk, const char *directory, disk_entry_
     bool listed = errno == 0 || error_from_errno(error, "cannot list %s", directory);
     closedir(entries);
     return listed;
+}
+
+static bool list_directory(struct disk *disk, const char *directory, disk_entry_visitor *visit,
+                           void *context, struct error *error)
+{
+    if (mkdirat(root_of(disk), directory, 0700) != 0 && errno != EEXIST)
+        return error_from_errno(error, "cannot create %s", directory);
+    /* Also if it was there: whoever created it may have been killed before syncing. */
+    return sync_path(disk, ".", error) && list_if_there(disk, directory, visit, context, error);
 }
 
 struct disk *disk_new(int directory_fd)
@@ -156,4 +160,43 @@ struct disk *disk_new(int directory_fd)
                                .allocate = allocate_file,
                                .list = list_directory};
     return &real->disk;
+}
+
+static bool skip_write(struct disk *disk G_GNUC_UNUSED, const char *path G_GNUC_UNUSED,
+                       uint64_t offset G_GNUC_UNUSED, struct slice bytes G_GNUC_UNUSED,
+                       struct error *error G_GNUC_UNUSED)
+{
+    return true;
+}
+
+static bool skip_path(struct disk *disk G_GNUC_UNUSED, const char *path G_GNUC_UNUSED,
+                      struct error *error G_GNUC_UNUSED)
+{
+    return true;
+}
+
+static bool skip_rename(struct disk *disk, const char *from, const char *to G_GNUC_UNUSED,
+                        struct error *error)
+{
+    return skip_path(disk, from, error);
+}
+
+static bool skip_allocation(struct disk *disk, const char *path, uint64_t len G_GNUC_UNUSED,
+                            struct error *error)
+{
+    return skip_path(disk, path, error);
+}
+
+struct disk *disk_new_read_only(int directory_fd)
+{
+    struct disk *disk = disk_new(directory_fd);
+    *disk = (struct disk){.write = skip_write,
+                          .write_through = skip_write,
+                          .read = read_file,
+                          .sync = skip_path,
+                          .rename = skip_rename,
+                          .remove = skip_path,
+                          .allocate = skip_allocation,
+                          .list = list_if_there};
+    return disk;
 }

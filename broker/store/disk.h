@@ -34,3 +34,6 @@ struct disk {
 
 /* The real disk. Borrows an open directory. Release it with g_free(). */
 struct disk *disk_new(int directory_fd);
+
+/* The same for a dry run: every change succeeds, and none is made. */
+struct disk *disk_new_read_only(int directory_fd);

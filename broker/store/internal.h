@@ -93,6 +93,7 @@ struct spool {
 
 struct checkpoint {
     bool running;
+    bool is_wanted; /* however short the journal: it leaves damaged files behind */
     uint64_t number;
     uint64_t generation; /* it frees the files before this one */
     size_t unfinished_spools;

@@ -3,6 +3,7 @@
 #include "broker/store/envelope.h"
 #include "broker/store/removal.h"
 #include "broker/store/reserve.h"
+#include "broker/store/sync_mark.h"
 #include "lib/base/log.h"
 #include "lib/base/random.h"
 
@@ -49,6 +50,7 @@ struct journal {
     struct batch_header synced;
     uint64_t released_before, reusable_before;
     uint64_t needed_bytes;
+    struct sync_marker marker;
 
     struct reserve reserve; /* the jobs', as is refill_succeeded */
     struct job refill;
@@ -82,8 +84,8 @@ static void start_next_file(struct journal *journal)
     struct journal_file file = {.salt = random_u64()};
     if (file_count(journal) > 0)
         file.generation = current_file(journal)->generation + 1;
-    else if (journal->synced.synced.offset > 0)
-        file.generation = journal->synced.synced.generation + 1; /* after one that is missing */
+    if (journal->synced.synced.offset > 0) /* that file may be missing */
+        file.generation = MAX(file.generation, journal->synced.synced.generation + 1);
     if (is_reusable(journal, 0)) {
         journal->filling.reuses_file = true;
         journal->filling.reused = *file_at(journal, 0);
@@ -350,6 +352,8 @@ void journal_tick(struct journal *journal)
     if (journal->failed)
         return;
     refill_if_due(journal);
+    sync_marker_move(&journal->marker, journal->synced.synced,
+                     journal->finishing && !journal->needs_voucher);
     if (journal->awaits_retry) {
         journal->awaits_retry = false;
         submit_write(journal);
@@ -426,6 +430,7 @@ struct journal *journal_open(const struct journal_options *options, struct journ
         return NULL;
     }
     note_synced(journal);
+    sync_marker_start(&journal->marker, options->disk, options->cleaner, journal->synced.synced);
     return journal;
 }
 

@@ -16,7 +16,7 @@ struct journal_options {
     struct loop *loop;
     struct disk *disk;
     struct worker *writer;  /* for the journal alone */
-    struct worker *cleaner; /* removes surplus files */
+    struct worker *cleaner; /* removes surplus files, and moves the sync mark */
     uint64_t file_bytes, reserve_bytes;
     struct task *on_progress; /* deferred after each batch, and on failure */
 };

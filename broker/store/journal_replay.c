@@ -2,6 +2,7 @@
 
 #include "broker/store/bad_blocks.h"
 #include "broker/store/envelope.h"
+#include "broker/store/sync_mark.h"
 #include "lib/base/log.h"
 #include "lib/base/order.h"
 
@@ -11,7 +12,7 @@
 struct loaded_file {
     struct journal_file file;
     struct buffer bytes;
-    uint64_t synced_end; /* as far as any later batch vouches for */
+    uint64_t synced_end; /* as far as the mark or any later batch vouches for */
 };
 
 struct replay {
@@ -21,7 +22,9 @@ struct replay {
     struct journal_layout *layout;
     struct loaded_file *files;
     size_t file_count;
-    bool damaged, refused;
+    struct journal_position marked;
+    size_t *damages;
+    bool refused;
     struct error *error;
 };
 
@@ -82,10 +85,10 @@ static bool load_needed_files(struct replay *replay, size_t *first)
         if (bad.bytes > DISK_BLOCK_BYTES && bad.bytes == loaded->file.size)
             return error_wrap(replay->error, "no block is readable; repair the disk, or remove the "
                                              "file to start without its messages");
-        replay->damaged |= bad.bytes > 0;
+        *replay->damages += bad.bytes > 0;
         /* No later file says how far the newest was synced, and a bad block is no torn tail. */
         if (bad.bytes > 0 && *first == replay->file_count)
-            loaded->synced_end = loaded->file.size;
+            loaded->synced_end = MAX(loaded->synced_end, loaded->file.size);
         read_batch_headers(replay, loaded);
     }
     return true;
@@ -94,7 +97,7 @@ static bool load_needed_files(struct replay *replay, size_t *first)
 static void report_damage(struct replay *replay, const struct loaded_file *loaded, size_t first,
                           size_t end)
 {
-    replay->damaged = true;
+    ++*replay->damages;
     log_error("%s is damaged: skipping the records in bytes %zu to %zu",
               journal_file_path(&loaded->file).text, first, end);
 }
@@ -134,39 +137,54 @@ static void replay_file(struct replay *replay, const struct loaded_file *loaded)
         replay->layout->last.synced = (struct journal_position){loaded->file.generation, offset};
 }
 
+static void report_missing(struct replay *replay, uint64_t first, uint64_t last)
+{
+    ++*replay->damages;
+    log_error("journal files %" PRIx64 " to %" PRIx64 " are missing", first, last);
+}
+
 static void replay_files(struct replay *replay, size_t first)
 {
     uint64_t expected = replay->layout->last.oldest_needed;
     for (size_t i = first; i < replay->file_count; i++) {
         struct loaded_file *loaded = &replay->files[i];
-        if (loaded->file.generation > expected) {
-            replay->damaged = true;
-            log_error("journal files %" PRIx64 " to %" PRIx64 " are missing", expected,
-                      loaded->file.generation - 1);
-        }
+        if (loaded->file.generation > expected)
+            report_missing(replay, expected, loaded->file.generation - 1);
         expected = loaded->file.generation + 1;
         replay_file(replay, loaded);
         buffer_free(&loaded->bytes);
     }
+    if (replay->marked.offset > 0 && replay->marked.generation >= expected) {
+        report_missing(replay, expected, replay->marked.generation);
+        replay->layout->last.synced = replay->marked;
+    }
 }
 
 bool journal_replay(struct disk *disk, record_visitor *visit, void *context,
-                    struct journal_layout *layout, bool *damaged, struct error *error)
+                    struct journal_layout *layout, size_t *damages, struct error *error)
 {
     *layout = (struct journal_layout){0};
-    struct replay replay = {
-        .disk = disk, .visit = visit, .context = context, .layout = layout, .error = error};
+    *damages = 0;
+    struct replay replay = {.disk = disk,
+                            .visit = visit,
+                            .context = context,
+                            .layout = layout,
+                            .marked = sync_mark_read(disk),
+                            .damages = damages,
+                            .error = error};
     if (!disk->list(disk, JOURNAL_DIRECTORY, note_file, &replay, error) || replay.refused)
         return false;
     replay.file_count = BUFFER_COUNT(&layout->files, struct journal_file);
-    if (replay.file_count == 0)
-        return true;
-
-    struct journal_file *files = BUFFER_ITEM(&layout->files, struct journal_file, 0);
-    qsort(files, replay.file_count, sizeof(*files), compare_generations);
+    if (replay.file_count > 0)
+        qsort(buffer_at(&layout->files, 0), replay.file_count, sizeof(struct journal_file),
+              compare_generations);
     replay.files = g_new0(struct loaded_file, replay.file_count);
-    for (size_t i = 0; i < replay.file_count; i++)
-        replay.files[i].file = files[i];
+    for (size_t i = 0; i < replay.file_count; i++) {
+        struct loaded_file *loaded = &replay.files[i];
+        loaded->file = *BUFFER_ITEM(&layout->files, struct journal_file, i);
+        if (loaded->file.generation == replay.marked.generation)
+            loaded->synced_end = replay.marked.offset;
+    }
 
     size_t first;
     bool loaded = load_needed_files(&replay, &first);
@@ -175,6 +193,5 @@ bool journal_replay(struct disk *disk, record_visitor *visit, void *context,
     for (size_t i = 0; i < replay.file_count; i++)
         buffer_free(&replay.files[i].bytes);
     g_free(replay.files);
-    *damaged = replay.damaged;
     return loaded;
 }

@@ -5,6 +5,7 @@
 #include "broker/store/journal_format.h"
 
 /* Visits every record that is still needed, in order, and syncs the files that held them. Fills
- * layout, whose `files` the caller frees, also on failure. */
+ * layout, whose `files` the caller frees, also on failure. Counts damaged places as it passes them.
+ */
 bool journal_replay(struct disk *disk, record_visitor *visit, void *context,
-                    struct journal_layout *layout, bool *damaged, struct error *error);
+                    struct journal_layout *layout, size_t *damages, struct error *error);

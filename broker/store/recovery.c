@@ -13,8 +13,10 @@
 struct recovery {
     struct store *store;
     struct buffer files; /* of struct segment_file */
-    bool stopped_cleanly, damaged, refused;
-    GHashTable *settled; /* from each spool that has no STATE yet to its struct range_set */
+    bool stopped_cleanly, refused;
+    size_t damages, noticed_damages;
+    GHashTable *unbroken; /* the spools that have had a new message since the latest damage */
+    GHashTable *settled;  /* from each spool that has no STATE yet to its struct range_set */
     struct spool *recent;
     struct error *error;
 };
@@ -37,6 +39,26 @@ static struct spool *spool_for(struct recovery *recovery, struct spool_key key)
     return recovery->recent = spool;
 }
 
+/* A lone node numbers a spool's messages without gaps, so the next record shows how many fell into
+ * the damage. They count as live, and are reported unless a later record settles them. */
+static void note_gap(struct recovery *recovery, struct spool *spool, const struct record *record)
+{
+    if (recovery->noticed_damages != recovery->damages)
+        g_hash_table_remove_all(recovery->unbroken);
+    recovery->noticed_damages = recovery->damages;
+    struct range gap = {spool->next_seq, record->seqs.first};
+    if (record->type == RECORD_STATE || gap.first > gap.end ||
+        g_hash_table_contains(recovery->unbroken, spool))
+        return;
+    if (record->type == RECORD_ENQUEUE)
+        g_hash_table_add(recovery->unbroken, spool);
+    if (spool->live.count == 0) /* it may have been deleted and made anew, with higher numbers */
+        return;
+    range_set_add(&spool->live, gap);
+    range_set_add(&spool->ready, gap);
+    spool->next_seq = gap.end;
+}
+
 static void replay_record(void *context, const struct record *record)
 {
     struct recovery *recovery = context;
@@ -45,6 +67,8 @@ static void replay_record(void *context, const struct record *record)
         return;
 
     struct spool *spool = spool_for(recovery, record->key);
+    if (G_UNLIKELY(recovery->damages > 0) && !recovery->store->options.holds_replicas)
+        note_gap(recovery, spool, record);
     spool_apply(spool, record);
     if (record->type == RECORD_STATE) {
         g_hash_table_remove(recovery->settled, spool);
@@ -186,7 +210,7 @@ static void resume_spool(const struct recovery *recovery, struct spool *spool)
     spool->store->seq_floor = MAX(spool->store->seq_floor, spool->next_seq);
     store_note_copy(spool->store, spool->key.owner, (uint16_t)(spool->key.lane >> COPY_SHIFT));
     spool->recovered_end = spool->next_seq;
-    if (!recovery->stopped_cleanly || recovery->damaged)
+    if (!recovery->stopped_cleanly || recovery->damages > 0)
         spool->delivered_end = spool->next_seq;
     drop_messages_without_contents(spool);
     spool_doubt_bytes(spool);
@@ -199,7 +223,7 @@ static void resume_spool(const struct recovery *recovery, struct spool *spool)
     if (segment_count(spool) > 0)
         upkeep_note_settled(spool, (struct range){0, spool->spooled_end}, 0);
     checkpoint_track(spool);
-    if (recovery->damaged && spool->live.count > 0)
+    if (recovery->damages > 0 && spool->live.count > 0)
         spool_write_state(spool);
     paging_schedule(spool);
 }
@@ -210,7 +234,7 @@ static bool recover(struct recovery *recovery, struct journal_layout *layout)
     struct disk *disk = store->options.disk;
     if (!disk->list(disk, SEGMENT_DIRECTORY, note_file, recovery, recovery->error) ||
         recovery->refused ||
-        !journal_replay(disk, replay_record, recovery, layout, &recovery->damaged, recovery->error))
+        !journal_replay(disk, replay_record, recovery, layout, &recovery->damages, recovery->error))
         return false;
 
     size_t file_count = BUFFER_COUNT(&recovery->files, struct segment_file);
@@ -219,13 +243,13 @@ static bool recover(struct recovery *recovery, struct journal_layout *layout)
               compare_segments);
         if (layout->last.synced.offset == 0) {
             log_error("the journal is missing or empty; keeping all that the spool files hold");
-            recovery->damaged = true;
+            recovery->damages++;
             /* Vouch for a byte that is not there, so that later starts see the damage too, until a
              * checkpoint has made up for it. */
             layout->last.synced.offset = 1;
         }
     }
-    if ((recovery->damaged && !salvage_spools(recovery)) || !attach_segments(recovery))
+    if ((recovery->damages > 0 && !salvage_spools(recovery)) || !attach_segments(recovery))
         return false;
 
     const struct journal_options options = {.loop = store->options.loop,
@@ -241,10 +265,11 @@ static bool recover(struct recovery *recovery, struct journal_layout *layout)
         return false;
 
     store->was_stopped_cleanly = recovery->stopped_cleanly;
+    store->checkpoint.is_wanted = recovery->damages > 0;
     const struct spool *mark = spool_find(store, (struct spool_key){0, DAMAGE_LANE});
     if (store->options.holds_replicas &&
-        (recovery->damaged || is_new || (mark && mark->live.count > 0)))
-        store->damage_mark = store_mark_damage(store, 0);
+        (recovery->damages > 0 || is_new || (mark && mark->live.count > 0)))
+        store_assume_damage(store);
 
     GHashTableIter spools;
     gpointer spool;
@@ -259,11 +284,13 @@ bool recovery_run(struct store *store, struct error *error)
 {
     struct recovery recovery = {.store = store,
                                 .settled = g_hash_table_new_full(NULL, NULL, NULL, free_range_set),
+                                .unbroken = g_hash_table_new(NULL, NULL),
                                 .error = error};
     struct journal_layout layout = {0};
     bool recovered = recover(&recovery, &layout);
     buffer_free(&layout.files);
     buffer_free(&recovery.files);
     g_hash_table_destroy(recovery.settled);
+    g_hash_table_destroy(recovery.unbroken);
     return recovered;
 }

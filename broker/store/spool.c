@@ -194,9 +194,18 @@ void spool_drop_lost(struct spool *spool, struct range seqs)
     uint64_t count = range_set_count(&spool->live, seqs);
     if (count == 0)
         return;
-    log_error("lost %" PRIu64 " message(s) of queue %016" PRIx64
-              " to a damaged or missing file, between numbers %" PRIu64 " and %" PRIu64,
-              count, spool->key.owner, seqs.first, seqs.end - 1);
+    struct range lost = {0};
+    for (struct range rest = seqs, run; range_set_next(&spool->live, &rest, &run);)
+        lost = (struct range){lost.end ? lost.first : run.first, run.end};
+    const struct store_options *options = &spool->store->options;
+    g_autofree char *owner = options->describe_owner
+                                 ? options->describe_owner(options->context, spool->key.owner)
+                                 : NULL;
+    if (!owner)
+        owner = g_strdup_printf("queue %016" PRIx64, spool->key.owner);
+    log_error("lost %" PRIu64 " message(s) of %s to a damaged or missing file, between numbers "
+              "%" PRIu64 " and %" PRIu64,
+              count, owner, lost.first, lost.end - 1);
     if (spool->group)
         group_note_loss(spool->group);
     spool_discard(spool, seqs);

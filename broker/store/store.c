@@ -94,6 +94,11 @@ bool store_was_damaged(const struct store *store)
     return store->damage_mark;
 }
 
+void store_assume_damage(struct store *store)
+{
+    store->damage_mark = store_mark_damage(store, 0);
+}
+
 void store_forget_damage(struct store *store)
 {
     g_clear_pointer(&store->damage_mark, spool_delete);

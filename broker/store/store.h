@@ -22,6 +22,10 @@ struct store_options {
     uint64_t reserve_bytes; /* of disk, set aside so that a full one can be drained */
     uint64_t memory_bytes;  /* for the messages of all spools together */
     bool holds_replicas;    /* so it must remember damage, even to a journal that has vanished */
+
+    /* Optional. Names an owner that has lost messages: text to g_free(), or NULL. */
+    char *(*describe_owner)(void *context, uint64_t owner);
+    void *context;
 };
 
 /* Takes a spool that recovery found with messages in it: keep it, or delete it. */
@@ -29,6 +33,9 @@ typedef void store_recovered(void *context, struct spool *spool);
 
 /* Recovers whatever the disk holds. Blocks. */
 struct store *store_open(const struct store_options *options, struct error *error);
+
+/* Right after opening: reads every segment, and logs and drops the messages that prove lost. */
+bool store_verify_segments(struct store *store, struct error *error);
 
 /* Hands over the recovered spools. Call it once, before creating any. */
 void store_each_recovered(struct store *store, store_recovered *claim, void *context);
@@ -40,6 +47,9 @@ bool store_was_stopped_cleanly(const struct store *store);
  * further starts, until every group has been marked and the damage may be forgotten. */
 bool store_was_damaged(const struct store *store);
 void store_forget_damage(struct store *store);
+
+/* The same, for what only the caller knows. It counts from the next sync. */
+void store_assume_damage(struct store *store);
 
 /* Records a clean stop; no spool may change afterwards. Once the workers are idle, store_free()
  * releases the store and every spool that is left, and keeps their data. */

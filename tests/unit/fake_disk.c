@@ -170,7 +170,8 @@ static void sync_directory(struct fake_disk *fake, const char *directory)
 {
     for (guint left = fake->name_changes.length; left > 0; left--) {
         struct name_change *change = g_queue_pop_head(&fake->name_changes);
-        if (!g_str_has_prefix(change->to ? change->to : change->from, directory)) {
+        g_autofree char *parent = g_path_get_dirname(change->to ? change->to : change->from);
+        if (!g_str_equal(parent, directory)) {
             g_queue_push_tail(&fake->name_changes, change);
             continue;
         }
@@ -184,7 +185,7 @@ static bool sync_path(struct disk *disk, const char *path, struct error *error)
     struct fake_disk *fake = fake_of(disk);
     if (!begin_opening(fake, path, error) || !passes(fake, fake->sync_error, path, error))
         return false;
-    if (!strchr(path, '/')) {
+    if (!strchr(path, '/') && !g_tree_lookup(fake->names, path)) {
         sync_directory(fake, path);
         return true;
     }

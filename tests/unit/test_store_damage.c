@@ -2,7 +2,7 @@
 #include "store_rig.h"
 
 #include "broker/store/envelope.h"
-#include "broker/store/journal_format.h"
+#include "broker/store/sync_mark.h"
 
 #include <errno.h>
 
@@ -34,6 +34,7 @@ static void remove_at(struct rig *rig, const char *directory, int index)
 {
     g_autofree char *path = path_at(rig, directory, index);
     assert_true(disk_of(rig)->remove(disk_of(rig), path, &rig->error));
+    assert_true(disk_of(rig)->sync(disk_of(rig), JOURNAL_DIRECTORY, &rig->error));
 }
 
 static void remove_all(struct rig *rig, const char *directory)
@@ -340,12 +341,76 @@ static void test_truncated_journal_file_costs_only_what_was_cut(void **state)
     rig_consume(rig, rig_spool(rig, 0), 10, 15, BODY);
 }
 
+static void test_missing_newest_journal_file_is_reported_until_it_is_made_up_for(void **state)
+{
+    struct rig *rig = *state;
+    publish_singly(rig, 0, 5);
+    rig_restart(rig, rig_stop);
+    rig_publish(rig, rig_spool(rig, 0), 5, 10, BODY);
+    rig_sync(rig);
+    rig_cut_power(rig);
+    remove_at(rig, "journal", -1);
+
+    for (int starts = 0; starts < 2; starts++) {
+        rig_restart(rig, rig_cut_power);
+        assert_contains(rig->log->str, "journal files 1 to 1 are missing");
+        g_string_truncate(rig->log, 0);
+    }
+    rig_tick(rig, 3);
+    rig_restart(rig, rig_cut_power);
+    rig_consume(rig, rig_spool(rig, 0), 0, 5, BODY);
+    assert_string_equal(rig->log->str, "");
+}
+
+static void stop_and_cut_power(struct rig *rig)
+{
+    rig_stop(rig);
+    fake_disk_cut_power(rig->disk);
+}
+
+static void test_journal_that_is_cut_short_does_not_pass_for_a_torn_one(void **state)
+{
+    static void (*const endings[])(struct rig *) = {stop_and_cut_power, rig_kill};
+    const struct rig *seeder = *state;
+    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
+        struct rig *rig = rig_new(g_rand_int(seeder->rand));
+        assert_true(rig_open(rig));
+        publish_singly(rig, 0, 5);
+        endings[i](rig);
+        GByteArray *bytes = contents_at(rig, "journal", -1);
+        g_byte_array_set_size(bytes, (guint)(find_body(bytes, 4) - bytes->data));
+        assert_true(rig_open(rig));
+        assert_contains(rig->log->str, "is damaged");
+        assert_int_equal(count_missing(rig, 5), 1);
+        rig_free(rig);
+    }
+}
+
+static void test_messages_that_fell_into_damage_are_counted_unless_settled(void **state)
+{
+    struct rig *rig = *state;
+    struct spool *spool = rig_spool(rig, 0);
+    publish_singly(rig, 0, 10);
+    rig_take(rig, spool, 0, BODY);
+    rig_consume(rig, spool, 1, 4, BODY);
+    rig_sync(rig);
+    rig_kill(rig);
+    for (unsigned id = 3; id < 6; id++)
+        *find_body(contents_at(rig, "journal", 0), id) ^= 1;
+
+    assert_true(rig_open(rig));
+    assert_contains(rig->log->str, "lost 2 message(s) of queue 0000000000000000 to a damaged or "
+                                   "missing file, between numbers 4 and 5");
+    assert_int_equal(spool_live_count(rig_spool(rig, 0)), 5);
+}
+
 static void test_segments_outlive_a_missing_journal_and_a_crash_right_after(void **state)
 {
     struct rig *rig = *state;
     publish_to_segment(rig, 0, 1000);
     rig_kill(rig);
     remove_all(rig, "journal");
+    remove_all(rig, SYNC_MARK_FILE);
     assert_true(rig_open(rig));
     assert_contains(rig->log->str, "the journal is missing");
     rig_restart(rig, rig_cut_power);
@@ -421,6 +486,9 @@ int main(void)
         rig_test(test_damaged_state_record_costs_no_message_when_an_older_one_remains),
         rig_test(test_missing_journal_file_costs_only_its_records),
         rig_test(test_truncated_journal_file_costs_only_what_was_cut),
+        rig_test(test_missing_newest_journal_file_is_reported_until_it_is_made_up_for),
+        rig_test(test_journal_that_is_cut_short_does_not_pass_for_a_torn_one),
+        rig_test(test_messages_that_fell_into_damage_are_counted_unless_settled),
         rig_test(test_segments_outlive_a_missing_journal_and_a_crash_right_after),
         rig_test(test_stale_bytes_of_a_reused_file_never_replay),
         rig_test(test_newer_format_is_refused_with_nothing_changed),

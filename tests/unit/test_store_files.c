@@ -1,6 +1,8 @@
 /* The store on real files and real threads. */
 #include "store_rig.h"
 
+#include "broker/store/sync_mark.h"
+
 #include <fcntl.h>
 #include <glib/gstdio.h>
 #include <unistd.h>
@@ -92,6 +94,7 @@ static void test_backlog_survives_a_restart_and_leaves_no_segment(void **state G
 
     assert_int_equal(remove_folder(root, "spool"), 0);
     assert_in_range(remove_folder(root, "journal"), 1, 6);
+    assert_int_equal(unlinkat(root_fd, SYNC_MARK_FILE, 0), 0);
     assert_int_equal(g_rmdir(root), 0);
     worker_pool_free(options.journal_worker);
     worker_pool_free(options.spool_worker);
