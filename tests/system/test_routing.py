@@ -99,6 +99,18 @@ def test_topic_pattern_of_many_hashes_terminates(channel, bound, name):
     assert channel.drain(queue) == ["matched"]
 
 
+@pytest.fixture(params=[0, 8], ids=["alone", "among others"])
+def other_headers_bindings(request, channel, bound, name):
+    """Many bindings are looked up, where a few are only scanned. Some of these come and go."""
+    queue = bound("headers")
+    for number in range(request.param):
+        arguments = {"x-match": "any" if number % 2 else "all", "a": 1, "value": number}
+        channel.bind(queue, name, arguments=arguments)
+        if number < 2:
+            channel.call("queue.unbind", queue=queue, exchange=name, arguments=arguments)
+
+
+@pytest.mark.usefixtures("other_headers_bindings")
 @pytest.mark.parametrize("arguments, matches", [
     ({}, ["none", "a", "ab", "wrong", "x", "ax"]),
     ({"x-match": "any"}, []),
@@ -125,6 +137,7 @@ def test_headers_binding_matches(channel, bound, name, arguments, matches):
     assert channel.drain(queue) == matches
 
 
+@pytest.mark.usefixtures("other_headers_bindings")
 @pytest.mark.parametrize("tag, matches", [
     ("I", "bBsuIil"), ("b", "bBsuIil"), ("d", "fd"), ("S", "Sx"), ("t", "t"),
 ])
