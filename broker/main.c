@@ -14,8 +14,18 @@ const char *malloc_conf =
     "background_thread:true,dirty_decay_ms:200,muzzy_decay_ms:0,narenas:2,"
     "oversize_threshold:0,tcache_nslots_small_max:2048,lg_tcache_nslots_mul:6";
 
+/* Absent from a sanitized build. */
+__attribute__((weak)) int mallctl(const char *name, void *old, size_t *old_size, void *value,
+                                  size_t size);
+
 static void prepare_process(void)
 {
+    /* jemalloc 5.3 makes its first arena before it heeds oversize_threshold, and would give back
+     * every 8 MiB that is freed, only to fault it in again for the next message. */
+    size_t never = SIZE_MAX;
+    if (mallctl)
+        mallctl("arena.0.oversize_threshold", NULL, NULL, &never, sizeof(never));
+
     struct rlimit descriptors;
     if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0) {
         descriptors.rlim_cur = descriptors.rlim_max;

@@ -233,7 +233,8 @@ bool spool_await_room(struct spool *spool, struct task *task)
     if (G_LIKELY(!is_congested(spool)))
         return false;
     task_schedule(task, &spool->room_waiters);
-    task_schedule(&spool->check_room, &spool->store->congested);
+    /* As output: consumers may yet take enough in this turn. */
+    loop_defer_output(spool->store->options.loop, &spool->check_room);
     return true;
 }
 
