@@ -2,6 +2,12 @@
 
 #include <stdatomic.h>
 
+/* Lines come in bursts. Those that arrive meanwhile need not wake the thread, at the loop's cost.
+ */
+enum {
+    LINGER_US = 1000
+};
+
 struct entry {
     struct log_line line;
     size_t dropped_before;
@@ -53,6 +59,8 @@ static gpointer serve(gpointer context)
         else if (g_async_queue_length(queue->entries) <= 0)
             report_dropped(queue, atomic_exchange(&queue->dropped, 0));
         queue->bytes -= size_of(&entry->line);
+        if (queue->bytes == 0)
+            g_usleep(LINGER_US);
     }
     return NULL;
 }
