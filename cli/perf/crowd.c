@@ -145,7 +145,7 @@ bool crowd_run(struct driver *driver, const struct workload *workload)
                           .random = g_rand_new_with_seed(1)};
     topology_init(&scene.topology, &setting, driver->options);
     GPtrArray *troupes = g_ptr_array_new_with_free_func(dismiss);
-    g_autofree struct round *rounds = g_new(struct round, MAX_ROUNDS);
+    struct round rounds[MAX_ROUNDS];
 
     if (topology_declare(&scene.topology, driver) &&
         assemble(&scene, troupes, &casts[workload->kind])) {

@@ -6,6 +6,7 @@
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 static const struct {
     const char *name;
@@ -38,8 +39,10 @@ bool report_rounds(struct driver *driver, const char *name, struct histogram *la
             memset(latency_ns, 0, sizeof(*latency_ns));
         uint64_t before = driver->progress;
         uint64_t start_ns = clock_monotonic_ns();
+        clock_t busy_before = clock();
         ok = driver_run_for(driver, options->round_s);
         rounds[i] = report_round(driver->progress - before, start_ns, latency_ns);
+        rounds[i].busy_s = (double)(clock() - busy_before) / CLOCKS_PER_SEC;
     }
     return ok;
 }
@@ -76,6 +79,7 @@ static struct summary summarise(const struct round *rounds, size_t round_count)
         values[r] = rate_of(&rounds[r]);
         summary.total.count += rounds[r].count;
         summary.total.seconds += rounds[r].seconds;
+        summary.total.busy_s += rounds[r].busy_s;
     }
     summary.rate = median(values, round_count);
 
@@ -152,6 +156,9 @@ static void print_json(const struct driver *driver, const struct workload *workl
     json_object_update_new(line, round_to_json(&summary->total, summary->rate));
     if (driver->options->hold && rounds->has_latency)
         json_object_set_new(line, "least_latency_us", json_real(rounds->least_latency_us));
+    if (summary->total.busy_s > 0)
+        json_object_set_new(line, "client_busy",
+                            json_real(summary->total.busy_s / summary->total.seconds));
     json_object_set_new(line, "shape", shape);
     json_object_set_new(line, "rounds", each_round);
     json_dumpf(line, stdout, JSON_REAL_PRECISION(10));

@@ -11,6 +11,7 @@ enum {
 struct round {
     uint64_t count;
     double seconds;
+    double busy_s; /* this program's processor time; only from report_rounds() */
     bool has_latency;
     double latency_us[REPORT_PERCENTILES];
     double least_latency_us; /* only with --hold */

@@ -176,7 +176,8 @@ def run_wide(arguments: argparse.Namespace) -> int:
     for measurer in measurers.values():
         measurer.wide()
     figures = {name: measurer.figures for name, measurer in measurers.items()}
-    rows = ranking.rank(all_cases(), figures, limits)
+    rows = ranking.rank(all_cases(), figures, limits,
+                        measurers["warren"].client_busy if "warren" in measurers else {})
     if not rows:
         sys.exit("no shape was measured")
     if arguments.chart:

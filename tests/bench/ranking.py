@@ -11,10 +11,12 @@ from .wide import Case
 
 RATIO = "× faster peer"
 OF_LIMIT = "% of limit"
+BUSY = "Client busy, %"
 WANTED_RATIO, WANTED_SHARE = 2, 80
 
 
-def _row(case: Case, figures: Mapping[str, Figure], limits: Limits) -> Row:
+def _row(case: Case, figures: Mapping[str, Figure], limits: Limits,
+         client_busy: Optional[float]) -> Row:
     ours = figures.get("warren", "not run")
     fastest = max((rate for peer in PEERS if isinstance(rate := figures.get(peer), float)),
                   default=0.0)
@@ -22,7 +24,8 @@ def _row(case: Case, figures: Mapping[str, Figure], limits: Limits) -> Row:
     return {"Shape": case.title,
             **{title: figures.get(broker, "") for broker, title in TITLES.items()},
             RATIO: ours / fastest if isinstance(ours, float) and fastest > 0 else "",
-            OF_LIMIT: share(ours, limit) if limit else ""}
+            OF_LIMIT: share(ours, limit) if limit else "",
+            BUSY: round(100 * client_busy) if client_busy else ""}
 
 
 def _number(figure: Figure) -> Optional[float]:
@@ -30,9 +33,9 @@ def _number(figure: Figure) -> Optional[float]:
 
 
 def rank(cases: Sequence[Case], by_broker: Mapping[str, Mapping[str, Figure]],
-         limits: Limits) -> list[Row]:
+         limits: Limits, client_busy: Mapping[str, float]) -> list[Row]:
     """The worst first."""
-    rows = [_row(case, measured, limits) for case in cases
+    rows = [_row(case, measured, limits, client_busy.get(case.title)) for case in cases
             if (measured := {broker: figures[case.title] for broker, figures in by_broker.items()
                              if case.title in figures})]
     return sorted(rows, key=lambda row: _number(row[RATIO]) or 0)
@@ -40,7 +43,8 @@ def rank(cases: Sequence[Case], by_broker: Mapping[str, Mapping[str, Figure]],
 
 def as_svg(rows: Sequence[Row]) -> str:
     """A bar for each ratio, on a logarithmic scale, from 1."""
-    bars = [(str(row["Shape"]), ratio, (_number(row[OF_LIMIT]) or 0) >= WANTED_SHARE)
+    bars = [(str(row["Shape"]), ratio,
+             any((_number(row[column]) or 0) >= WANTED_SHARE for column in (OF_LIMIT, BUSY)))
             for row in rows if (ratio := _number(row[RATIO]))]
     top, step, origin, per_decade, width = 44, 15, 420, 130, 900
     height = top + step * len(bars) + 8
@@ -52,7 +56,8 @@ def as_svg(rows: Sequence[Row]) -> str:
              'font-family="sans-serif" font-size="11" fill="#222">',
              f'<rect width="{width}" height="{height}" fill="#fff"/>',
              '<text x="8" y="16" font-size="13">warren\'s rate over the faster peer\'s. Green: '
-             'twice or more. Blue: within 20% of a limit. Orange: neither.</text>']
+             'twice or more. Blue: within 20% of a limit, such as the client. '
+             'Orange: neither.</text>']
     for mark in (1, WANTED_RATIO, 10, 100, 1000):
         parts += [f'<path d="M{x_of(mark)} {top - 6}V{height}" stroke="#ccc"/>',
                   f'<text x="{x_of(mark)}" y="{top - 10}" text-anchor="middle">{mark}×</text>']

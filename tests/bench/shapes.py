@@ -35,6 +35,9 @@ class Shape:
     def sizes(self) -> tuple[int, int]:
         return self.size, self.size * 10
 
+    def title_at(self, size: int) -> str:
+        return self.title.format(f"{size:,}")
+
     def options(self, size: int) -> list[str]:
         return [*self.perf.format(size).split(),
                 *(f"--header=name{n}=value{n}" for n in range(self.headers(size)))]
@@ -69,7 +72,7 @@ def forget(channel: Channel) -> None:
 STREAM = "crowd --connections=1 --persistent=0 --unconfirmed=1000"
 COPY = Bound(copies_body=True)
 SHAPES = [
-    Shape("Empty bodies, {} consumers", 1,
+    Shape("Empty bodies, consumers: {}", 1,
           STREAM + " --body-bytes=0 --ack-every=0 --consumers={}"),
     Shape("Bodies of {} B", 4096, "large --window=500 --body-bytes={}", bound=COPY),
     Shape("Bodies of {} B", 16 * MIB // 10, "large --window=4 --body-bytes={}", bound=COPY),
@@ -80,14 +83,14 @@ SHAPES = [
     Shape("{} channels of one connection, likewise", 200, "crowd --connections=1 --channels={}"),
     Shape("{} consumers on one queue, prefetch 10", 1000,
           STREAM + " --prefetch=10 --consumers={}"),
-    Shape("Prefetch 1, {} consumers", 1, STREAM + " --prefetch=1 --window=2000 --consumers={}",
+    Shape("Prefetch 1, consumers: {}", 1, STREAM + " --prefetch=1 --window=2000 --consumers={}",
           bound=Bound(round_trips=1)),
     Shape("Acks shuffled among {}", 1000, STREAM + " --prefetch=0 --ack-every={}"),
-    Shape("basic.get, {} pollers", 1, "polling --consumers={}", bound=Bound(round_trips=1)),
-    Shape("Transactions of {} persistent messages", 1,
+    Shape("basic.get, pollers: {}", 1, "polling --consumers={}", bound=Bound(round_trips=1)),
+    Shape("Persistent transactions of {}", 1,
           "crowd --connections=1 --commit-every={}", bound=Bound(round_trips=1, syncs=1)),
     Shape("Transactions of 10, {} connections", 10, "crowd --commit-every=10 --connections={}"),
-    Shape("Request and reply, {} callers", 1, "rpc --connections={}", bound=Bound(round_trips=2)),
+    Shape("Request and reply, callers: {}", 1, "rpc --connections={}", bound=Bound(round_trips=2)),
     Shape("Connection churn, {} at a time", 1, "connection-churn --connections={}",
           bound=Bound(round_trips=5, connects=1)),
     Shape("Exclusive queue churn, {} at a time", 1, "queue-churn --connections={}",
@@ -114,8 +117,8 @@ ON_A_CLUSTER = [
           "durable --unconfirmed=16 --window=32 --ack-every=1 --body-bytes={}"),
     Shape("Cluster, {} connections, one message at a time", 100, "crowd --connections={}"),
     Shape("Cluster, {} consumers on one queue", 100, STREAM + " --prefetch=10 --consumers={}"),
-    Shape("Cluster, basic.get, {} pollers", 1, "polling --consumers={}"),
-    Shape("Cluster, request and reply, {} callers", 1, "rpc --connections={}"),
+    Shape("Cluster, basic.get, pollers: {}", 1, "polling --consumers={}"),
+    Shape("Cluster, request and reply, callers: {}", 1, "rpc --connections={}"),
     Shape("Cluster, exclusive queue churn, {} at a time", 1, "queue-churn --connections={}"),
     Shape("Cluster, durable queue churn, {} at a time", 1,
           "queue-churn --persistent=1 --connections={}"),

@@ -49,7 +49,7 @@ class Case:
 
     @staticmethod
     def both(shape: Shape) -> list["Case"]:
-        return [Case(shape.title.format(f"{size:,}"), size, size == shape.size, shape.bound)
+        return [Case(shape.title_at(size), size, size == shape.size, shape.bound)
                 for size in shape.sizes()]
 
 
@@ -61,6 +61,7 @@ def all_cases() -> list[Case]:
 @dataclass
 class WideMeasurer(ClusterMeasurer):
     wanted: "re.Pattern[str]" = field(default_factory=lambda: re.compile(""))
+    client_busy: dict[str, float] = field(default_factory=dict)  # of one core, by title
 
     def wide(self) -> None:
         if titles := self._titles(shapes.SHAPES):
@@ -104,8 +105,10 @@ class WideMeasurer(ClusterMeasurer):
             if shape.declare:
                 shapes.forget(channel)
                 shape.declare(channel, size)
-        return float(self._perf(broker, *TIMING, *self.settings.perf_options, *shape.options(size),
-                                url=url)["rate"])
+        report = self._perf(broker, *TIMING, *self.settings.perf_options, *shape.options(size),
+                            url=url)
+        self.client_busy[shape.title_at(size)] = report["client_busy"]
+        return float(report["rate"])
 
     def _cold_drain(self, messages: int) -> float:
         backlog = (f"--queue={BACKLOG}", f"--messages={messages}", "--body-bytes=1024")

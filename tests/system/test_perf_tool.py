@@ -98,7 +98,7 @@ def test_every_steady_workload_runs_by_default(endpoint):
 def test_json_holds_the_median_of_the_rounds_and_the_shape(endpoint):
     [report] = reports(endpoint, "acked", *BRIEFLY, "--rounds=3", "--window=50", "--prefetch=7")
     assert set(report) == {"workload", "broker", "unit", "rate", "count", "seconds", "latency_us",
-                           "shape", "rounds"}
+                           "client_busy", "shape", "rounds"}
     assert report["rate"] == sorted(each["rate"] for each in report["rounds"])[1]
     assert report["count"] == sum(each["count"] for each in report["rounds"])
     assert list(report["latency_us"]) == ["p50", "p95", "p99", "p99.9", "max"]
