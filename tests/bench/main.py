@@ -20,6 +20,7 @@ from support.brokers import Broker, RabbitMQ, Warren
 
 from . import ranking, table
 from .cluster import ClusterMeasurer
+from .costs import Costs
 from .features import Features
 from .lavinmq import LavinMQ
 from .limits import Limits
@@ -62,6 +63,7 @@ def parse_arguments() -> argparse.Namespace:
               "by the ratio to the faster peer")
     for option, study, summary in (
         ("--features", Features, "each feature's cost, in rounds of 0.7 s after 0.5 s"),
+        ("--costs", Costs, "processor time for each message and connection"),
         ("--stalls", Stalls, "how long heavy work holds up other clients; delayed messages"),
         ("--management", Management, "warrenctl, and importing and listing many queues"),
         ("--vip", Vip, "the balancer's cost, and gaps when a host dies, in a lab; needs root"),
