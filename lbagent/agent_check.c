@@ -9,7 +9,7 @@ static const ev_tstamp PATIENCE_S = 0.1;
 struct agent_check {
     struct loop *loop;
     struct listener *listener;
-    const struct health *health;
+    struct health *health;
 };
 
 struct checker {
@@ -70,6 +70,7 @@ static void on_accept(void *context, int fd, const union address *peer)
     static const struct stream_handler handler = {.on_input = on_input, .on_closed = on_closed};
 
     const struct agent_check *check = context;
+    checkers_note(&check->health->checkers, peer);
     struct checker *checker = g_new(struct checker, 1);
     *checker = (struct checker){.loop = check->loop,
                                 .health = check->health,
@@ -79,7 +80,7 @@ static void on_accept(void *context, int fd, const union address *peer)
 }
 
 struct agent_check *agent_check_open(struct loop *loop, const union address *address,
-                                     const struct health *health, struct error *error)
+                                     struct health *health, struct error *error)
 {
     struct agent_check *check = g_new(struct agent_check, 1);
     *check = (struct agent_check){.loop = loop, .health = health};

@@ -12,5 +12,5 @@ struct agent_check;
 
 /* Borrows health until agent_check_close(), and then until the loop has run out. */
 struct agent_check *agent_check_open(struct loop *loop, const union address *address,
-                                     const struct health *health, struct error *error);
+                                     struct health *health, struct error *error);
 void agent_check_close(struct agent_check *check);

@@ -10,6 +10,7 @@
 
 enum {
     REQUEST_TIMEOUT_US = 2 * G_USEC_PER_SEC,
+    REPORT_TIMEOUT_US = G_USEC_PER_SEC / 5,
     GREETING_TIMEOUT_S = 1,
     HTTP_OK = 200,
     HTTP_NOT_FOUND = 404,
@@ -143,4 +144,17 @@ void exam_run(struct http *node, struct exam *exam)
     const json_t *listeners = json_object_get(answer, "listeners");
     for (size_t i = 0; i < json_array_size(listeners) && !exam->has_bad_listener; i++)
         exam->has_bad_listener = !greet(json_array_get(listeners, i), &exam->error);
+}
+
+void exam_tell(struct http *node, const char *report)
+{
+    g_autoptr(GString) answer = g_string_new(NULL);
+    struct error ignored;
+    http_exchange(node,
+                  &(struct http_exchange){.method = "PUT",
+                                          .path = "node/agent",
+                                          .body = slice_of_string(report),
+                                          .deadline_us = g_get_monotonic_time() + REPORT_TIMEOUT_US,
+                                          .answer = answer},
+                  &ignored);
 }

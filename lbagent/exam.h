@@ -32,3 +32,6 @@ bool vitals_say_running(const struct vitals *vitals);
 
 /* Takes a few seconds at most. */
 void exam_run(struct http *node, struct exam *exam);
+
+/* Tells the node the verdict, for its operators to see. Nothing depends on its arrival. */
+void exam_tell(struct http *node, const char *report);

@@ -7,12 +7,12 @@ enum {
     STALL_PATIENCE = 4
 };
 
+static const char *const state_names[] = {
+    [HEALTH_UP] = "up", [HEALTH_DRAINING] = "draining", [HEALTH_DOWN] = "down"};
+
 static void G_GNUC_PRINTF(3, 4)
     set(struct health *health, enum health_state state, const char *format, ...)
 {
-    static const char *const names[] = {
-        [HEALTH_UP] = "up", [HEALTH_DRAINING] = "draining", [HEALTH_DOWN] = "down"};
-
     va_list arguments;
     va_start(arguments, format);
     g_vsnprintf(health->reason, sizeof(health->reason), format, arguments);
@@ -30,7 +30,7 @@ static void G_GNUC_PRINTF(3, 4)
     if (state == HEALTH_UP)
         log_info("the node is up: %s", health->reason);
     else
-        log_warning("the node is %s: %s", names[state], health->reason);
+        log_warning("the node is %s: %s", state_names[state], health->reason);
 }
 
 void health_init(struct health *health, const struct health_options *options)
@@ -109,4 +109,14 @@ void health_take_exam(struct health *health, const struct exam *exam)
 unsigned health_percent(const struct health *health)
 {
     return health->state == HEALTH_UP ? health->weight.percent : 0;
+}
+
+char *health_report(const struct health *health)
+{
+    if (health->state == HEALTH_UNKNOWN)
+        return NULL;
+    json_auto_t *report = json_pack("{ss ss si so}", "state", state_names[health->state], "reason",
+                                    health->reason, "weight", health_percent(health), "checkers",
+                                    checkers_describe(&health->checkers));
+    return json_dumps(report, JSON_COMPACT);
 }

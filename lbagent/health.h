@@ -4,6 +4,7 @@
  * of no use to them, and one that is merely unfit for more is drained. */
 #pragma once
 
+#include "lbagent/checkers.h"
 #include "lbagent/weight.h"
 
 enum health_state {
@@ -25,6 +26,7 @@ struct health {
     char reason[256]; /* one line of printable ASCII */
     struct weight weight;
     uint64_t round_trip_us, changes;
+    struct checkers checkers;
 
     /* Time is counted in intervals, so that a pause of the agent is not held against the node. */
     unsigned misses, bad_listener_exams, stalled_exams;
@@ -40,3 +42,7 @@ void health_take_exam(struct health *health, const struct exam *exam);
 
 /* 0 unless the node is up. */
 unsigned health_percent(const struct health *health);
+
+/* What the node shows in GET /api/appliance, as JSON; NULL before the first verdict. Release it
+ * with free(). */
+char *health_report(const struct health *health);

@@ -75,11 +75,14 @@ static const struct route {
 /* Nothing here changes state, so any method will do: HAProxy's default is OPTIONS. */
 static void on_request(void *context, struct http_request *request)
 {
+    struct health *health = context;
+    if (g_str_equal(request->path, "/weight")) /* which is what Keepalived asks for */
+        checkers_note(&health->checkers, &request->peer);
     /* A checker may read its answer up to the end of the connection. */
     http_add_header(request, MHD_HTTP_HEADER_CONNECTION, "close");
     for (size_t i = 0; i < G_N_ELEMENTS(routes); i++) {
         if (strcmp(request->path, routes[i].path) == 0) {
-            routes[i].respond(request, context);
+            routes[i].respond(request, health);
             return;
         }
     }

@@ -13,14 +13,18 @@ struct rounds {
     bool is_examining;
 
     struct job job;
-    struct http *node; /* the job's, as is the exam */
+    struct http *node; /* the job's, as are the exam and the report */
     struct exam exam;
+    char *report;
 };
 
 static void run_exam(struct job *job)
 {
     struct rounds *rounds = CONTAINER_OF(job, struct rounds, job);
     exam_run(rounds->node, &rounds->exam);
+    if (rounds->report && rounds->exam.outcome == EXAM_ANSWERED)
+        exam_tell(rounds->node, rounds->report);
+    g_clear_pointer(&rounds->report, free);
 }
 
 static void finish_exam(struct job *job)
@@ -36,9 +40,11 @@ static void on_tick(struct ev_loop *ev, ev_timer *timer, int events G_GNUC_UNUSE
     ev_timer_again(ev, timer); /* or libev would make up for lost time with a burst of ticks */
     sd_notify(false, "WATCHDOG=1");
     health_tick(rounds->health);
-    if (!rounds->is_examining)
-        worker_submit(rounds->worker, &rounds->job);
+    if (rounds->is_examining)
+        return;
     rounds->is_examining = true;
+    rounds->report = health_report(rounds->health);
+    worker_submit(rounds->worker, &rounds->job);
 }
 
 struct rounds *rounds_start(struct loop *loop, const char *data_dir, struct health *health)

@@ -169,8 +169,7 @@ static bool check_keys_agree(const json_t *definition, struct error *error)
            error_set(error, "shards-per-node must be specified");
 }
 
-bool policy_check(const json_t *definition, struct slice apply_to, bool is_operator,
-                  unsigned *targets, struct error *error)
+bool policy_read_targets(struct slice apply_to, unsigned *targets, struct error *error)
 {
     static const char *const names[] = {"all",           "exchanges", "queues", "classic_queues",
                                         "quorum_queues", "streams",   NULL};
@@ -182,12 +181,20 @@ bool policy_check(const json_t *definition, struct slice apply_to, bool is_opera
                          "apply-to '%.*s' unrecognised; should be one of: 'queues', "
                          "'classic_queues', 'quorum_queues', 'streams', 'exchanges', or 'all'",
                          SLICE_ARG(apply_to));
+    *targets = meanings[index];
+    return true;
+}
+
+bool policy_check(const json_t *definition, struct slice apply_to, bool is_operator,
+                  unsigned *targets, struct error *error)
+{
+    if (!policy_read_targets(apply_to, targets, error))
+        return false;
     if (!json_is_object(definition))
         return error_set(error, "definition must be a dictionary");
     if (json_object_size(definition) == 0)
         return error_set(error, "no policy provided");
 
-    *targets = meanings[index];
     const char *name;
     json_t *value;
     json_object_foreach ((json_t *)definition, name, value) {
@@ -205,6 +212,13 @@ bool policy_matches(const struct entry_value *policy, const struct destination *
     return policy->policy.targets & target && destination->name.len > 0 &&
            !exchange_tells_of_all(destination->name) &&
            pattern_matches(policy->policy.pattern, destination->name);
+}
+
+bool policy_outranks(const struct entry_value *policy, const struct entry_value *other)
+{
+    if (policy->policy.priority != other->policy.priority)
+        return policy->policy.priority > other->policy.priority;
+    return slice_compare(policy->policy.name, other->policy.name) < 0;
 }
 
 /* A negative number is no limit. */

@@ -15,13 +15,12 @@ struct sweep {
     bool echoes; /* the latest change of policy was another node's */
 };
 
-/* Of equal priorities, the first name wins. */
 static struct entry_value *best_match(const struct catalog *catalog, enum definition_kind kind,
                                       const struct destination *destination)
 {
     struct entry_value *best = NULL;
     CATALOG_EACH_ENTRY (entry, catalog, kind, destination->vhost->name) {
-        if ((!best || entry->value->policy.priority > best->policy.priority) &&
+        if ((!best || policy_outranks(entry->value, best)) &&
             policy_matches(entry->value, destination))
             best = entry->value;
     }

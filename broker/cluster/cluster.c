@@ -279,6 +279,12 @@ struct census *cluster_census(const struct cluster *cluster)
     return cluster->census;
 }
 
+void cluster_derive_key(const struct cluster *cluster, const char *purpose,
+                        uint8_t key[DERIVED_KEY_BYTES])
+{
+    mesh_derive_key(cluster->mesh, purpose, key);
+}
+
 struct ledger *cluster_ledger(const struct cluster *cluster)
 {
     return cluster->ledger;

@@ -82,6 +82,13 @@ struct requests *cluster_requests(const struct cluster *cluster);
 struct census *cluster_census(const struct cluster *cluster);
 struct ledger *cluster_ledger(const struct cluster *cluster);
 
+/* A secret that every member can work out from the cookie, and that differs with the purpose. */
+enum {
+    DERIVED_KEY_BYTES = 32
+};
+void cluster_derive_key(const struct cluster *cluster, const char *purpose,
+                        uint8_t key[DERIVED_KEY_BYTES]);
+
 /* NULL before cluster_replicate(). */
 struct replication *cluster_replication(const struct cluster *cluster);
 

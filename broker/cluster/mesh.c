@@ -324,6 +324,11 @@ void mesh_remove_peer(struct mesh *mesh, uint64_t member)
     loop_defer(mesh->options.loop, &peer->tell);
 }
 
+void mesh_derive_key(const struct mesh *mesh, const char *purpose, uint8_t *key)
+{
+    mesh_tls_derive_key(mesh->tls, purpose, key);
+}
+
 uint64_t mesh_seal(const struct mesh *mesh, uint64_t member)
 {
     return mesh_tls_seal(mesh->tls, member);

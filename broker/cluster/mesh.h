@@ -74,6 +74,7 @@ void mesh_remove_peer(struct mesh *mesh, uint64_t member);
 
 /* The same for a member on every node that has the same cookie. */
 uint64_t mesh_seal(const struct mesh *mesh, uint64_t member);
+void mesh_derive_key(const struct mesh *mesh, const char *purpose, uint8_t *key);
 
 bool mesh_is_linked(const struct mesh *mesh, uint64_t member);
 

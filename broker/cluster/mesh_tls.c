@@ -78,15 +78,25 @@ SSL_CTX *mesh_tls_new(const char *cookie, struct error *error)
     return context;
 }
 
+static void sign(const SSL_CTX *context, struct slice text, uint8_t *digest)
+{
+    const uint8_t *done = HMAC(EVP_sha256(), SSL_CTX_get_ex_data(context, key_index()), KEY_BYTES,
+                               text.data, text.len, digest, NULL);
+    WR_ASSERT(done);
+}
+
 uint64_t mesh_tls_seal(const SSL_CTX *context, uint64_t salt)
 {
     uint8_t text[sizeof(salt)];
     uint8_t digest[EVP_MAX_MD_SIZE];
     store_u64(text, salt);
-    const uint8_t *seal = HMAC(EVP_sha256(), SSL_CTX_get_ex_data(context, key_index()), KEY_BYTES,
-                               text, sizeof(text), digest, NULL);
-    WR_ASSERT(seal);
-    return load_u64(seal);
+    sign(context, slice_of(text, sizeof(text)), digest);
+    return load_u64(digest);
+}
+
+void mesh_tls_derive_key(const SSL_CTX *context, const char *purpose, uint8_t *key)
+{
+    sign(context, slice_of_string(purpose), key);
 }
 
 const char *mesh_tls_explain(const struct error *error)

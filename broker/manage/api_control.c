@@ -283,6 +283,7 @@ static void authenticate(struct call *call)
 }
 
 #define LIFE ACCESS_OPERATOR, .flags = ROUTE_WHILE_STOPPED
+#define ORDER ACCESS_ADMINISTRATOR, .flags = ROUTE_FOR_ANY_NODE
 
 const struct route control_routes[] = {
     {"POST", "/api/node/stop", LIFE, .handle = aim, .variant = GOAL_EXIT},
@@ -292,18 +293,16 @@ const struct route control_routes[] = {
     {"POST", "/api/node/force-reset", LIFE, .handle = reset, .variant = true},
     {"POST", "/api/node/join", LIFE, .handle = join},
     {"PUT", "/api/node/type", LIFE, .handle = set_type},
-    {"POST", "/api/node/suspend-listeners", ACCESS_ADMINISTRATOR, change_listening,
-     .variant = SUSPEND},
-    {"POST", "/api/node/resume-listeners", ACCESS_ADMINISTRATOR, change_listening,
-     .variant = RESUME},
-    {"POST", "/api/node/drain", ACCESS_ADMINISTRATOR, change_listening, .variant = DRAIN},
-    {"POST", "/api/node/revive", ACCESS_ADMINISTRATOR, change_listening, .variant = REVIVE},
-    {"PUT", "/api/node/memory-watermark", ACCESS_ADMINISTRATOR, set_threshold,
+    {"POST", "/api/node/suspend-listeners", ORDER, .handle = change_listening, .variant = SUSPEND},
+    {"POST", "/api/node/resume-listeners", ORDER, .handle = change_listening, .variant = RESUME},
+    {"POST", "/api/node/drain", ORDER, .handle = change_listening, .variant = DRAIN},
+    {"POST", "/api/node/revive", ORDER, .handle = change_listening, .variant = REVIVE},
+    {"PUT", "/api/node/memory-watermark", ORDER, .handle = set_threshold,
      .variant = MEMORY_WATERMARK},
-    {"PUT", "/api/node/disk-free-limit", ACCESS_ADMINISTRATOR, set_threshold,
+    {"PUT", "/api/node/disk-free-limit", ORDER, .handle = set_threshold,
      .variant = DISK_FREE_LIMIT},
-    {"PUT", "/api/node/log-level", ACCESS_ADMINISTRATOR, .handle = set_log_level},
-    {"POST", "/api/node/rotate-logs", ACCESS_ADMINISTRATOR, .handle = rotate_logs},
+    {"PUT", "/api/node/log-level", ORDER, .handle = set_log_level},
+    {"POST", "/api/node/rotate-logs", ORDER, .handle = rotate_logs},
     {"POST", "/api/node/authenticate", ACCESS_ADMINISTRATOR, .handle = authenticate},
     {0},
 };

@@ -195,11 +195,8 @@ static void count_queue(struct scrape *scrape, const struct destination *queue)
     uint64_t *of = scrape->node.of;
     struct home_status home;
     placement_describe(scrape->call->manage, queue, &home);
-    bool is_short = false;
-    for (size_t i = 0; i < home.replica_count; i++)
-        is_short |= !home.replicas[i].is_online || !home.replicas[i].is_in_sync;
     of[MEASURE_QUEUES] += home.is_led_here;
-    of[MEASURE_QUEUES_SHORT] += home.is_led_here && is_short;
+    of[MEASURE_QUEUES_SHORT] += home.is_led_here && placement_is_short(&home);
     of[MEASURE_QUEUES_UNAVAILABLE] += !home.is_available;
 }
 

@@ -53,9 +53,17 @@ bool node_is_here(struct call *call, struct slice name, void (*unreached)(struct
 void node_not_contacted(struct call *call)
 {
     struct slice name = call_param(call, "node");
-    if (!name.data)
+    if (call->route->flags & ROUTE_FOR_ANY_NODE)
+        name = call_query(call, "node");
+    else if (!name.data)
         name = json_slice(input_member(&call->body, "node"));
     call_fail(call, MHD_HTTP_BAD_REQUEST, "Node %.*s could not be contacted", SLICE_ARG(name));
+}
+
+bool node_is_meant(struct call *call)
+{
+    struct slice name = call_query(call, "node");
+    return !name.data || node_is_here(call, name, node_not_contacted);
 }
 
 bool node_check_name(struct call *call)

@@ -174,6 +174,6 @@ static void show_environment(struct call *call)
 const struct route status_routes[] = {
     {"GET", "/api/node", ACCESS_ADMINISTRATOR, show_status, .flags = ROUTE_WHILE_STOPPED},
     {"GET", "/api/node/environment", ACCESS_ADMINISTRATOR, show_environment,
-     .flags = ROUTE_WHILE_STOPPED},
+     .flags = ROUTE_WHILE_STOPPED | ROUTE_FOR_ANY_NODE},
     {0},
 };

@@ -94,6 +94,8 @@ static void on_body(void *context, struct http_request *request G_GNUC_UNUSED, G
 static size_t size_limit(const struct call *call)
 {
     const struct http_config *config = &call->manage->host.config->http;
+    if (call->route->access == ACCESS_ANYONE)
+        return PARSED_ON_LOOP_BYTES; /* a stranger gets no worker */
     if (call->route->flags & ROUTE_FILE_BODY)
         return config->max_file_bytes;
     return call->route->flags & ROUTE_LARGE_BODY ? config->max_body_bytes

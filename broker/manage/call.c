@@ -1,6 +1,7 @@
 #include "broker/manage/call.h"
 
 #include "broker/manage/deputy.h"
+#include "broker/manage/running.h"
 #include "broker/manage/shares.h"
 #include "lib/base/clock.h"
 
@@ -76,6 +77,17 @@ static void on_abandon(void *call)
     call_abandon(call);
 }
 
+/* A browser resolves "." and ".." in a path, even if they are percent-encoded. So such a name may
+ * be spelt like one that is not UTF-8. */
+static struct slice read_segment(struct slice text, GStringChunk *storage)
+{
+    if (slice_equal(text, SLICE("Not UTF-8, base64 is: Lg==")))
+        return SLICE(".");
+    if (slice_equal(text, SLICE("Not UTF-8, base64 is: Li4=")))
+        return SLICE("..");
+    return json_unspell(text, storage);
+}
+
 struct call *call_new(struct manage *manage, struct http_request *request,
                       const struct route *route, struct path path)
 {
@@ -89,7 +101,7 @@ struct call *call_new(struct manage *manage, struct http_request *request,
                           .path = {segments, path.count},
                           .end.run = on_end};
     for (size_t i = 0; i < path.count; i++)
-        segments[i] = json_unspell(path.segments[i], call->body.storage);
+        segments[i] = read_segment(path.segments[i], call->body.storage);
     LIST_INSERT_HEAD(&manage->calls, call, link);
     if (request)
         http_on_abandon(request, on_abandon, call);
@@ -99,6 +111,8 @@ struct call *call_new(struct manage *manage, struct http_request *request,
 void call_begin(struct call *call)
 {
     call->has_begun = true;
+    if (call->route->flags & ROUTE_FOR_ANY_NODE && !node_is_meant(call))
+        return;
     if (call->deputy && call->route->flags & ROUTE_SHARES)
         shares_reply(call);
     else

@@ -35,6 +35,7 @@ struct call {
     struct http_request *request;         /* NULL once it is answered or the client has gone */
     struct retention ranges[RANGE_KINDS]; /* zeroed where the query asks for none */
     struct path path;
+    void *state; /* the handler's, for callbacks that are given only the call */
 
     /* In a cluster. */
     struct deputy *deputy; /* takes the place of `request` in another member's call */

@@ -20,6 +20,11 @@ static void release(void *errand)
     g_free(errand);
 }
 
+void errand_renew(struct errand *errand)
+{
+    ev_timer_again(ev_of(errand), &errand->deadline);
+}
+
 void errand_finish(struct errand *errand)
 {
     client_close(errand->client);
@@ -107,6 +112,6 @@ void errand_start(struct call *call, const struct vhost *vhost, const struct err
     errand->client = client_adopt(call->manage->host.loop, fd,
                                   &(struct client_options){.url = &url, .timeout_s = TIMEOUT_S},
                                   &handler, errand);
-    ev_timer_init(&errand->deadline, on_deadline, TIMEOUT_S, 0);
-    ev_timer_start(ev_of(errand), &errand->deadline);
+    ev_timer_init(&errand->deadline, on_deadline, 0, TIMEOUT_S);
+    errand_renew(errand);
 }

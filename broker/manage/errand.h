@@ -44,6 +44,9 @@ static inline void errand_send(struct errand *errand, const struct amqp_method *
     client_send(errand->client, ERRAND_CHANNEL, method);
 }
 
+/* For a long errand that is making progress: its deadline starts again. */
+void errand_renew(struct errand *errand);
+
 /* Closes the connection, so that all that was sent has had its effect before the answer. */
 void errand_finish(struct errand *errand);
 

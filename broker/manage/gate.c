@@ -3,8 +3,9 @@
 #include "broker/manage/body.h"
 #include "broker/manage/browser.h"
 #include "broker/manage/canvass.h"
+#include "broker/manage/pages.h"
 #include "broker/manage/rates.h"
-#include "broker/session/login.h"
+#include "broker/manage/ticket.h"
 
 #define NOT_IN_VHOST "User not authorised to access virtual host"
 
@@ -126,6 +127,8 @@ static void on_wait_over(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer,
     const struct held_login *held = CONTAINER_OF(timer, struct held_login, timer);
     if (held->call->request)
         held->then(held->call);
+    else
+        refuse_login(held->call); /* which ends a call that has begun */
 }
 
 static void release_held_login(void *state)
@@ -150,24 +153,46 @@ static void hold(struct call *call, uint64_t wait_ms, void (*then)(struct call *
     ev_timer_start(call->manage->host.loop->ev, &held->timer);
 }
 
-static void log_in(struct call *call)
+void gate_check_login(struct call *call, struct login login, void (*admit)(struct call *call))
 {
-    struct login login = {.mechanism = SLICE("HTTP"),
-                          .peer = &call->request->peer,
-                          .is_loopback = call->request->is_loopback};
-    if (!http_basic_credentials(call->request, &login.user, &login.password)) {
-        call_add_header(call, "WWW-Authenticate", "Basic realm=\"RabbitMQ Management\"");
+    if (!call->request) {
         refuse_login(call);
         return;
     }
+    login.mechanism = SLICE("HTTP");
+    login.peer = &call->request->peer;
+    login.is_loopback = call->request->is_loopback;
     struct login_result result = login_check(call->manage->app.server, &login);
     if (result.user)
         call->caller.name = slice_store(result.user->name, call->body.storage);
-    void (*then)(struct call *) = result.user ? proceed : refuse_login;
+    void (*then)(struct call *) = result.user ? admit : refuse_login;
     if (result.wait_ms)
         hold(call, result.wait_ms, then);
     else
         then(call);
+}
+
+/* Without a challenge, which would make the browser ask for a password in a box of its own. */
+static void log_in_by_ticket(struct call *call)
+{
+    const struct user *user = ticket_holder(call);
+    if (user)
+        gate_check_login(call, (struct login){.user = user->name, .is_certified = true}, proceed);
+    else
+        call_fail_as(call, MHD_HTTP_UNAUTHORIZED, "session_ended", "the session has ended");
+}
+
+static void log_in(struct call *call)
+{
+    struct login login = {0};
+    if (http_header(call->request, TICKET_HEADER)) {
+        log_in_by_ticket(call);
+    } else if (http_basic_credentials(call->request, &login.user, &login.password)) {
+        gate_check_login(call, login, proceed);
+    } else {
+        call_add_header(call, "WWW-Authenticate", "Basic realm=\"RabbitMQ Management\"");
+        refuse_login(call);
+    }
 }
 
 static void serve_without_route(struct call *call, struct path path)
@@ -187,23 +212,28 @@ static void serve_without_route(struct call *call, struct path path)
         call_fail(call, MHD_HTTP_METHOD_NOT_ALLOWED, "this path takes only %s", methods);
 }
 
-/* Empty, which no route fits, if the request is outside the prefix. */
-static struct path path_within(const struct http_request *request, const char *prefix)
+/* If the request is outside the prefix, the path stays empty, which no route fits. */
+static bool find_path_within(const struct http_request *request, const char *prefix,
+                             struct path *within)
 {
     struct path path = {request->segments, request->segment_count};
     while (*prefix) {
         if (path.count == 0 || !slice_equal(path_next_word(&prefix), path.segments[0]))
-            return (struct path){0};
+            return false;
         path = (struct path){path.segments + 1, path.count - 1};
     }
-    return path;
+    *within = path;
+    return true;
 }
 
 void gate_serve_api(void *context, struct http_request *request)
 {
     struct manage *manage = context;
     const struct http_config *config = &manage->host.config->http;
-    struct path path = path_within(request, request->is_control ? "" : config->path_prefix);
+    struct path path = {0};
+    if (find_path_within(request, request->is_control ? "" : config->path_prefix, &path) &&
+        pages_serve(config, request, path))
+        return;
     const struct route *route = route_find(request->method, path);
     struct call *call = call_new(manage, request, route, path);
     if (!route) {
@@ -226,7 +256,7 @@ void gate_serve_api(void *context, struct http_request *request)
 
 void gate_serve_prometheus(void *context, struct http_request *request)
 {
-    struct path path = path_within(request, "");
+    struct path path = {request->segments, request->segment_count};
     const struct route *route = route_find(request->method, path);
     struct call *call = call_new(context, request, route, path);
     call->caller.roles = ROLE_MANAGEMENT | ROLE_MONITORING;

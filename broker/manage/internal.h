@@ -18,4 +18,9 @@ struct manage {
     struct snapshot_list snapshots;
     struct subjects subjects;
     struct sampler *sampler;
+    uint8_t ticket_key[DERIVED_KEY_BYTES];
+    struct {
+        json_t *report; /* NULL until warren-lbagent has made one */
+        uint64_t heard_ms;
+    } agent;
 };

@@ -31,7 +31,7 @@ struct listing {
     struct buffer order; /* of struct column */
     bool is_reversed;
     uint64_t page, page_size; /* the page is 0 for a whole list */
-    struct column name;
+    struct buffer searched;   /* of struct column */
     struct pattern *filter;
 
     bool is_contribution; /* to another member's listing */
@@ -43,12 +43,19 @@ struct listing {
     size_t total_count, filtered_count, item_count;
 };
 
-static void add_order(struct listing *listing, const char *paths)
+static void add_columns(struct listing *listing, struct buffer *list, const char *paths)
 {
     g_auto(GStrv) columns = g_strsplit(paths, ",", 8);
     for (char **path = columns; *path; path++)
         if (**path)
-            column_init(BUFFER_PUSH(&listing->order, struct column), listing->kind.shape, *path);
+            column_init(BUFFER_PUSH(list, struct column), listing->kind.shape, *path);
+}
+
+static void free_columns(struct buffer *list)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(list, struct column); i++)
+        column_free(BUFFER_ITEM(list, struct column, i));
+    buffer_free(list);
 }
 
 static struct listing *create(struct call *call, const struct listing_kind *kind,
@@ -59,9 +66,8 @@ static struct listing *create(struct call *call, const struct listing_kind *kind
     snapshot_init(&listing->parents, &call->manage->snapshots);
     snapshot_init(&listing->rows, &call->manage->snapshots);
     view_init(&listing->view, call, kind->shape, columns, kind->has_details);
-    column_init(&listing->name, kind->shape, "name");
-    add_order(listing, first_order ? first_order : "");
-    add_order(listing, kind->order ? kind->order : "vhost,name");
+    add_columns(listing, &listing->order, first_order ? first_order : "");
+    add_columns(listing, &listing->order, kind->order ? kind->order : "vhost,name");
     return listing;
 }
 
@@ -87,10 +93,8 @@ void listing_free(struct listing *listing)
 {
     sorter_free(&listing->sorter);
     account_for_sorter(listing);
-    for (size_t i = 0; i < BUFFER_COUNT(&listing->order, struct column); i++)
-        column_free(BUFFER_ITEM(&listing->order, struct column, i));
-    buffer_free(&listing->order);
-    column_free(&listing->name);
+    free_columns(&listing->order);
+    free_columns(&listing->searched);
     pattern_free(listing->filter);
     view_free(&listing->view);
     snapshot_free(&listing->rows);
@@ -100,8 +104,13 @@ void listing_free(struct listing *listing)
 
 static bool passes_filter(struct listing *listing, const struct row *row)
 {
-    json_auto_t *name = column_value(&listing->name, listing->kind.shape, row);
-    enum pattern_result result = pattern_match(listing->filter, json_slice(name));
+    enum pattern_result result = PATTERN_DIFFERS;
+    for (size_t i = 0;
+         i < BUFFER_COUNT(&listing->searched, struct column) && result == PATTERN_DIFFERS; i++) {
+        json_auto_t *text = column_value(BUFFER_ITEM(&listing->searched, struct column, i),
+                                         listing->kind.shape, row);
+        result = pattern_match(listing->filter, json_slice(text));
+    }
     if (result == PATTERN_TOO_COSTLY)
         call_fail(listing->call, MHD_HTTP_BAD_REQUEST, "name: the pattern takes too long to match");
     return result == PATTERN_MATCHES;
@@ -322,6 +331,7 @@ static bool read_filter(struct listing *listing)
     struct slice name = call_query(listing->call, "name");
     if (name.len == 0)
         return true;
+    add_columns(listing, &listing->searched, query_text(listing->call, "name_in") ?: "name");
     g_autofree char *literal = g_regex_escape_string((const char *)name.data, (int)name.len);
     g_autofree char *text = g_strconcat(
         "(?i)", call_query_is_true(listing->call, "use_regex") ? (const char *)name.data : literal,

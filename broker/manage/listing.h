@@ -1,5 +1,5 @@
 /* listing.h: answers with a list of objects: filtered, sorted, paged and narrowed as the query's
- * `name`, `use_regex`, `sort`, `sort_reverse`, `page`, `page_size` and `columns` ask.
+ * `name`, `name_in`, `use_regex`, `sort`, `sort_reverse`, `page`, `page_size` and `columns` ask.
  *
  * It works in slices and writes a row only when the client is ready for it. The objects are a
  * snapshot, so their owner must report each one's end to snapshots_forget().

@@ -1,5 +1,6 @@
 #include "broker/manage/deputy.h"
 #include "broker/manage/gate.h"
+#include "broker/manage/ticket.h"
 
 static bool trusts_proxy(void *context, const union address *peer)
 {
@@ -33,6 +34,7 @@ void manage_close(struct manage *manage)
     http_server_close(manage->control);
     while (!LIST_EMPTY(&manage->calls))
         call_abort(LIST_FIRST(&manage->calls));
+    json_decref(manage->agent.report);
     g_free(manage);
 }
 
@@ -60,6 +62,7 @@ bool manage_attach(struct manage *manage, const struct manage_app *app, struct e
     manage->sampler = sampler_new(manage);
     subjects_watch(manage);
     deputies_start(manage);
+    tickets_start(manage);
     if (config->ssl.is_on) {
         manage->tls =
             tls_reloader_open(manage->host.loop, manage->host.worker, &config->tls.options, error);

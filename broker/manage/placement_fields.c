@@ -41,6 +41,15 @@ bool placement_has_leader(const struct home_status *home)
     return false;
 }
 
+bool placement_is_short(const struct home_status *home)
+{
+    for (size_t i = 0; i < home->replica_count; i++) {
+        if (!home->replicas[i].is_online || !home->replicas[i].is_in_sync)
+            return true;
+    }
+    return false;
+}
+
 bool placement_runs_here(const struct manage *manage, const struct destination *destination)
 {
     struct home_status home;

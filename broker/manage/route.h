@@ -25,13 +25,14 @@ enum route_flag {
     ROUTE_FILE_BODY = 1 << 2,     /* a definitions file, maybe as the part "file" of a form */
     ROUTE_WHILE_STOPPED = 1 << 3, /* also served while there is no application */
     ROUTE_PROMETHEUS = 1 << 4,    /* also served on the Prometheus port, without a login */
+    ROUTE_FOR_ANY_NODE = 1 << 5,  /* passed on to the member that the query's `node` names */
 
     /* In a cluster, the other members are asked before the handler runs: see canvass.h. */
-    ROUTE_EVERYWHERE = 1 << 5,  /* they run the handler too, and a listing takes in their rows */
-    ROUTE_NODE_SHARES = 1 << 6, /* they give their shares in these: see shares.h */
-    ROUTE_VHOST_SHARES = 1 << 7,
-    ROUTE_EXCHANGE_SHARES = 1 << 8,
-    ROUTE_QUEUE_SHARES = 1 << 9,
+    ROUTE_EVERYWHERE = 1 << 6,  /* they run the handler too, and a listing takes in their rows */
+    ROUTE_NODE_SHARES = 1 << 7, /* they give their shares in these: see shares.h */
+    ROUTE_VHOST_SHARES = 1 << 8,
+    ROUTE_EXCHANGE_SHARES = 1 << 9,
+    ROUTE_QUEUE_SHARES = 1 << 10,
     ROUTE_SHARES =
         ROUTE_NODE_SHARES | ROUTE_VHOST_SHARES | ROUTE_EXCHANGE_SHARES | ROUTE_QUEUE_SHARES,
 };

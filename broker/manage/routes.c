@@ -15,7 +15,8 @@ static const struct route *const tables[] = {
     definitions_routes, control_routes,   status_routes,   overview_routes, node_routes,
     connection_routes,  channel_routes,   consumer_routes, publish_routes,  get_routes,
     errand_routes,      health_routes,    metrics_routes,  cluster_routes,  replica_routes,
-    vitals_routes,      link_routes,
+    vitals_routes,      link_routes,      session_routes,  preview_routes,  trouble_routes,
+    appliance_routes,   move_routes,
 };
 
 static const char *const access_names[] = {

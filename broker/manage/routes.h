@@ -29,3 +29,8 @@ extern const struct route metrics_routes[];
 extern const struct route link_routes[];
 extern const struct route cluster_routes[];
 extern const struct route replica_routes[];
+extern const struct route session_routes[];
+extern const struct route preview_routes[];
+extern const struct route trouble_routes[];
+extern const struct route appliance_routes[];
+extern const struct route move_routes[];

@@ -15,6 +15,7 @@ extern const struct field placement_fields[];
 void placement_describe(const struct manage *manage, const struct destination *destination,
                         struct home_status *home);
 bool placement_has_leader(const struct home_status *home);
+bool placement_is_short(const struct home_status *home); /* a replica is down or behind */
 bool placement_runs_here(const struct manage *manage, const struct destination *destination);
 
 /* True if the leader's node has not told this call its figures. */
@@ -97,6 +98,9 @@ struct slice node_get_name(const struct row *row);
  * it does not, or if there is none. */
 bool node_is_here(struct call *call, struct slice name, void (*unreached)(struct call *call));
 void node_not_contacted(struct call *call);
+
+/* The same for the query's `node`, if it has one. */
+bool node_is_meant(struct call *call);
 
 /* The same for the path's {node}, if it has one, with 404. */
 bool node_check_name(struct call *call);

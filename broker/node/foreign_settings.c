@@ -125,8 +125,8 @@ static const struct family families[] = {
      "management_agent.filter_aggregated_queue_metrics_pattern "
      "prometheus.filter_aggregated_queue_metrics_pattern",
      "warren always counts the same things", NULL},
-    {FOREIGN_NONE, "management.", "login_session_timeout require_auth_for_api_reference",
-     "warren serves no web pages", NULL},
+    {FOREIGN_NONE, "management.", "require_auth_for_api_reference",
+     "the list of routes always needs a login", NULL},
     {FOREIGN_NONE, "", "federation.* shovel.*", "links are set by runtime parameters only", NULL},
     {FOREIGN_NONE, "", "tracing.*", "warren lacks that plugin", NULL},
     {FOREIGN_NONE, "", "ssl_allow_poodle_attack", "TLS before 1.2 is never spoken", NULL},

@@ -14,6 +14,7 @@ void http_config_init(struct http_config *http)
 {
     *http = (struct http_config){.path_prefix = g_strdup(""),
                                  .cors_max_age_s = 1800,
+                                 .session_minutes = 480,
                                  .statistics_interval_ms = 5000,
                                  .policy_headers = {{.name = "Strict-Transport-Security"},
                                                     {.name = "Content-Security-Policy"},
@@ -69,6 +70,7 @@ const struct setting http_settings[] = {
     {"management.path_prefix", set_path_prefix, AT(path_prefix)},
     {"management.cors.allow_origins.", add_item, AT(origins)},
     {"management.cors.max_age", set_number, AT(cors_max_age_s), 0, UINT32_MAX},
+    {"management.login_session_timeout", set_number, AT(session_minutes), 1, 365 * 24 * 60},
     {"management.hsts.policy", set_header, AT(policy_headers[0].value), 1, 4 * KIB},
     {"management.csp.policy", set_header, AT(policy_headers[1].value), 1, 4 * KIB},
     {"management.headers.frame_options", set_header, AT(policy_headers[2].value), 1, 4 * KIB},

@@ -22,6 +22,7 @@ struct http_config {
     char *path_prefix;     /* "", or such as "/a/b": no slash at the end */
     GStrv cors_origins;    /* NULL if there are none; "*" stands for any */
     uint64_t cors_max_age_s, max_body_bytes, statistics_interval_ms;
+    uint64_t session_minutes;
     uint64_t max_file_bytes; /* of a body that is a definitions file */
     bool has_per_object_metrics;
     struct {

@@ -116,6 +116,12 @@ static struct http_call *call_new(struct http_connection *connection, const char
         .start.run = start,
         .borrowed = g_ptr_array_new_with_free_func(g_free),
     };
+    const union address *balancer = stream_balancer(connection->bridge.client);
+    if (balancer) {
+        call->request.is_balanced = true;
+        call->request.balancer = *balancer;
+        call->request.local = *stream_local(connection->bridge.client);
+    }
     connection->call = call;
     return call;
 }

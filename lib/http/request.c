@@ -45,6 +45,12 @@ const char *http_header(const struct http_request *request, const char *name)
                                        name);
 }
 
+const char *http_cookie(const struct http_request *request, const char *name)
+{
+    return MHD_lookup_connection_value(http_call_of(request)->connection->handle, MHD_COOKIE_KIND,
+                                       name);
+}
+
 struct query_search {
     struct slice name;
     char *value;

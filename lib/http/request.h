@@ -20,14 +20,17 @@ struct http_request {
      * not count. A last slash adds no segment, so "/a//b%2F/" is "a", "" and "b/". */
     const struct slice *segments;
     size_t segment_count;
-    union address peer; /* behind a balancer, the client that it named */
-    bool is_loopback;   /* as stream_is_loopback() decides */
+    union address peer;            /* behind a balancer, the client that it named */
+    union address local, balancer; /* the VIP and the balancer; zeroed unless is_balanced */
+    bool is_balanced;
+    bool is_loopback; /* as stream_is_loopback() decides */
     bool is_tls;
     bool is_control; /* came through the control socket; the peer is then 127.0.0.1:0 */
 };
 
 /* NULL if it is absent. The name's case does not matter. */
 const char *http_header(const struct http_request *request, const char *name);
+const char *http_cookie(const struct http_request *request, const char *name);
 
 /* The first query argument of that name, decoded and ended like a segment. Its data is NULL if it
  * is absent, and its len is 0 if it has no value. */

@@ -89,6 +89,14 @@ struct address_text address_format(const union address *address)
     return result;
 }
 
+bool address_same_host(const union address *a, const union address *b)
+{
+    if (a->any.sa_family != b->any.sa_family)
+        return false;
+    return a->any.sa_family == AF_INET ? a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr
+                                       : IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr);
+}
+
 bool address_is_loopback(const union address *address)
 {
     struct in6_addr ip = as_v6(address);

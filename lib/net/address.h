@@ -34,6 +34,7 @@ socklen_t address_size(const union address *address);
 uint16_t address_port(const union address *address);
 void address_set_port(union address *address, uint16_t port);
 bool address_is_loopback(const union address *address);
+bool address_same_host(const union address *a, const union address *b);
 
 /* IPv4 is held in its IPv6-mapped form, so one comparison serves both families. */
 struct network {

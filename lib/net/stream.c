@@ -41,7 +41,7 @@ struct stream {
     struct buffer unused_input;
     struct output output;
     uint64_t bytes_received, bytes_sent, reads, writes;
-    union address peer, local;
+    union address peer, local, balancer;
 };
 
 /* Made on first use, since most threads have no streams. */
@@ -155,6 +155,7 @@ static size_t take_proxy_header(struct stream *stream, struct slice input)
     stream->awaits_proxy_header = false;
     stream->loopback &= header.names_client && address_is_loopback(&header.client);
     if (header.names_client) {
+        stream->balancer = stream->peer;
         stream->peer = header.client;
         stream->local = header.server;
     }
@@ -526,6 +527,11 @@ const union address *stream_peer(const struct stream *stream)
 const union address *stream_local(const struct stream *stream)
 {
     return &stream->local;
+}
+
+const union address *stream_balancer(const struct stream *stream)
+{
+    return stream->balancer.any.sa_family ? &stream->balancer : NULL;
 }
 
 bool stream_is_loopback(const struct stream *stream)

@@ -89,6 +89,9 @@ uint64_t stream_write_count(const struct stream *stream);
 const union address *stream_peer(const struct stream *stream);
 const union address *stream_local(const struct stream *stream);
 
+/* That balancer's own address; NULL if there is none. */
+const union address *stream_balancer(const struct stream *stream);
+
 /* True only if the client is on this machine, and so is any balancer in between. */
 bool stream_is_loopback(const struct stream *stream);
 
