@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from .lab import Lab
+from .programs import PARTITION_MODES
 from .shell import LabError
 from .state import DEFAULT_NAME, DEFAULT_PARENT
 from .templates import ALGORITHMS, DEFAULTS
@@ -36,8 +37,9 @@ def parse_arguments() -> argparse.Namespace:
             command.add_argument("host", metavar="HOST")
         return command
 
-    add("up", "start every host, and wait until the VIP serves").add_argument(
-        "--balance", choices=ALGORITHMS, default=DEFAULTS["warren_balance"])
+    up = add("up", "start every host, and wait until the VIP serves")
+    up.add_argument("--balance", choices=ALGORITHMS, default=DEFAULTS["warren_balance"])
+    up.add_argument("--partition-handling", choices=PARTITION_MODES, default=PARTITION_MODES[0])
     add("status", "show each host, and which holds the VIP")
     add("env", "print the URLs of the VIP, as shell assignments")
     add("exec", "run a command on a host, with the VIP's URLs set", True).add_argument(
@@ -63,7 +65,8 @@ def dispatch(arguments: argparse.Namespace) -> None:
     lab = Lab()
     match arguments.command:
         case "up":
-            lab.up(arguments.balance, Path(os.environ["WARREN_BIN_DIR"]).resolve())
+            lab.up(arguments.balance, arguments.partition_handling,
+                   Path(os.environ["WARREN_BIN_DIR"]).resolve())
             print(lab.status(), HINT, sep="\n")
         case "status":
             print(lab.status())

@@ -25,7 +25,7 @@ class Machine:
         self._lab_name = state.name
         self._settings = settings
         self._network = network
-        self._started: dict[str, "subprocess.Popen[bytes]"] = {}
+        self.started: dict[str, "subprocess.Popen[bytes]"] = {}
 
     def label(self, *program_name: str) -> str:
         return processes.label(self._lab_name, self.host.name, *program_name)
@@ -52,16 +52,34 @@ class Machine:
     def start(self) -> None:
         """Turns it on, and starts each program that is not running once the one before is ready."""
         if not self.is_on():
-            self._network.add_host(self.host)
+            self.power_on()
         for position, program in enumerate(self.programs):
             if position > 0:
                 self._wait_for(self.programs[position - 1])
             if not self.is_running(program):
-                self._started[program.name] = self._spawn(program)
+                self.start_program(program)
+
+    def start_program(self, program: Program) -> None:
+        for name in program.pid_files:
+            (self.directory / name).unlink(missing_ok=True)
+        command = self._network.enter(self.host.name) + program.command
+        self.started[program.name] = processes.spawn(
+            self.label(program.name), command, program.env, self.directory / f"{program.name}.log")
 
     def wait_until_ready(self) -> None:
         for program in self.programs:
             self._wait_for(program)
+
+    def check_alive(self) -> bool:
+        """Raises if a program that this object has started has exited."""
+        for name, process in self.started.items():
+            if process.poll() is not None:
+                raise LabError(f"{name} on {self.host.name} exited with status "
+                               f"{process.returncode}{self._log_tail(name)}")
+        return True
+
+    def power_on(self) -> None:
+        self._network.add_host(self.host)
 
     def power_off(self) -> None:
         # Cut off first, so that the FINs which the kernel sends for the dead reach nobody.
@@ -106,15 +124,8 @@ class Machine:
         return attempt("socat", "-T2", "-", f"UNIX-CONNECT:{HAPROXY_SOCKET}", stdin=command + "\n",
                        cwd=self.directory)
 
-    def _spawn(self, program: Program) -> "subprocess.Popen[bytes]":
-        for name in program.pid_files:
-            (self.directory / name).unlink(missing_ok=True)
-        command = self._network.enter(self.host.name) + program.command
-        return processes.spawn(self.label(program.name), command, program.env,
-                               self.directory / f"{program.name}.log")
-
     def _wait_for(self, program: Program) -> None:
-        wait_until(lambda: self._check_alive() and self._is_ready(program),
+        wait_until(lambda: self.check_alive() and self._is_ready(program),
                    lambda: f"{program.name} on {self.host.name} is not ready"
                            f"{self._log_tail(program.name)}")
 
@@ -125,13 +136,6 @@ class Machine:
         return attempt(*self._network.enter(self.host.name), "curl", "-q", "--silent",
                        "--noproxy", "*", "--max-time", "2", "--output", "/dev/null",
                        "--write-out", "%{http_code}", url)
-
-    def _check_alive(self) -> bool:
-        for name, process in self._started.items():
-            if process.poll() is not None:
-                raise LabError(f"{name} on {self.host.name} exited with status "
-                               f"{process.returncode}{self._log_tail(name)}")
-        return True
 
     def _log_tail(self, program_name: str) -> str:
         lines = (self.directory / f"{program_name}.log").read_text(errors="replace").splitlines()

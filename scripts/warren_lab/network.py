@@ -4,6 +4,7 @@ Nothing is added to the machine's own namespace, so the lab has no route out.
 """
 
 from pathlib import Path
+from typing import Iterable
 
 from .shell import attempt, run
 from .topology import INTERFACE, PREFIX, SWITCH_ADDRESS, VIP, Host
@@ -60,6 +61,24 @@ class Network:
 
     def join(self, host: Host) -> None:
         self._configure(SWITCH, f"link set {host.name} master {BRIDGE}")
+
+    def block(self, name: str, ways: Iterable[tuple[Host, Host]], match: str = "") -> None:
+        """Silently drops what goes from one host to another, if it fits an nftables match."""
+        rules = "".join(f"iifname {sender.name} oifname {receiver.name} {match} drop;"
+                        for sender, receiver in ways)
+        run(*self.enter(SWITCH), "nft", f"table bridge {name} {{ chain cuts {{ "
+            f"type filter hook forward priority 0; {rules} }}; }}")
+
+    def unblock(self, name: str) -> None:
+        run(*self.enter(SWITCH), "nft", f"delete table bridge {name}")
+
+    def throttle(self, host: Host, kbit_per_s: int) -> None:
+        """What is sent to the host queues up for as long as 2 s. Not every kernel has netem."""
+        run(*self.enter(SWITCH), "tc", "qdisc", "add", "dev", host.name, "root", "tbf",
+            "rate", f"{kbit_per_s}kbit", "burst", "4kb", "latency", "2s")
+
+    def unthrottle(self, host: Host) -> None:
+        run(*self.enter(SWITCH), "tc", "qdisc", "delete", "dev", host.name, "root")
 
     def is_joined(self, host: Host) -> bool:
         return f"master {BRIDGE}" in self._show(SWITCH, "link", "show", host.name)

@@ -10,7 +10,7 @@ import select
 import signal
 import subprocess
 from pathlib import Path
-from typing import Mapping, Sequence
+from typing import Iterator, Mapping, Sequence
 
 from .shell import LabError
 
@@ -43,23 +43,34 @@ def find(wanted: str) -> list[int]:
     return [pid for pid in pids if pid != os.getpid() and _has_label(pid, wanted)]
 
 
+def send_signal(wanted: str, number: signal.Signals) -> None:
+    with _handles(find(wanted), wanted) as handles:
+        _signal_all(handles, number)
+
+
 def kill(wanted: str) -> None:
     """Returns once they have all exited, and so released their ports and locks."""
     while pids := find(wanted):
-        with contextlib.ExitStack() as cleanup:
-            handles = []
-            for pid in pids:
-                with contextlib.suppress(ProcessLookupError):
-                    handle = os.pidfd_open(pid)
-                    cleanup.callback(os.close, handle)
-                    if _has_label(pid, wanted):  # the id may have been reused since find()
-                        handles.append(handle)
+        with _handles(pids, wanted) as handles:
             # All stop before any dies, or a child would notice and say goodbye for its parent.
             _signal_all(handles, signal.SIGSTOP)
             _signal_all(handles, signal.SIGKILL)
             for handle in handles:
                 if not select.select([handle], [], [], EXIT_TIMEOUT_S)[0]:
                     raise LabError(f"one of the processes {pids} does not exit on SIGKILL")
+
+
+@contextlib.contextmanager
+def _handles(pids: Sequence[int], wanted: str) -> Iterator[list[int]]:
+    with contextlib.ExitStack() as cleanup:
+        handles = []
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                handle = os.pidfd_open(pid)
+                cleanup.callback(os.close, handle)
+                if _has_label(pid, wanted):  # the id may have been reused since find()
+                    handles.append(handle)
+        yield handles
 
 
 def _signal_all(handles: Sequence[int], number: signal.Signals) -> None:

@@ -11,6 +11,7 @@ from .topology import BALANCERS, LOOPBACK, NODES, Host, Role
 AMQP_PORT: int = DEFAULTS["warren_amqp_port"]
 MANAGEMENT_PORT: int = DEFAULTS["warren_management_port"]
 ETCD_CLIENT_PORT, ETCD_PEER_PORT = 2379, 2380
+PARTITION_MODES = ("pause_minority", "pause_if_all_down", "ignore", "autoheal")
 CERTIFICATE, KEY = "certificate.pem", "key.pem"  # in the lab's directory
 
 
@@ -48,7 +49,11 @@ def files_of(host: Host, settings: Settings) -> dict[str, str]:
 
 def node_variables(host: Host, directory: Path) -> dict[str, str]:
     """What warren-server runs with, and by which warrenctl finds it."""
-    return {"WARREN_NODENAME": f"warren@{host.name}", "WARREN_DATA_DIR": f"{directory}/data"}
+    return {"WARREN_NODENAME": _node_name(host), "WARREN_DATA_DIR": f"{directory}/data"}
+
+
+def _node_name(host: Host) -> str:
+    return f"warren@{host.name}"
 
 
 def _broker_config(host: Host, settings: Settings) -> str:
@@ -62,10 +67,13 @@ def _broker_config(host: Host, settings: Settings) -> str:
         "default_user": USER,
         "default_pass": settings.password,
         "distribution.advertised.host": host.address,
+        "cluster_partition_handling": settings.partition_handling,
         **{f"cluster_formation.etcd.endpoints.{n}": f"{node.address}:{ETCD_CLIENT_PORT}"
            for n, node in enumerate(own_first, 1)},
         **{f"proxy_protocol.trusted.{n}": each.address for n, each in enumerate(BALANCERS, 1)},
     }
+    if settings.partition_handling == "pause_if_all_down":
+        config["cluster_partition_handling.pause_if_all_down.nodes.1"] = _node_name(NODES[0])
     return "".join(f"{key} = {value}\n" for key, value in config.items())
 
 

@@ -17,6 +17,7 @@ USER = "lab"
 @dataclass(frozen=True)
 class Settings:
     balance: str
+    partition_handling: str
     password: str
     cookie: str
     local_amqp_port: int

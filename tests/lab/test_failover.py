@@ -1,6 +1,5 @@
 """A client publishes through the VIP while parts of the appliance die, and loses nothing."""
 
-import os
 import re
 import signal
 
@@ -43,8 +42,7 @@ def test_frozen_haproxy_loses_the_vip(lab, report):
     first = lab.active_balancer()
 
     def signal_haproxy(number):
-        for pid in processes.find(processes.label(lab.name, first, "haproxy")):
-            os.kill(pid, number)
+        processes.send_signal(processes.label(lab.name, first, "haproxy"), number)
 
     try:
         with lab.publishing() as publisher:
