@@ -41,9 +41,11 @@ struct journal {
     struct task submit;
 
     struct job job;
-    struct batch writing; /* the job's, while is_writing */
-    struct error write_error;
+    /* The job's, while is_writing. Its flag is apart from the loop's, which are read as a word. */
     bool write_succeeded;
+    struct batch writing;
+    struct error write_error;
+
     bool is_writing, awaits_retry, failed, finishing, needs_voucher;
 
     uint64_t latest_batch, synced_batch;
@@ -52,9 +54,10 @@ struct journal {
     uint64_t needed_bytes;
     struct sync_marker marker;
 
-    struct reserve reserve; /* the jobs', as is refill_succeeded */
+    bool refill_succeeded; /* the jobs', as is the reserve */
+    struct reserve reserve;
     struct job refill;
-    bool needs_refill, is_refilling, refill_succeeded;
+    bool needs_refill, is_refilling;
     uint64_t ticks, urgent_batch;
 };
 
