@@ -234,6 +234,8 @@ void home_close(struct home *home, bool is_deleted)
     gates_close(home);
     if (home->group)
         group_free(home->group, is_deleted);
+    if (is_deleted)
+        group_forget_owner(home->replication->store, home->id);
     if (home->proxy)
         proxy_end(home->proxy, is_deleted);
     count_replicas(home, -1);

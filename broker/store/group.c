@@ -290,6 +290,11 @@ void group_free(struct spool_group *group, bool delete_messages)
     g_free(group);
 }
 
+void group_forget_owner(struct store *store, uint64_t owner)
+{
+    g_hash_table_remove(store->copies, GSIZE_TO_POINTER(owner));
+}
+
 const struct range_set *spool_live_seqs(const struct spool *spool)
 {
     return &spool->live;

@@ -30,6 +30,9 @@ void group_dissolve(struct spool_group *group);
 /* Nobody may be using its spools. They are deleted, or else kept for the next start. */
 void group_free(struct spool_group *group, bool delete_messages);
 
+/* For an owner that has been deleted, and so will never have another group. */
+void group_forget_owner(struct store *store, uint64_t owner);
+
 /* The spool of a lane, or the first from that lane on; NULL if there is none. */
 struct spool *group_find(const struct spool_group *group, uint64_t lane);
 struct spool *group_find_from(const struct spool_group *group, uint64_t lane);
