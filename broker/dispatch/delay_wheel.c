@@ -115,6 +115,7 @@ static void split_one(struct delay_wheel *wheel, const struct bucket *bucket, st
     /* A recovered message's serial is from before the restart; it is older than any since. */
     if (spool_was_recovered(spool, receipt.seq))
         message->serial = 0;
+    message->may_repeat |= spool_was_taken_earlier(spool, receipt.seq);
     spool_await_room(file_message(wheel, message, level_of(bucket->number)), &wheel->on_room);
     spool_settle_moved(spool, receipt);
 }

@@ -194,6 +194,7 @@ void forwarder_send(struct forwarder *forwarder, struct spool *spool, struct spo
     *transfer = (struct transfer){spool, receipt, message, queues.count + 1};
     forwarder->transfers++;
     forwarder->bytes += message_footprint(message);
+    message->may_repeat |= spool_was_taken_earlier(spool, receipt.seq);
     dispatch_stamp(forwarder->dispatch, message);
 
     for (size_t i = 0; i < queues.count; i++) {

@@ -110,11 +110,13 @@ void outbox_adopt(struct outbox *outbox, struct spool *recovered)
 }
 
 void outbox_add(struct outbox *outbox, const struct queue_definition *queue,
-                const struct message *message, enum death_reason reason, struct task *on_room)
+                const struct message *message, enum death_reason reason, bool may_repeat,
+                struct task *on_room)
 {
     struct dispatch *dispatch = outbox->dispatch;
     struct message *dead_letter =
         death_record(message, queue, reason, timetable_now_ms(dispatch->host.timetable));
+    dead_letter->may_repeat |= may_repeat;
     dispatch_stamp(dispatch, dead_letter);
     struct spool *spool =
         lane_spool_for(&outbox->lane, &outbox->owner, LANE_DEAD_LETTERS, dead_letter);

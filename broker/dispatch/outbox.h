@@ -13,7 +13,8 @@ void outbox_adopt(struct outbox *outbox, struct spool *recovered);
 
 /* Parks on_room, unless it is NULL, if dead letters come faster than they can be stored. */
 void outbox_add(struct outbox *outbox, const struct queue_definition *queue,
-                const struct message *message, enum death_reason reason, struct task *on_room);
+                const struct message *message, enum death_reason reason, bool may_repeat,
+                struct task *on_room);
 
 bool outbox_is_empty(const struct outbox *outbox);
 

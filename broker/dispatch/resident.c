@@ -49,10 +49,11 @@ static struct inbox *inbox_of(struct resident *resident)
 }
 
 static void on_dead_letter(struct queue_observer *observer, const struct message *message,
-                           enum death_reason reason, struct task *on_room)
+                           enum death_reason reason, bool may_repeat, struct task *on_room)
 {
     struct resident *resident = CONTAINER_OF(observer, struct resident, observer);
-    outbox_add(outbox_of(resident), AS_QUEUE(resident->destination), message, reason, on_room);
+    outbox_add(outbox_of(resident), AS_QUEUE(resident->destination), message, reason, may_repeat,
+               on_room);
 }
 
 static bool is_backed_up(struct queue_observer *observer)

@@ -66,6 +66,7 @@ struct message *message_derive(const struct message *original, const struct mess
     message->priority = original->priority;
     message->persistent = original->persistent;
     message->has_died = original->has_died;
+    message->may_repeat = original->may_repeat;
     message->ttl_ms = original->ttl_ms;
     return message;
 }

@@ -20,7 +20,7 @@ struct message {
     uint8_t priority;
     bool persistent;
     bool has_died;   /* so its x-death header is ours, not a publisher's */
-    bool may_repeat; /* it was sent to its queue again after a failover */
+    bool may_repeat; /* it may have been sent to its queue before a crash or a failover */
     uint8_t data[];  /* exchange, routing key, extra keys, properties, body */
 };
 

@@ -96,7 +96,8 @@ static void bury(struct queue *queue, const struct message *message, struct rece
         spool_settle(spool, receipt_for_spool(receipt));
         return;
     }
-    queue->observer->on_dead_letter(queue->observer, message, reason, &queue->on_room);
+    queue->observer->on_dead_letter(queue->observer, message, reason,
+                                    spool_was_taken_earlier(spool, receipt.seq), &queue->on_room);
     spool_settle_moved(spool, receipt_for_spool(receipt));
 }
 

@@ -65,7 +65,7 @@ static enum publish_outcome overflow(struct queue *queue, const struct publicati
 {
     if (queue->settings.overflow != OVERFLOW_REJECT_PUBLISH_DLX || !queue->settings.dead_letters)
         return PUBLISH_REFUSED;
-    queue->observer->on_dead_letter(queue->observer, publication->message, DEATH_MAXLEN,
+    queue->observer->on_dead_letter(queue->observer, publication->message, DEATH_MAXLEN, false,
                                     publication->on_room);
     /* The broker would send a refused message again, and make another dead letter each time. */
     return publication->is_forwarded ? confirm_when_safe(queue, publication, UNCONFIRMED_NO_SEQ)
@@ -86,7 +86,6 @@ G_NO_INLINE static uint64_t append_with_ttl(struct spool *spool,
         *stamped = message_derive(original, &parts);
         (*stamped)->serial = original->serial;
         (*stamped)->received_ms = original->received_ms;
-        (*stamped)->may_repeat = original->may_repeat;
         (*stamped)->ttl_ms = ttl_ms;
     }
     uint64_t seq = spool_append(spool, *stamped);

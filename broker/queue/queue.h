@@ -30,7 +30,7 @@ struct queue_observer {
     /* Keeps a dead letter, in the same store, until it can be routed. Parks on_room, unless it is
      * NULL, when the queue should stop sending them for now. */
     void (*on_dead_letter)(struct queue_observer *observer, const struct message *message,
-                           enum death_reason reason, struct task *on_room);
+                           enum death_reason reason, bool may_repeat, struct task *on_room);
     /* True while so many dead letters are stuck that the queue should refuse publishes. */
     bool (*is_backed_up)(struct queue_observer *observer);
     /* True while some dead letter has not been confirmed by its targets. */

@@ -221,7 +221,7 @@ static enum publish_outcome publish(struct gate *gate, struct message *message, 
     struct queue_handle *queue = flags & PUBLISH_IS_DUE && gate->home
                                      ? dispatch_handle_for_due(dispatch, gate->home->destination)
                                      : gate->queue;
-    message->may_repeat = flags & PUBLISH_IS_RESENT;
+    message->may_repeat |= (flags & PUBLISH_IS_RESENT) != 0;
     dispatch_stamp(dispatch, message);
     return queue->operations->publish(
         queue, &(struct publication){.message = message,

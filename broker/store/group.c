@@ -120,6 +120,7 @@ void group_lead(struct spool_group *group, uint64_t first_seq)
     GROUP_EACH_SPOOL (spool, group) {
         WR_ASSERT(spool->next_seq <= first_seq);
         spool->next_seq = spool->recovered_end = first_seq;
+        spool->inherited_end = spool->delivered_end;
         spool_doubt_bytes(spool);
     }
 }
@@ -313,6 +314,7 @@ uint64_t spool_delivered_end(const struct spool *spool)
 void spool_lower_delivered_end(struct spool *spool, uint64_t end)
 {
     spool->delivered_end = MIN(spool->delivered_end, end);
+    spool->inherited_end = MIN(spool->inherited_end, end);
 }
 
 struct message *spool_get_for_copy(struct spool *spool, uint64_t seq, struct task *on_loaded)

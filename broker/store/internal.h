@@ -52,7 +52,8 @@ struct spool {
     uint64_t ready_bytes, taken_bytes;
     uint64_t doubted_end, doubted_bytes; /* the share of ready_bytes that is only an estimate */
     uint64_t next_seq, delivered_end, recovered_end;
-    GTree *returns; /* seq to count */
+    uint64_t inherited_end; /* delivered_end, when this start or leadership began */
+    GTree *returns;         /* seq to count */
 
     struct spool_group *group; /* or NULL */
     bool hides;                /* new messages count as taken, until they are committed */

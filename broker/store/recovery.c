@@ -212,6 +212,7 @@ static void resume_spool(const struct recovery *recovery, struct spool *spool)
     spool->recovered_end = spool->next_seq;
     if (!recovery->stopped_cleanly || recovery->damages > 0)
         spool->delivered_end = spool->next_seq;
+    spool->inherited_end = spool->delivered_end;
     drop_messages_without_contents(spool);
     spool_doubt_bytes(spool);
 

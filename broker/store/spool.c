@@ -516,6 +516,11 @@ bool spool_was_delivered(const struct spool *spool, uint64_t seq)
     return seq < spool->delivered_end && !range_set_overlaps(&spool->unseen, range_of_one(seq));
 }
 
+bool spool_was_taken_earlier(const struct spool *spool, uint64_t seq)
+{
+    return seq < spool->inherited_end;
+}
+
 void spool_forget_delivery(struct spool *spool, uint64_t seq)
 {
     range_set_add(&spool->unseen, range_of_one(seq));

@@ -83,6 +83,9 @@ uint64_t spool_purge(struct spool *spool);
 /* True if the message has been taken before, or may have been before an unclean stop. */
 bool spool_was_delivered(const struct spool *spool, uint64_t seq);
 
+/* True if an earlier start or leader may have taken the message, and so have passed it on. */
+bool spool_was_taken_earlier(const struct spool *spool, uint64_t seq);
+
 /* For one that has been put back without reaching anybody. A restart forgets this. */
 void spool_forget_delivery(struct spool *spool, uint64_t seq);
 

@@ -134,8 +134,8 @@ void checker_on_result(struct host *host, size_t id, bool accepted)
 }
 
 /* A message that the broker passes on, as a dead letter or when it is due, is published anew by
- * each leader of its source that still holds it: its target cannot know that it is a repeat. Nor
- * can a queue know that of a client's own repeat, if a failure has parted the first from its id. */
+ * each leader of its source that still holds it: its target cannot drop the repeat. Nor can a
+ * queue drop a client's own repeat, if a failure has parted the first from its id. */
 static bool may_be_published_twice(const struct world *world, const struct letter_record *letter,
                                    enum target target)
 {
@@ -150,9 +150,11 @@ static void check_flag(const struct world *world, const struct sighting *sightin
 {
     const struct letter_record *letter = letter_at(world, sighting->id);
     if (sighting->redelivered || world->targets[sighting->target].may_lose ||
-        may_be_published_twice(world, letter, sighting->target))
+        world->targets[letter->target].may_lose ||
+        (letter->was_published_again && world->climate == CLIMATE_STORM))
         return;
-    REQUIRE(!stay->was_fresh && (stay->deliveries == 0 || sighting->epoch <= stay->first_epoch),
+    REQUIRE(!stay->was_fresh && (stay->deliveries == 0 || sighting->epoch <= stay->first_epoch ||
+                                 may_be_published_twice(world, letter, sighting->target)),
             "message %zu was delivered again without being marked", sighting->id);
 }
 
