@@ -154,6 +154,21 @@ static struct queue_consumer *next_consumer(struct queue *queue)
     return consumers_next(&queue->consumers);
 }
 
+/* Whatever has arrived so far is behind a message that nobody takes. */
+static enum step leave_waiting(struct queue *queue)
+{
+    queue->waiting_serial_end = queue->serial_end;
+    return STEP_IDLE;
+}
+
+/* A TTL of 0 asks for a consumer that is ready, not for a race with the clock. */
+static bool has_not_waited(const struct queue *queue, const struct head *head)
+{
+    uint64_t seq = spool_head(head->spool);
+    return head->message->serial >= queue->waiting_serial_end &&
+           !spool_was_delivered(head->spool, seq) && !spool_was_recovered(head->spool, seq);
+}
+
 /* With nobody to take it: drops the head if it must go, or else notes when it will expire. */
 static enum step review_head(struct queue *queue, const struct head *head, uint64_t ttl_ms)
 {
@@ -172,7 +187,7 @@ static enum step review_head(struct queue *queue, const struct head *head, uint6
     queue->head_is_fresh = true;
     if (ttl_ms != MESSAGE_NO_TTL)
         timer_set_by(queue->host->timetable, &queue->wake, head->message->received_ms + ttl_ms + 1);
-    return STEP_IDLE;
+    return leave_waiting(queue);
 }
 
 static enum step step(struct queue *queue, uint64_t now_ms)
@@ -186,14 +201,13 @@ static enum step step(struct queue *queue, uint64_t now_ms)
     const struct queue_request *request = TAILQ_FIRST(&queue->requests);
     bool has_getter = request && request->kind == REQUEST_GET;
     if (!consumer && !has_getter && queue->head_is_fresh && !is_over_limit(queue))
-        return STEP_IDLE;
+        return leave_waiting(queue);
 
     head.message = lane_peek(&queue->lanes[head.lane], &head.spool);
     if (!head.message)
         return consumer ? STEP_CONSUMER_WAITS : STEP_HEAD_WAITS;
     uint64_t ttl_ms = MIN(head.message->ttl_ms, queue->settings.message_ttl_ms);
-    /* A TTL of 0 asks for a consumer that is ready, not for a race with the clock. */
-    bool is_immediate = ttl_ms == 0 && !spool_was_delivered(head.spool, spool_head(head.spool));
+    bool is_immediate = ttl_ms == 0 && has_not_waited(queue, &head);
     if (ttl_ms != MESSAGE_NO_TTL && !is_immediate && now_ms > head.message->received_ms + ttl_ms)
         return drop_head(queue, &head, DEATH_EXPIRED);
     if (!consumer)

@@ -35,7 +35,8 @@ struct queue {
     struct timer wake;
     bool head_is_fresh; /* it has not expired, and the timer is set for when it will */
     unsigned high_priority_streak;
-    size_t arrivals; /* publishes and rejections since it last ran */
+    size_t arrivals;                         /* publishes and rejections since it last ran */
+    uint64_t serial_end, waiting_serial_end; /* of all arrivals; of those that have had to wait */
     uint64_t last_used_ms;
     uint64_t commit_overdue_ms; /* 0 unless a get has waited since the last commit */
     uint64_t unacknowledged_bytes;

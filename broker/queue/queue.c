@@ -130,6 +130,7 @@ static enum publish_outcome publish(struct queue_handle *handle,
     if (publication->on_room)
         spool_await_room(spool, publication->on_room);
     queue->arrivals++;
+    queue->serial_end = message->serial + 1;
     queue_schedule(queue);
     return confirm_when_safe(queue, publication,
                              index == 0 && id.len == 0 ? seq : UNCONFIRMED_NO_SEQ);

@@ -183,3 +183,13 @@ def test_queue_expires_only_after_its_last_consumer_has_left(channel, declare):
 def test_exclusive_queue_expires_under_its_owner(channel):
     queue = channel.declare_queue(exclusive=True, arguments={"x-expires": TTL_MS})
     wait_until_expired(channel, queue)
+
+
+def test_ttl_of_zero_behind_a_backlog_expires_before_a_later_consumer(channel, queue):
+    channel.publish(queue, "first")
+    channel.publish(queue, "now or never", expiration="0")
+    channel.publish(queue, "last")
+    channel.wait_for_count(queue, 3)
+    outlast(2)
+    channel.consume(queue, no_ack=True)
+    assert bodies(channel.deliveries(2)) == ["first", "last"]
