@@ -130,6 +130,8 @@ static bool parse_delivery(const struct arguments *arguments, struct queue_setti
         arguments_get_count(arguments, "x-deduplication-window", 1, LARGEST_DEDUPLICATION_WINDOW,
                             &settings->deduplication_window);
     settings->lazy = mode == 1;
+    if (arguments_have(arguments, "x-max-priority")) /* RabbitMQ takes 0 as 1 */
+        settings->max_priority = MAX(settings->max_priority, 1);
     return valid;
 }
 

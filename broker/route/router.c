@@ -113,7 +113,8 @@ static void route_through(struct routing *routing, struct exchange *exchange)
          keys.rest.len > 0 && behaviour->takes_extra_keys;)
         behaviour->match(routing, exchange, read_short_string(&keys));
 
-    if (!routing->matched && exchange->settings.has_alternate) {
+    /* As in RabbitMQ, the default exchange is nobody's alternate. */
+    if (!routing->matched && exchange->settings.alternate.len > 0) {
         struct exchange *alternate =
             vhost_find_exchange(exchange->base.vhost, exchange->settings.alternate);
         if (alternate)

@@ -165,6 +165,9 @@ bool channel_hold_bytes(struct channel *channel, size_t bytes);
 
 /* publishing.c */
 method_handler on_confirm_select;
+/* For a bad message. As in RabbitMQ, a fault of its exchange comes first. */
+void channel_refuse_publish(struct channel *channel, struct slice exchange,
+                            const struct amqp_refusal *fault);
 void channel_publish(struct channel *channel, struct message *message, bool mandatory);
 void channel_enqueue(struct channel *channel, struct queue_list queues, struct message *message,
                      bool mandatory, struct confirms *confirms);

@@ -99,7 +99,7 @@ static void take_header(struct channel *channel, const struct amqp_frame *frame)
     struct amqp_refusal refusal;
     incoming->message = admit_message(&admission, &refusal);
     if (!incoming->message) {
-        channel_fail(channel, &refusal);
+        channel_refuse_publish(channel, admission.exchange, &refusal);
         return;
     }
     incoming->body_size = header.body_size;

@@ -73,6 +73,16 @@ G_NO_INLINE static bool permit(struct channel *channel, const struct exchange *e
     return true;
 }
 
+void channel_refuse_publish(struct channel *channel, struct slice exchange,
+                            const struct amqp_refusal *fault)
+{
+    const struct exchange *found = vhost_find_exchange(channel->connection->vhost, exchange);
+    struct amqp_refusal refusal;
+    bool is_own_fault =
+        fault->code == AMQP_FRAME_ERROR || permit(channel, found, exchange, &refusal);
+    channel_fail(channel, is_own_fault ? fault : &refusal);
+}
+
 G_NO_INLINE static bool check_topics(const struct entry *rule, const struct message *message,
                                      struct amqp_refusal *refusal)
 {

@@ -47,6 +47,10 @@ def test_alternate_may_come_and_go(channel, queue, name, backed_by):
     assert not channel.is_routable("", exchange=front)
 
 
+def test_default_exchange_is_no_alternate(channel, queue, backed_by):
+    assert not channel.is_routable(queue, exchange=backed_by(""))
+
+
 def test_cycle_of_alternates_ends(channel, name, backed_by):
     channel.declare_exchange(name, arguments={"alternate-exchange": backed_by(name)})
     assert not channel.is_routable("", exchange=name)

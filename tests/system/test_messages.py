@@ -134,6 +134,13 @@ def test_user_id_must_be_the_publishers(channel, queue, endpoint):
         channel.receive()
 
 
+@pytest.mark.parametrize("fault", [{"user_id": "somebody"}, {"expiration": "soon"}])
+def test_missing_exchange_is_reported_before_a_fault_of_the_message(channel, name, fault):
+    channel.publish("key", exchange=name, **fault)
+    with channel_error("basic.publish", 404):
+        channel.receive()
+
+
 @pytest.mark.parametrize("body", [b"", b"x" * 200_000], ids=["empty", "large"])
 def test_unroutable_mandatory_message_is_returned_whole(channel, exchange, body):
     channel.publish("key", body, exchange=exchange, mandatory=True, **PROPERTIES)

@@ -50,9 +50,14 @@ def test_no_priority_is_zero_and_too_high_is_the_maximum(channel, declare):
     assert [message.message_count for message in messages] == [5, 4, 3, 2, 1, 0]
 
 
-@pytest.mark.parametrize("arguments", [{}, {"max_priority": 0}], ids=["absent", "zero"])
-def test_queue_without_priorities_ignores_them(channel, declare, arguments):
-    queue = declare(**arguments)
+def test_maximum_of_zero_counts_as_one(channel, declare):
+    queue = declare(max_priority=0)
+    publish_ranked(channel, queue, [0, 1, 5])
+    assert channel.drain(queue) == list("120")
+
+
+def test_queue_without_priorities_ignores_them(channel, declare):
+    queue = declare()
     publish_ranked(channel, queue, [1, 9, 5])
     assert channel.drain(queue) == list("012")
 
