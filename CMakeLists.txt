@@ -5,6 +5,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 option(WARREN_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(WARREN_SANITIZE_THREADS "Build with ThreadSanitizer instead" OFF)
 option(WARREN_WERROR "Treat compiler warnings as errors" OFF)
 option(WARREN_TESTS "Build the unit tests, which need cmocka" OFF)
 
@@ -45,6 +46,9 @@ pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
 
 include(GNUInstallDirs)
 include(cmake/layers.cmake)
+if(WARREN_SANITIZE_THREADS)
+  include(cmake/thread_sanitizer.cmake)
+endif()
 
 warren_layer(lib/base PkgConfig::GLIB PkgConfig::XXHASH ${EV_LIBRARY})
 warren_layer(lib/net base OpenSSL::SSL)

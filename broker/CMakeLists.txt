@@ -15,7 +15,7 @@ warren_layer(broker/manage link cluster announce json http client ui m)
 warren_layer(broker/process manage)
 
 warren_program(warren-server broker process)
-if(NOT WARREN_SANITIZE) # the sanitizer brings its own allocator
+if(NOT WARREN_SANITIZE AND NOT WARREN_SANITIZE_THREADS) # a sanitizer brings its own allocator
   pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
   target_link_libraries(warren-server PRIVATE PkgConfig::JEMALLOC)
   # Most allocations go through GLib, so the linker may see no need for it.
