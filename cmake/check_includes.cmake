@@ -1,0 +1,10 @@
+# cmake -P check_includes.cmake FILE... fails on an include that could reach past the include path.
+math(EXPR last "${CMAKE_ARGC} - 1")
+foreach(index RANGE 3 ${last})
+  set(file ${CMAKE_ARGV${index}})
+  file(STRINGS ${file} includes REGEX "^[ \t]*#[ \t]*include")
+  list(FILTER includes EXCLUDE REGEX "^#include [\"<]([A-Za-z0-9_-]+/)*[A-Za-z0-9_-]+\\.(h|def)[\">]")
+  foreach(line IN LISTS includes)
+    message(SEND_ERROR "${file}: ${line}: name the header from the source root, as in \"lib/base/log.h\"")
+  endforeach()
+endforeach()
