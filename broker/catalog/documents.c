@@ -265,13 +265,18 @@ static bool read_policy(const struct reading *reading)
 /* A link that stays on this broker has only its creator's permissions. */
 static bool read_link_parameter(const struct reading *reading)
 {
+    const struct document_source *source = reading->source;
     json_t *value = given(reading, "value");
-    struct slice creator =
-        reading->source->is_new ? reading->source->author : json_slice(given(reading, "creator"));
+    struct slice creator = source->is_new ? source->author : json_slice(given(reading, "creator"));
     if (value)
         keep(reading, "value", json_incref(value));
     keep(reading, "creator", json_from_bytes(creator));
-    return link_parameter_check(reading->source->key->scope, value, reading->error);
+    if (slice_equal(source->key->scope, SLICE(SHOVEL_COMPONENT)))
+        keep(reading, "bindings",
+             shovel_note_binding(
+                 json_object_get(source->is_new ? source->replaced : source->document, "bindings"),
+                 value));
+    return link_parameter_check(source->key->scope, value, reading->error);
 }
 
 static bool read_parameter(const struct reading *reading)

@@ -8,7 +8,8 @@
  *   permission        vhost  user                 configure, write, read
  *   topic permission  vhost  user       exchange  write, read
  *   policy, operator  vhost             policy    pattern, apply-to, definition, priority
- *   parameter         vhost  component  name      value; for a link, also creator
+ *   parameter         vhost  component  name      value; for a link, also creator, and for a
+ *                                                 shovel, bindings
  *   global parameter                    name      value
  *
  * The catalog fills in defaults, drops other members, and turns a user's "password" into a hash. */

@@ -8,6 +8,7 @@ enum {
     DEFAULT_PREFETCH = 1000,
     DEFAULT_RECONNECT_DELAY_S = 5,
     LONGEST_RECONNECT_DELAY_S = 86400,
+    MOST_BINDINGS = 32,
     MOST_HOPS = 100,
     MOST_URIS = 64
 };
@@ -152,6 +153,25 @@ bool shovel_settings_read(const struct input *input, struct shovel_settings *set
     return settings->delete_after == DELETE_NEVER || settings->forwarding.ack_mode != ACK_NEVER ||
            error_set(input->error, "Cannot specify 'no-ack' and 'delete-after': messages that "
                                    "arrive after the last would be lost");
+}
+
+json_t *shovel_note_binding(const json_t *earlier, const json_t *value)
+{
+    json_t *bindings = earlier ? json_deep_copy(earlier) : json_array();
+    json_t *key = json_object_get(value, "src-exchange-key");
+    json_t *exchange = json_object_get(value, "src-exchange");
+    if (!json_is_string(exchange))
+        return bindings;
+    json_auto_t *binding =
+        json_pack("[Oo]", exchange, json_is_string(key) ? json_incref(key) : json_string(""));
+    for (size_t i = 0; i < json_array_size(bindings); i++) {
+        if (json_equal(json_array_get(bindings, i), binding))
+            return bindings;
+    }
+    if (json_array_size(bindings) == MOST_BINDINGS)
+        json_array_remove(bindings, 1);
+    json_array_append(bindings, binding);
+    return bindings;
 }
 
 bool upstream_settings_read(const struct input *input, struct upstream_settings *settings)

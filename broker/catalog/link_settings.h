@@ -54,6 +54,10 @@ struct upstream_settings {
 
 bool shovel_settings_read(const struct input *input, struct shovel_settings *settings);
 
+/* Returns a new list of each [exchange, key] that a shovel has had as its source: those in
+ * `earlier`, which may be NULL, and then that of this value. The first is never forgotten. */
+json_t *shovel_note_binding(const json_t *earlier, const json_t *value);
+
 /* Also reads a member of a set, which may lack a URI, and an upstream with such a member laid over
  * it. */
 bool upstream_settings_read(const struct input *input, struct upstream_settings *settings);

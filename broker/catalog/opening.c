@@ -9,7 +9,8 @@ static bool add(struct catalog *catalog, const struct entry_key *key, json_t *do
                 struct error *error)
 {
     struct entry_value *value = document_read(
-        &(struct document_source){key, document, catalog->options.password_algorithm, true, {0}},
+        &(struct document_source){
+            key, document, catalog->options.password_algorithm, true, {0}, NULL},
         error);
     json_decref(document);
     if (value)

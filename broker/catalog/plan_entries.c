@@ -76,12 +76,12 @@ static struct entry_value *read_value(const struct catalog *catalog, const struc
         error_set(error, "it should be a JSON object");
         return NULL;
     }
-    json_auto_t *merged =
-        change->merges ? document_merge(current ? current->value->document : NULL, given) : NULL;
+    const json_t *replaced = current ? current->value->document : NULL;
+    json_auto_t *merged = change->merges ? document_merge(replaced, given) : NULL;
     const struct entry_key key = change_key(change);
     return document_read(&(struct document_source){&key, merged ? merged : given,
                                                    catalog->options.password_algorithm, true,
-                                                   change->user},
+                                                   change->user, replaced},
                          error);
 }
 

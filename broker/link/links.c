@@ -59,7 +59,7 @@ static void review_shovels(struct task *task)
         struct link *link = g_hash_table_lookup(links->shovels, entry);
         bool should_run = is_ours(links, entry->definition.id);
         if (link && (!should_run || !shovel_is_current(link, entry))) {
-            shovel_stop(link, !shovel_keeps_binding(link, entry));
+            shovel_stop(link, false);
             link = NULL;
             g_hash_table_remove(links->shovels, entry);
         }

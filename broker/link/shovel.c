@@ -15,7 +15,10 @@ struct shovel {
     GStringChunk *storage;
     struct shovel_settings settings;
     struct amqp_properties overrides;
-    struct slice name, source_queue;
+    struct slice name;
+    struct slice own_queue; /* for every source exchange that it has had; its data may be NULL */
+    size_t next_unbinding;
+    uint64_t source_length;
     bool is_limited;
     struct buffer forward_entry, headers;
 };
@@ -23,6 +26,11 @@ struct shovel {
 static struct shovel *shovel_of(const struct link *link)
 {
     return CONTAINER_OF(link, struct shovel, link);
+}
+
+static struct shovel *shovel_at(const struct end *source)
+{
+    return shovel_of(CONTAINER_OF(source, struct link, source));
 }
 
 static struct amqp_method declaration(const struct shovel_end *settings, bool passive)
@@ -34,13 +42,11 @@ static struct amqp_method declaration(const struct shovel_end *settings, bool pa
                                 .arguments = settings->queue_arguments};
 }
 
-/* A shovel's own queue, which has no name in the settings, was declared outright. */
 static bool make_if_missing(struct end *end, const struct shovel_end *settings,
                             const struct amqp_method *reply)
 {
     const struct amqp_method declare = declaration(settings, false);
-    return end_make_if_missing(end, reply,
-                               settings->queue.data && !settings->is_predeclared ? &declare : NULL);
+    return end_make_if_missing(end, reply, settings->is_predeclared ? NULL : &declare);
 }
 
 static void on_destination_queue(struct end *end, const struct amqp_method *reply)
@@ -89,39 +95,99 @@ static void put_ends(struct buffer *entry, const struct shovel *shovel)
     put_end(entry, "dest", &shovel->link.destination, &shovel->settings.destination);
 }
 
-static void on_source_queue(struct end *end, const struct amqp_method *reply)
+static void consume(struct shovel *shovel)
 {
-    struct link *link = CONTAINER_OF(end, struct link, source);
-    struct shovel *shovel = shovel_of(link);
+    struct link *link = &shovel->link;
     const struct shovel_settings *settings = &shovel->settings;
-    if (!make_if_missing(end, &settings->source, reply))
-        return;
-    if (!settings->source.queue.data)
-        end_send(end, &(struct amqp_method){.id = AMQP_QUEUE_BIND,
-                                            .queue = shovel->source_queue,
-                                            .exchange = settings->source.exchange,
-                                            .routing_key = settings->source.routing_key});
-    uint64_t length = reply->id == AMQP_CHANNEL_CLOSE ? 0 : reply->message_count;
     if (!shovel->is_limited && settings->delete_after != DELETE_NEVER)
-        link_limit(link, settings->delete_after < 0 ? length : (uint64_t)settings->delete_after);
+        link_limit(link, settings->delete_after < 0 ? shovel->source_length
+                                                    : (uint64_t)settings->delete_after);
     shovel->is_limited = true;
 
     struct buffer *entry = &shovel->forward_entry;
     buffer_truncate(entry, 0);
     amqp_table_put_string(entry, "shovelled-by",
-                          slice_of_string(server_cluster_name(end->host->server)));
+                          slice_of_string(server_cluster_name(link->source.host->server)));
     amqp_table_put_string(entry, "shovel-type", SLICE("dynamic"));
     amqp_table_put_string(entry, "shovel-name", shovel->name);
     amqp_table_put_string(entry, "shovel-vhost", link->vhost);
     put_ends(entry, shovel);
-    link_source_ready(link, shovel->source_queue, SLICE("shovel"), settings->consumer_arguments);
+    link_source_ready(link,
+                      settings->source.queue.data ? settings->source.queue : shovel->own_queue,
+                      SLICE("shovel"), settings->consumer_arguments);
 }
 
+/* Gives one of the bindings that its own queue has had, or false past the last. */
+static bool get_binding(const struct shovel *shovel, size_t index, GStringChunk *storage,
+                        struct amqp_method *method)
+{
+    const json_t *pair =
+        json_array_get(json_object_get(shovel->value->document, "bindings"), index);
+    if (!pair)
+        return false;
+    method->exchange = json_unspell(json_slice(json_array_get(pair, 0)), storage);
+    method->routing_key = json_unspell(json_slice(json_array_get(pair, 1)), storage);
+    return true;
+}
+
+/* A refusal, as for an exchange that has gone, does not stop the shovel. */
+static void unbind_next(struct end *end, const struct amqp_method *reply G_GNUC_UNUSED)
+{
+    struct shovel *shovel = shovel_at(end);
+    const struct shovel_end *source = &shovel->settings.source;
+    g_autoptr(GStringChunk) storage = g_string_chunk_new(KIB / 2);
+    struct amqp_method unbind = {.id = AMQP_QUEUE_UNBIND, .queue = shovel->own_queue};
+    while (get_binding(shovel, shovel->next_unbinding++, storage, &unbind)) {
+        if (source->queue.data || !slice_equal(unbind.exchange, source->exchange) ||
+            !slice_equal(unbind.routing_key, source->routing_key)) {
+            end_try(end, &unbind, unbind_next);
+            return;
+        }
+    }
+    consume(shovel);
+}
+
+static void on_source_queue(struct end *end, const struct amqp_method *reply)
+{
+    struct shovel *shovel = shovel_at(end);
+    shovel->source_length = reply->id == AMQP_CHANNEL_CLOSE ? 0 : reply->message_count;
+    if (make_if_missing(end, &shovel->settings.source, reply))
+        unbind_next(end, NULL);
+}
+
+/* Earlier bindings go only now, so that no message falls between them and this one. */
+static void on_bound(struct end *end, const struct amqp_method *reply)
+{
+    if (reply->id == AMQP_CHANNEL_CLOSE)
+        end_give_up(end, reply);
+    else
+        unbind_next(end, NULL);
+}
+
+static void on_own_queue(struct end *end, const struct amqp_method *reply)
+{
+    struct shovel *shovel = shovel_at(end);
+    if (reply->id == AMQP_CHANNEL_CLOSE) {
+        end_give_up(end, reply);
+        return;
+    }
+    shovel->source_length = reply->message_count;
+    end_try(end,
+            &(struct amqp_method){.id = AMQP_QUEUE_BIND,
+                                  .queue = shovel->own_queue,
+                                  .exchange = shovel->settings.source.exchange,
+                                  .routing_key = shovel->settings.source.routing_key},
+            on_bound);
+}
+
+/* After its first binding, so that it keeps its backlog when the source exchange changes. */
 static struct slice name_own_queue(const struct shovel *shovel)
 {
-    const struct shovel_end *source = &shovel->settings.source;
+    struct amqp_method first;
+    if (!get_binding(shovel, 0, shovel->storage, &first))
+        return (struct slice){0};
     return naming_fit(shovel->storage, "shovel: %.*s (%.*s) -> %s:%.*s:%.*s",
-                      SLICE_ARG(source->exchange), SLICE_ARG(source->routing_key),
+                      SLICE_ARG(first.exchange), SLICE_ARG(first.routing_key),
                       server_cluster_name(shovel->link.source.host->server),
                       SLICE_ARG(shovel->link.vhost), SLICE_ARG(shovel->name));
 }
@@ -129,15 +195,20 @@ static struct slice name_own_queue(const struct shovel *shovel)
 static void prepare_source(struct link *link)
 {
     struct shovel *shovel = shovel_of(link);
-    struct amqp_method declare = declaration(&shovel->settings.source, true);
-    struct buffer arguments = {0};
-    if (!shovel->settings.source.queue.data) {
-        amqp_table_put_integer(&arguments, "x-expires", OWN_QUEUE_EXPIRES_MS);
-        declare.queue = shovel->source_queue;
-        declare.passive = false;
-        declare.arguments = buffer_slice(&arguments);
+    shovel->next_unbinding = 0;
+    if (shovel->settings.source.queue.data) {
+        const struct amqp_method probe = declaration(&shovel->settings.source, true);
+        end_try(&link->source, &probe, on_source_queue);
+        return;
     }
-    end_try(&link->source, &declare, on_source_queue);
+    struct buffer arguments = {0};
+    amqp_table_put_integer(&arguments, "x-expires", OWN_QUEUE_EXPIRES_MS);
+    end_try(&link->source,
+            &(struct amqp_method){.id = AMQP_QUEUE_DECLARE,
+                                  .queue = shovel->own_queue,
+                                  .durable = true,
+                                  .arguments = buffer_slice(&arguments)},
+            on_own_queue);
     buffer_free(&arguments);
 }
 
@@ -256,8 +327,7 @@ struct link *shovel_start(const struct link_host *host, const struct entry *para
                                  .needs_route = settings->destination.queue.data};
     shovel->link.source.uris = settings->source.uris;
     shovel->link.destination.uris = settings->destination.uris;
-    shovel->source_queue =
-        settings->source.queue.data ? settings->source.queue : name_own_queue(shovel);
+    shovel->own_queue = name_own_queue(shovel);
     link_start(&shovel->link);
     return &shovel->link;
 }
@@ -267,20 +337,12 @@ bool shovel_is_current(const struct link *link, const struct entry *parameter)
     return shovel_of(link)->value == parameter->value;
 }
 
-bool shovel_keeps_binding(const struct link *link, const struct entry *parameter)
-{
-    const struct shovel_end *source = &shovel_of(link)->settings.source;
-    const json_t *value = json_object_get(parameter->value->document, "value");
-    return slice_equal(source->exchange, json_slice(json_object_get(value, "src-exchange"))) &&
-           slice_equal(source->routing_key, json_slice(json_object_get(value, "src-exchange-key")));
-}
-
 void shovel_stop(struct link *link, bool is_for_good)
 {
     struct shovel *shovel = shovel_of(link);
     if (is_for_good && !shovel->settings.source.queue.data && link->source.is_open)
         end_send(&link->source,
-                 &(struct amqp_method){.id = AMQP_QUEUE_DELETE, .queue = shovel->source_queue});
+                 &(struct amqp_method){.id = AMQP_QUEUE_DELETE, .queue = shovel->own_queue});
     link_stop(link);
     buffer_free(&shovel->forward_entry);
     buffer_free(&shovel->headers);

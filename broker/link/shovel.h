@@ -8,8 +8,5 @@ struct link *shovel_start(const struct link_host *host, const struct entry *para
 /* Whether it was started from the parameter as it is now. */
 bool shovel_is_current(const struct link *link, const struct entry *parameter);
 
-/* Whether the parameter still asks for the same source exchange and key. */
-bool shovel_keeps_binding(const struct link *link, const struct entry *parameter);
-
 /* If it is gone for good, it deletes the queue that it made for a source exchange. */
 void shovel_stop(struct link *link, bool is_for_good);

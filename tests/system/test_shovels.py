@@ -56,13 +56,37 @@ def test_source_exchange_has_a_queue_for_as_long_as_it_is_wanted(here, there):
         here.shovel(src_uri=there.url, src_exchange="amq.topic", src_exchange_key=wanted,
                     dest_uri=here.local)
         here.wait_for_shovel(src_exchange_key=wanted)
-        wait_until(lambda: len(there.names("queues")) == 1, "the old queue's deletion")
+        assert len(there.names("queues")) == 1
         for key in ("a.1", "b.1"):
             there.channel.publish(key, exchange="amq.topic")
         message = here.channel.take("q", no_ack=True)
         assert (message.exchange, message.routing_key) == ("amq.topic", wanted[0] + ".1")
     here.api.delete("shovels", "vhost", here.vhost, "s")
     wait_until(lambda: not there.names("queues"), "the queue's deletion")
+
+
+def test_backlog_outlasts_changes_of_the_source_exchange(node, make_site, there):
+    here = make_site(node.broker)
+    here.channel.declare_durable("q")
+    here.channel.declare_durable("full", max_length=0, overflow="reject-publish")
+    here.shovel(src_uri=there.url, src_exchange="amq.direct", src_exchange_key="old",
+                dest_uri=here.local, dest_queue="full", src_prefetch_count=1)
+    here.wait_for_shovel()
+    there.channel.publish_confirmed("old", numbered(20), exchange="amq.direct")
+
+    here.shovel(src_uri=there.url, src_exchange="later", dest_uri=here.local, dest_queue="q")
+    assert "no exchange 'later'" in here.wait_for_shovel("terminated")["reason"]
+    node.broker.stop()
+    there.channel.declare_exchange("later", "fanout")
+    here.start_again()
+    here.wait_for_shovel()
+    assert not there.channel.is_routable("old", exchange="amq.direct")
+    there.channel.publish_confirmed("", ["new"], exchange="later")
+    assert here.take("q", 21) == [*numbered(20), "new"]
+
+    pull(here, there)
+    here.wait_for_shovel(src_queue="q")
+    assert not there.channel.is_routable("", exchange="later")
 
 
 def test_keeps_properties_and_adds_nothing_unasked(here, there):
