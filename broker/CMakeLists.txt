@@ -1,5 +1,5 @@
-warren_layer(broker/catalog json client PkgConfig::LMDB PkgConfig::JANSSON PkgConfig::PCRE2 OpenSSL::Crypto)
-warren_layer(broker/node amqp net PkgConfig::JANSSON PkgConfig::SYSTEMD)
+warren_layer(broker/catalog json client PkgConfig::LMDB PkgConfig::PCRE2 OpenSSL::Crypto)
+warren_layer(broker/node json net PkgConfig::SYSTEMD)
 warren_layer(broker/message amqp)
 warren_layer(broker/route catalog message m)
 warren_layer(broker/store message)

@@ -1,7 +1,8 @@
 #include "broker/node/config_check.h"
 
+#include "lib/json/json.h"
+
 #include <errno.h>
-#include <jansson.h>
 #include <unistd.h>
 
 static bool check_tls(const struct tls_config *tls, struct error *error)
@@ -19,13 +20,11 @@ static bool check_json(const char *path, struct error *error)
     g_autofree char *text = NULL;
     size_t len = 0;
     g_file_get_contents(path, &text, &len, NULL);
-    size_t mark = text && g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0;
-    json_error_t failure; /* its text would quote the file, which holds passwords */
-    json_t *definitions = json_loadb(text ? text + mark : "", len - mark, JSON_ALLOW_NUL, &failure);
-    bool is_object = json_is_object(definitions);
-    json_decref(definitions);
-    return is_object || error_set(error, "the definitions in %s are not a JSON object: see line %d",
-                                  path, MAX(failure.line, 1));
+    json_auto_t *definitions = json_parse(slice_of(text, len), SIZE_MAX, error);
+    if (definitions)
+        error_set(error, "it is another kind of value");
+    return json_is_object(definitions) ||
+           error_wrap(error, "the definitions in %s are not a JSON object", path);
 }
 
 static bool check_definitions(const char *path, struct error *error)

@@ -1,4 +1,4 @@
-warren_layer(cli/ctl fetch client PkgConfig::JANSSON)
+warren_layer(cli/ctl fetch client json)
 # The rows of its tables leave out the members that they do not need.
 target_compile_options(ctl PRIVATE -Wno-missing-field-initializers)
 warren_program(warrenctl cli/ctl ctl)

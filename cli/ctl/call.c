@@ -3,8 +3,12 @@
 #include "cli/ctl/command.h"
 #include "cli/ctl/output.h"
 #include "cli/ctl/template.h"
+#include "lib/json/json.h"
+#include "lib/json/splitter.h"
 
 #include <errno.h>
+
+#define MAX_ROW_BYTES (64 * MIB)
 
 enum {
     HTTP_BAD_REQUEST = 400,
@@ -112,7 +116,7 @@ json_t *call_ask(struct ctl *ctl, const struct call *call)
                                      .answer = text};
     if (!exchange_and_judge(ctl, call, &exchange))
         return NULL;
-    json_t *answer = json_loadb(text->str, text->len, JSON_ALLOW_NUL, NULL);
+    json_t *answer = json_parse(slice_of(text->str, text->len), SIZE_MAX, &(struct error){0});
     if (!answer && (text->len == 0 || exchange.status / 100 != 2))
         return json_null();
     if (!answer)
@@ -131,14 +135,43 @@ json_t *call_get(struct ctl *ctl, const char *path)
     return call_ask(ctl, &(struct call){.path = path});
 }
 
+struct rows {
+    row_visitor *visit;
+    void *context;
+    struct splitter splitter;
+    bool has_begun, is_whole;
+};
+
+static bool take_rows(void *context, struct slice bytes, struct error *error)
+{
+    struct rows *rows = context;
+    if (!rows->has_begun && !slice_starts_with(bytes, SLICE("[")))
+        return error_set(error, "its answer is not a JSON array");
+    rows->has_begun = true;
+    struct splitter *splitter = &rows->splitter;
+    buffer_append(&splitter->input, bytes);
+    struct slice text;
+    enum piece piece;
+    while ((piece = splitter_next(splitter, &text)) == PIECE_ELEMENT) {
+        json_auto_t *row = json_parse(text, SIZE_MAX, error);
+        if (!row)
+            return error_wrap(error, "a row of its answer is not JSON");
+        rows->visit(rows->context, row);
+    }
+    rows->is_whole |= piece == PIECE_MESSAGE;
+    return buffer_len(&splitter->element) + buffer_len(&splitter->message) <= MAX_ROW_BYTES ||
+           error_set(error, "a row of its answer is longer than 64 MiB");
+}
+
 bool call_each(struct ctl *ctl, const char *path, row_visitor *visit, void *context)
 {
     struct rows rows = {.visit = visit, .context = context};
     bool has_arrived = call_transfer(ctl, &(struct call){.path = path},
-                                     &(struct http_exchange){.sink = rows_feed, .context = &rows});
-    bool is_whole = rows_finish(&rows);
-    return has_arrived && (is_whole || ctl_fail(ctl, EX_UNAVAILABLE,
-                                                "the answer of node '%s' breaks off", ctl->node));
+                                     &(struct http_exchange){.sink = take_rows, .context = &rows});
+    splitter_free(&rows.splitter);
+    return has_arrived &&
+           (rows.is_whole ||
+            ctl_fail(ctl, EX_UNAVAILABLE, "the answer of node '%s' breaks off", ctl->node));
 }
 
 static void keep_name(void *context, json_t *row)

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cli/ctl/ctl.h"
-#include "cli/ctl/rows.h"
 #include "lib/fetch/http.h"
 
 /* What a status means for one call: no failure, unless it has an exit status. */
@@ -27,6 +26,9 @@ bool call_make(struct ctl *ctl, const struct call *call);
 /* Returns a reference to the answer, which is JSON's null if there is none. */
 json_t *call_ask(struct ctl *ctl, const struct call *call);
 json_t *call_get(struct ctl *ctl, const char *path);
+
+/* Borrows row. */
+typedef void row_visitor(void *context, json_t *row);
 
 /* Visits the rows of a listing as they arrive. The visitor cannot make calls. */
 bool call_each(struct ctl *ctl, const char *path, row_visitor *visit, void *context);

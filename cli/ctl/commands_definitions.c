@@ -2,6 +2,7 @@
 #include "cli/ctl/command.h"
 #include "cli/ctl/migrate.h"
 #include "cli/ctl/output.h"
+#include "lib/base/buffer.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/etcd/etcd.h"
-#include "lib/etcd/splitter.h"
+#include "lib/json/splitter.h"
 
 #include <curl/curl.h>
 #include <jansson.h>

@@ -6,21 +6,25 @@
 
 /* NOLINTBEGIN(misc-no-recursion): documents and tables are limited in depth. */
 
+/* Of the string that begins the text, with its quotes. */
+static size_t string_len(struct slice text)
+{
+    size_t len = 1;
+    while (len < text.len && text.data[len] != '"')
+        len += 1 + (text.data[len] == '\\');
+    return MIN(len + 1, text.len);
+}
+
 /* Looks before the parser builds anything, since "{}," costs it a hundred times its size. */
 static bool check_extent(struct slice text, size_t max_values, struct error *error)
 {
     size_t values = 0;
     long depth = 0;
-    bool in_string = false;
     for (size_t i = 0; i < text.len; i++) {
         uint8_t c = text.data[i];
-        if (in_string) {
-            i += c == '\\';
-            in_string = c != '"';
-            continue;
-        }
+        if (c == '"')
+            i += string_len(slice_from(text, i)) - 1;
         bool opens = c == '{' || c == '[';
-        in_string = c == '"';
         depth += opens - (c == '}' || c == ']');
         values += opens || c == ',';
         if (depth > JSON_MAX_DEPTH)
@@ -31,6 +35,35 @@ static bool check_extent(struct slice text, size_t max_values, struct error *err
     return true;
 }
 
+static bool is_huge_integer(struct slice number)
+{
+    g_autofree char *text = g_strndup((const char *)number.data, number.len);
+    return !strpbrk(text, ".eE") &&
+           !g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, NULL, NULL);
+}
+
+/* Appends the text, with a fraction after each integer that 64 signed bits cannot hold. */
+static void widen_integers(struct slice text, struct buffer *out)
+{
+    while (text.len > 0) {
+        size_t len = 0;
+        while (len < text.len && text.data[len] && strchr("+-.0123456789eE", text.data[len]))
+            len++;
+        bool is_huge = len > 1 && is_huge_integer(slice_of(text.data, len));
+        len = text.data[0] == '"' ? string_len(text) : MAX(len, 1);
+        buffer_append(out, slice_of(text.data, len));
+        if (is_huge)
+            buffer_append(out, SLICE(".0"));
+        text = slice_from(text, len);
+    }
+}
+
+static json_t *load(struct slice text, json_error_t *failure)
+{
+    return json_loadb(text.len ? (const char *)text.data : "", text.len,
+                      JSON_DECODE_ANY | JSON_ALLOW_NUL, failure);
+}
+
 json_t *json_parse(struct slice text, size_t max_values, struct error *error)
 {
     if (slice_starts_with(text, SLICE("\xEF\xBB\xBF")))
@@ -38,8 +71,13 @@ json_t *json_parse(struct slice text, size_t max_values, struct error *error)
     if (!check_extent(text, max_values, error))
         return NULL;
     json_error_t failure;
-    json_t *json = json_loadb(text.len ? (const char *)text.data : "", text.len,
-                              JSON_DECODE_ANY | JSON_ALLOW_NUL, &failure);
+    json_t *json = load(text, &failure);
+    if (!json && json_error_code(&failure) == json_error_numeric_overflow) {
+        struct buffer widened = {0};
+        widen_integers(text, &widened);
+        json = load(buffer_slice(&widened), &failure);
+        buffer_free(&widened);
+    }
     if (json)
         return json;
     char *quotation = strstr(failure.text, " near '"); /* it could be a password */
@@ -97,6 +135,11 @@ static json_t *from_real(double real)
     return json_string(real > 0 ? "Infinity" : "-Infinity");
 }
 
+static json_t *from_unsigned(uint64_t number)
+{
+    return number <= INT64_MAX ? json_integer((json_int_t)number) : json_real((double)number);
+}
+
 static json_t *from_array(struct slice elements)
 {
     json_t *array = json_array();
@@ -118,7 +161,7 @@ json_t *json_from_value(struct amqp_value value)
     case AMQP_BOOL:
         return json_boolean(value.bytes.data[0]);
     case AMQP_TIME:
-        return json_integer((json_int_t)load_u64(value.bytes.data));
+        return from_unsigned(load_u64(value.bytes.data));
     case AMQP_DECIMAL:
         return from_real(load_u32(value.bytes.data + 1) / pow(10, value.bytes.data[0]));
     case AMQP_STRING:

@@ -13,7 +13,8 @@ enum {
     JSON_MAX_DEPTH = 48
 };
 
-/* Reads a document, which may begin with a byte order mark. */
+/* Reads a document, which may begin with a byte order mark. An integer that 64 signed bits cannot
+ * hold becomes a real. */
 json_t *json_parse(struct slice text, size_t max_values, struct error *error);
 
 /* A copy, followed by a NUL, that lasts as long as the storage. */

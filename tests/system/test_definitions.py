@@ -10,6 +10,7 @@ import pytest
 
 from support.api import path
 from support.brokers import LOOPBACK, RabbitMQ
+from support.wire import Field
 
 SECTIONS = ["users", "vhosts", "permissions", "topic_permissions", "global_parameters",
             "parameters", "policies", "queues", "exchanges", "bindings"]
@@ -289,3 +290,16 @@ def test_stop_during_an_import_leaves_all_of_it_or_none(start_broker, open_api, 
         time.sleep(delay_s)
     broker.restart()
     assert api.get("queues", page=1)["total_count"] in (0, count)
+
+
+@pytest.mark.warren_only(reason="RabbitMQ exports null as a string")
+def test_null_and_huge_arguments_survive(api, vhost, make_vhost, connect_to):
+    plain = {"null": None, "list": [None], "most": 2**63 - 1, "least": -2**63}
+    connect_to(vhost).channel().declare_queue(
+        "q", durable=True, arguments={**plain, "time": Field("T", 2**63)})
+    file = api.get("definitions", vhost)
+    file["queues"].append({"name": "written", "arguments": {**plain, "time": 2**63}})
+    copy = make_vhost()
+    api.post("definitions", copy, body=file)
+    assert [queue["arguments"] for queue in api.get("definitions", copy)["queues"]] == [
+        {**plain, "time": 2**63, "x-queue-type": "classic"}] * 2

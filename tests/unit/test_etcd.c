@@ -1,7 +1,7 @@
 #include "lib/etcd/etcd.h"
 
 #include "etcd_rig.h"
-#include "lib/etcd/splitter.h"
+#include "lib/json/splitter.h"
 
 #include <unistd.h>
 

@@ -60,6 +60,18 @@ static void test_any_number_survives_as_text(void **state G_GNUC_UNUSED)
     }
 }
 
+static void test_huge_integer_is_read_as_a_real(void **state G_GNUC_UNUSED)
+{
+    struct error error;
+    json_auto_t *json = json_parse(SLICE("[9223372036854775807, 9223372036854775808, true, 1e3, "
+                                         "-18446744073709551616, \"\\\"9223372036854775808\"]"),
+                                   SIZE_MAX, &error);
+    json_auto_t *expected = json_pack("[I f b f f s]", (json_int_t)INT64_MAX, 0x1p63, true, 1e3,
+                                      -0x1p64, "\"9223372036854775808");
+    assert_true(json_equal(json, expected));
+    assert_null(json_parse(SLICE("[9223372036854775808, 1e999]"), SIZE_MAX, &error));
+}
+
 static void test_limits_count_nothing_inside_strings(void **state G_GNUC_UNUSED)
 {
     struct error error;
@@ -74,6 +86,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_any_bytes_survive_as_key_and_value),
         cmocka_unit_test(test_any_number_survives_as_text),
+        cmocka_unit_test(test_huge_integer_is_read_as_a_real),
         cmocka_unit_test(test_limits_count_nothing_inside_strings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-#include "lib/etcd/splitter.h"
+#include "lib/json/splitter.h"
 
 static bool is_in_element(const struct splitter *splitter)
 {

@@ -1,4 +1,4 @@
-/* splitter.h: cuts a stream of JSON objects into small pieces, so that a reply of many megabytes
+/* splitter.h: cuts a stream of JSON messages into small pieces, so that a reply of many megabytes
  * can be parsed a little at a time. Each object in a message's outermost arrays is a piece, and so,
  * last, is the rest of the message. A zeroed splitter is ready. */
 #pragma once
