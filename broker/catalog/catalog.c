@@ -38,7 +38,7 @@ struct catalog *catalog_inspect(const char *directory, const struct catalog_opti
 
 void catalog_free(struct catalog *catalog)
 {
-    WR_ASSERT(!catalog->is_committing);
+    WR_ASSERT(!catalog->is_committing && LIST_EMPTY(&catalog->demolitions));
     registry_free(catalog);
     g_clear_pointer(&catalog->sharing, sharing_free);
     if (catalog->database)
@@ -62,6 +62,11 @@ void catalog_each(struct catalog *catalog, definition_visitor *visit,
     CATALOG_EACH_ENTRY (vhost, catalog, DEFINITION_VHOST, SLICE("")) {
         visit_values(AS_VHOST(vhost)->exchanges, visit, context);
         visit_values(AS_VHOST(vhost)->queues, visit, context);
+    }
+    const struct demolition *demolition;
+    LIST_FOREACH (demolition, &catalog->demolitions, link) {
+        visit_values(demolition->vhost->exchanges, visit, context);
+        visit_values(demolition->vhost->queues, visit, context);
     }
     visit_values(catalog->bindings, visit, context);
 }

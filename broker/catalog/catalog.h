@@ -38,7 +38,7 @@ struct catalog *catalog_open(const char *directory, const struct catalog_options
 struct catalog *catalog_inspect(const char *directory, const struct catalog_options *options,
                                 struct error *error);
 
-/* No transaction may be in flight. Observers are not told. */
+/* Run the loop until it is idle first. Observers are not told. */
 void catalog_free(struct catalog *catalog);
 
 /* Any of the callbacks may be NULL. What they submit is planned after they have returned. */
@@ -48,6 +48,8 @@ struct catalog_observer {
     void (*changed)(struct catalog_observer *observer, struct definition *definition);
     /* It is about to be freed. Whatever belonged to it has been removed before. */
     void (*removed)(struct catalog_observer *observer, struct definition *definition);
+    /* It has been deleted, and is no longer found. Emptying it may take some turns more. */
+    void (*vhost_closed)(struct catalog_observer *observer, struct vhost *vhost);
     /* It is about to be freed without having been added, since it could not be stored. */
     void (*discarded)(struct catalog_observer *observer, struct definition *definition);
     /* Every queue and exchange of the vhost now obeys its latest policies. */

@@ -83,18 +83,21 @@ void effects_write(struct catalog *catalog, struct buffer *writes, struct defini
         stored_form_put(catalog, writes, subject);
 }
 
-static void remove_one(struct catalog *catalog, struct definition *definition,
-                       void *context G_GNUC_UNUSED)
+void effects_remove(struct catalog *catalog, struct definition *definition)
 {
     const struct exchange *source =
         definition->kind == DEFINITION_BINDING ? AS_BINDING(definition)->source : NULL;
     catalog->counts.queues_deleted += definition->kind == DEFINITION_QUEUE;
-    if (definition->kind == DEFINITION_VHOST)
-        sweep_finish(AS_VHOST(AS_ENTRY(definition)));
     CATALOG_TELL(catalog, removed, definition);
     registry_remove(catalog, definition);
     if (source && source->base.auto_delete && TAILQ_EMPTY(&source->outbound))
         submission_add_deletion(catalog, &source->base);
+}
+
+static void remove_one(struct catalog *catalog, struct definition *definition,
+                       void *context G_GNUC_UNUSED)
+{
+    effects_remove(catalog, definition);
 }
 
 static void activate(struct catalog *catalog, struct definition *subject)
@@ -110,6 +113,8 @@ void effects_apply(struct catalog *catalog, struct definition *subject)
 {
     if (subject->state == DEFINITION_CREATING) {
         activate(catalog, subject);
+    } else if (subject->state == DEFINITION_DELETING && subject->kind == DEFINITION_VHOST) {
+        demolition_start(catalog, AS_VHOST(AS_ENTRY(subject)));
     } else if (subject->state == DEFINITION_DELETING) {
         each_doomed(catalog, subject, remove_one, NULL);
     } else {

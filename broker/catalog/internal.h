@@ -41,6 +41,17 @@ struct write_group {
     struct submission_list submissions;
 };
 
+/* A vhost that has been deleted, and still has queues or exchanges. */
+struct demolition {
+    struct catalog *catalog;
+    struct vhost *vhost;
+    struct slice acting_user;
+    bool echoes;
+    struct task task;
+    struct submission_list waiting;
+    LIST_ENTRY(demolition) link;
+};
+
 struct catalog {
     struct catalog_options options;
     /* A scratch catalog has neither, and nothing waits there. */
@@ -58,6 +69,7 @@ struct catalog {
     GHashTable *bindings;
     GHashTable *by_id;  /* queues and exchanges */
     GHashTable *owners; /* from a connection to its struct owned_queues */
+    LIST_HEAD(, demolition) demolitions;
 
     /* An id is a random number for this run of the node, then a counter. */
     uint64_t last_id;
@@ -120,6 +132,11 @@ struct binding *registry_find_binding(const struct catalog *catalog, const struc
 /* Nothing may be left that belongs to it, apart from a vhost's built-in exchanges. */
 void registry_remove(struct catalog *catalog, struct definition *definition);
 
+/* Takes it out of the tables, but leaves what is in it. */
+void registry_detach(struct catalog *catalog, struct vhost *vhost);
+void registry_free_detached(struct vhost *vhost);
+/* A binding, queue or exchange that nothing else there depends on; NULL if it is empty. */
+struct definition *registry_last_in_vhost(const struct vhost *vhost);
 /* Frees one definition, so that a large scratch catalog can go in slices. False if it is empty. */
 bool registry_shrink(struct catalog *catalog);
 
@@ -148,6 +165,8 @@ enum plan plan_owner(const struct catalog *catalog, enum definition_kind kind, s
 void effects_give_home(struct catalog *catalog, struct definition *subject);
 void effects_write(struct catalog *catalog, struct buffer *writes, struct definition *subject);
 void effects_apply(struct catalog *catalog, struct definition *subject);
+/* Of one definition, to which nothing belongs any more. */
+void effects_remove(struct catalog *catalog, struct definition *definition);
 void effects_undo(struct catalog *catalog, struct definition *subject);
 
 /* submit.c */
@@ -155,10 +174,12 @@ struct submission *submission_new(const struct change *change);
 void submission_enqueue(struct catalog *catalog, struct submission *submission,
                         struct change_waiter *waiter);
 void submission_answer(struct submission *submission, const struct amqp_refusal *refusal);
-/* With success, once the policy that it may have changed is obeyed. */
-void submission_answer_after_sweep(struct catalog *catalog, struct submission *submission);
+/* With success, once all that follows from it is done: a policy is obeyed, for instance. */
+void submission_answer_when_done(struct catalog *catalog, struct submission *submission);
 enum plan submission_plan(struct catalog *catalog, struct submission *submission,
                           struct amqp_refusal *refusal);
+/* Plans the fresh submissions, which ends a round of planning. */
+void submissions_plan(struct catalog *catalog);
 /* From outside a round of planning. */
 void catalog_tell_changed(struct catalog *catalog, struct definition *definition);
 /* It waits for the next round of planning, or for its turn in this one. */
@@ -169,6 +190,10 @@ bool sweep_one(const struct catalog *catalog, struct destination *destination); 
 void sweep_start(struct catalog *catalog, struct vhost *vhost);
 void sweep_await(struct sweep *sweep, struct submission *submission);
 void sweep_finish(struct vhost *vhost);
+
+/* demolition.c */
+void demolition_start(struct catalog *catalog, struct vhost *vhost);
+struct demolition *demolition_find(const struct catalog *catalog, struct slice vhost);
 
 /* stored_form.c: definitions as the database holds them */
 void stored_form_put(struct catalog *catalog, struct buffer *writes,

@@ -345,17 +345,28 @@ void registry_remove(struct catalog *catalog, struct definition *definition)
         remove_destination(catalog, AS_DESTINATION(definition));
 }
 
-static bool shrink_tree(struct catalog *catalog, GTree *tree)
+void registry_detach(struct catalog *catalog, struct vhost *vhost)
 {
-    GTreeNode *node = g_tree_node_first(tree);
+    catalog->vhost_count--;
+    g_tree_steal(catalog->entries, &vhost->entry.key);
+}
+
+void registry_free_detached(struct vhost *vhost)
+{
+    free_entry(&vhost->entry);
+}
+
+struct definition *registry_last_in_vhost(const struct vhost *vhost)
+{
+    GTreeNode *node =
+        g_tree_node_last(vhost->ordered_queues) ?: g_tree_node_last(vhost->ordered_exchanges);
     if (!node)
-        return false;
+        return NULL;
     struct destination *destination = g_tree_node_value(node);
     struct binding *binding = TAILQ_FIRST(&destination->inbound);
     if (!binding && !destination_is_queue(destination))
         binding = TAILQ_FIRST(&AS_EXCHANGE(destination)->outbound);
-    registry_remove(catalog, binding ? &binding->definition : &destination->definition);
-    return true;
+    return binding ? &binding->definition : &destination->definition;
 }
 
 bool registry_shrink(struct catalog *catalog)
@@ -364,9 +375,8 @@ bool registry_shrink(struct catalog *catalog)
     if (!node)
         return false;
     struct entry *entry = g_tree_node_value(node);
-    if (entry->key.kind != DEFINITION_VHOST ||
-        (!shrink_tree(catalog, AS_VHOST(entry)->ordered_queues) &&
-         !shrink_tree(catalog, AS_VHOST(entry)->ordered_exchanges)))
-        registry_remove(catalog, &entry->definition);
+    struct definition *inner =
+        entry->key.kind == DEFINITION_VHOST ? registry_last_in_vhost(AS_VHOST(entry)) : NULL;
+    registry_remove(catalog, inner ?: &entry->definition);
     return true;
 }

@@ -88,7 +88,7 @@ static void answer(struct catalog *catalog, struct submission *submission)
         }
         submission->subject = &declared->definition;
     }
-    submission_answer_after_sweep(catalog, submission);
+    submission_answer_when_done(catalog, submission);
 }
 
 void sharing_succeed(struct sharing *sharing, struct submission *submission, uint64_t revision)

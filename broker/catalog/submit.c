@@ -50,14 +50,20 @@ void submission_add_deletion(struct catalog *catalog, const struct destination *
     TAILQ_INSERT_TAIL(&catalog->fresh, submission, link);
 }
 
-void submission_answer_after_sweep(struct catalog *catalog, struct submission *submission)
+void submission_answer_when_done(struct catalog *catalog, struct submission *submission)
 {
     const struct change *change = &submission->change;
     const struct vhost *vhost = definition_is_policy(change->entry_kind)
                                     ? catalog_find_vhost(catalog, change->vhost)
                                     : NULL;
+    struct demolition *demolition =
+        change->kind == CHANGE_DELETE_ENTRY && change->entry_kind == DEFINITION_VHOST
+            ? demolition_find(catalog, change->name)
+            : NULL;
     if (vhost && vhost->sweep)
         sweep_await(vhost->sweep, submission);
+    else if (demolition)
+        TAILQ_INSERT_TAIL(&demolition->waiting, submission, link);
     else
         submission_answer(submission, NULL);
 }
@@ -70,7 +76,7 @@ static void take_effect(struct catalog *catalog, struct submission *submission)
     catalog->acting_user = (struct slice){0};
     if (definition_is_policy(change->entry_kind) && catalog->database)
         sweep_start(catalog, catalog_find_vhost(catalog, change->vhost));
-    submission_answer_after_sweep(catalog, submission);
+    submission_answer_when_done(catalog, submission);
 }
 
 static void carry_out(struct catalog *catalog, struct submission *submission, enum plan plan)
@@ -122,7 +128,7 @@ static void run_commit(struct job *job)
 
 static void finish_commit(struct job *job);
 
-static void plan_all(struct catalog *catalog)
+void submissions_plan(struct catalog *catalog)
 {
     if (catalog->sharing) {
         sharing_examine(catalog);
@@ -169,14 +175,14 @@ static void finish_commit(struct job *job)
     }
     buffer_free(&catalog->committing.writes);
     catalog->is_committing = false;
-    plan_all(catalog);
+    submissions_plan(catalog);
 }
 
 void catalog_tell_changed(struct catalog *catalog, struct definition *definition)
 {
     catalog->planning = true;
     CATALOG_TELL(catalog, changed, definition);
-    plan_all(catalog);
+    submissions_plan(catalog);
 }
 
 void catalog_submit(struct catalog *catalog, const struct change *change,
@@ -193,7 +199,7 @@ void submission_enqueue(struct catalog *catalog, struct submission *submission,
         waiter->submission = submission;
     TAILQ_INSERT_TAIL(&catalog->fresh, submission, link);
     if (!catalog->planning)
-        plan_all(catalog);
+        submissions_plan(catalog);
 }
 
 void catalog_abandon(struct change_waiter *waiter)
@@ -209,7 +215,7 @@ void catalog_submit_deletion(struct catalog *catalog, const struct destination *
 {
     submission_add_deletion(catalog, destination);
     if (!catalog->planning)
-        plan_all(catalog);
+        submissions_plan(catalog);
 }
 
 void catalog_release_connection(struct catalog *catalog, uint64_t connection)
@@ -221,5 +227,5 @@ void catalog_release_connection(struct catalog *catalog, uint64_t connection)
     LIST_FOREACH (queue, owned, among_owned)
         submission_add_deletion(catalog, &queue->base);
     if (!catalog->planning)
-        plan_all(catalog);
+        submissions_plan(catalog);
 }

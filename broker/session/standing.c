@@ -230,10 +230,15 @@ static void on_removed(struct catalog_observer *observer, struct definition *def
 {
     struct server *server = CONTAINER_OF(observer, struct server, catalog_observer);
     on_changed(observer, definition);
-    if (definition->kind == DEFINITION_VHOST || definition->kind == DEFINITION_USER)
+    if (definition->kind == DEFINITION_USER)
         evict(server, AS_ENTRY(definition));
-    if (definition->kind == DEFINITION_VHOST)
-        traffic_add(&server->counts.of_deleted_vhosts, &AS_VHOST(AS_ENTRY(definition))->traffic);
+}
+
+static void on_vhost_closed(struct catalog_observer *observer, struct vhost *vhost)
+{
+    struct server *server = CONTAINER_OF(observer, struct server, catalog_observer);
+    evict(server, &vhost->entry);
+    traffic_add(&server->counts.of_deleted_vhosts, &vhost->traffic);
 }
 
 static void on_policies_applied(struct catalog_observer *observer, struct vhost *vhost)
@@ -248,6 +253,7 @@ void standing_watch(struct server *server)
     server->catalog_observer = (struct catalog_observer){.added = on_changed,
                                                          .changed = on_changed,
                                                          .removed = on_removed,
+                                                         .vhost_closed = on_vhost_closed,
                                                          .policies_applied = on_policies_applied};
     catalog_observe(server->options.catalog, &server->catalog_observer);
 }

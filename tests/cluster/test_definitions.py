@@ -142,3 +142,23 @@ def test_limits_on_connections_and_channels_count_over_the_cluster(shared, name)
     three = connect(third)
     with connection_error(None, 530):
         three.channel()
+
+
+def test_large_vhost_is_replaced_while_it_is_being_emptied(shared, name):
+    def make(node, count):
+        shared.api(node).post("definitions", vhosts=[{"name": name}], permissions=[
+            {"vhost": name, "user": "guest", "configure": ".*", "write": ".*", "read": ".*"}
+        ], queues=[{"vhost": name, "name": str(number)} for number in range(count)])
+        return shared.connect(node, replace(node.endpoint, vhost=name)).channel()
+
+    first, second, third = shared.nodes
+    channel = make(first, 600)
+    channel.publish_confirmed("0", ["old"])
+    shared.api(second).delete("vhosts", name)
+    with connection_error(None, 320):
+        channel.sync()
+    channel = make(third, 1)
+    channel.publish_confirmed("0", ["new"])
+    assert channel.drain("0") == ["new"]
+    assert len(shared.api(first).get("queues", name)) == 1
+    shared.api(first).delete("vhosts", name)

@@ -150,6 +150,31 @@ static void test_durable_queue_is_invisible_until_its_commit_has_finished(void *
     assert_true(has_queue(rig, "a"));
 }
 
+static void test_large_vhost_is_gone_at_once_and_emptied_in_slices(void **state)
+{
+    const int queues = 2000;
+    struct catalog_rig *rig = *state;
+    struct answer answers[2];
+    for (int i = 0; i < queues; i++)
+        submit(rig, declaration(generate_name("").text, false), &answers[0]);
+    struct change change = {
+        .kind = CHANGE_DELETE_ENTRY, .entry_kind = DEFINITION_VHOST, .name = SLICE("/")};
+    answers[0] = answers[1] = (struct answer){.waiter.done = on_answer};
+    catalog_submit(rig->catalog, &change, &answers[0].waiter);
+    commit(rig);
+    assert_null(catalog_find_vhost(rig->catalog, SLICE("/")));
+    assert_true(!answers[0].has_come && rig->observed > queues / 2);
+
+    change.kind = CHANGE_PUT_ENTRY;
+    change.document = SLICE("{}");
+    catalog_submit(rig->catalog, &change, &answers[1].waiter);
+    commit(rig);
+    store(rig, declaration("new", true));
+    loop_run(rig->options.loop);
+    assert_true(answers[0].has_come && answers[0].code == 0 && has_queue(rig, "new"));
+    assert_int_equal(catalog_get_counts(rig->catalog)->queues_deleted, queues);
+}
+
 static void test_changes_that_arrive_during_a_commit_share_the_next(void **state)
 {
     struct catalog_rig *rig = *state;
@@ -285,6 +310,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         WITH_RIG(test_durable_queue_is_invisible_until_its_commit_has_finished),
+        WITH_RIG(test_large_vhost_is_gone_at_once_and_emptied_in_slices),
         WITH_RIG(test_changes_that_arrive_during_a_commit_share_the_next),
         WITH_RIG(test_transient_and_repeated_declarations_wait_for_no_commit),
         WITH_RIG(test_conflicting_changes_wait_and_are_decided_in_order),
