@@ -22,6 +22,10 @@ struct catalog_options {
     enum password_algorithm password_algorithm;
     uint64_t most_vhosts;
 
+    /* NULL, or a list of the entries for a new vhost. Each has a pattern "vhosts", a "kind" of
+     * limits, operator_policy, user or permission, a "name" and a "document". */
+    const json_t *vhost_defaults;
+
     /* Unless `user` is NULL, a new catalog starts with it, and with the default vhost. */
     struct {
         const char *user, *password;

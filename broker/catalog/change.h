@@ -43,5 +43,6 @@ struct change {
     enum definition_kind entry_kind;
     struct slice scope;
     struct slice document; /* JSON text */
-    bool merges;           /* members that it lacks keep their values, and null removes one */
+    bool only_if_absent;
+    bool merges; /* members that it lacks keep their values, and null removes one */
 };

@@ -180,6 +180,7 @@ struct import *import_new(struct catalog *catalog)
                               .scratch = catalog_new_scratch(&catalog->options),
                               .new_queues = g_hash_table_new(NULL, NULL),
                               .task.run = run};
+    import->scratch->options.vhost_defaults = NULL; /* they come too late for it to rely on */
     return import;
 }
 

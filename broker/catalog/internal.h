@@ -191,6 +191,12 @@ void sweep_start(struct catalog *catalog, struct vhost *vhost);
 void sweep_await(struct sweep *sweep, struct submission *submission);
 void sweep_finish(struct vhost *vhost);
 
+/* furnishing.c */
+/* Borrows the document of one of the vhost defaults, or gives NULL if it is not for this vhost. */
+json_t *furnishing_get(const struct catalog *catalog, size_t index, struct slice vhost,
+                       struct entry_key *key);
+void furnishing_start(struct catalog *catalog, struct submission *creation); /* and answers it */
+
 /* demolition.c */
 void demolition_start(struct catalog *catalog, struct vhost *vhost);
 struct demolition *demolition_find(const struct catalog *catalog, struct slice vhost);

@@ -3,6 +3,7 @@
 
 #include "broker/catalog/documents.h"
 #include "broker/catalog/sharing.h"
+#include "lib/json/json.h"
 
 /* Takes the document. */
 static bool add(struct catalog *catalog, const struct entry_key *key, json_t *document,
@@ -28,6 +29,18 @@ static bool permit(struct catalog *catalog, struct slice user, struct slice vhos
                error);
 }
 
+static bool furnish(struct catalog *catalog, struct slice vhost, struct error *error)
+{
+    for (size_t i = 0; i < json_array_size(catalog->options.vhost_defaults); i++) {
+        struct entry_key key;
+        json_t *document = furnishing_get(catalog, i, vhost, &key);
+        if (document && !registry_find_entry(catalog, &key) &&
+            !add(catalog, &key, json_incref(document), error))
+            return error_wrap(error, "the defaults of a new vhost");
+    }
+    return true;
+}
+
 static bool seed(struct catalog *catalog, struct error *error)
 {
     const struct catalog_options *options = &catalog->options;
@@ -39,7 +52,8 @@ static bool seed(struct catalog *catalog, struct error *error)
            add(catalog, &(struct entry_key){DEFINITION_USER, .name = user},
                json_pack("{soss}", "password", password, "tags", options->seed.tags), error) &&
            (permit(catalog, user, vhost, options->seed.permitted, error) ||
-            error_wrap(error, "default_permissions"));
+            error_wrap(error, "default_permissions")) &&
+           furnish(catalog, vhost, error);
 }
 
 /* Format 1 had no permissions: its user could do anything. */
@@ -83,6 +97,21 @@ void catalog_apply_policies(const struct catalog *catalog)
     }
 }
 
+static struct slice seeded_password(const struct catalog *seeded, struct slice user)
+{
+    const struct catalog_options *options = &seeded->options;
+    if (slice_equal(user, slice_of_string(options->seed.user)))
+        return slice_of_string(options->seed.password);
+    for (size_t i = 0; i < json_array_size(options->vhost_defaults); i++) {
+        struct entry_key key;
+        const json_t *document =
+            furnishing_get(seeded, i, slice_of_string(options->default_vhost), &key);
+        if (key.kind == DEFINITION_USER && slice_equal(key.name, user))
+            return json_slice(json_object_get(document, "password"));
+    }
+    return (struct slice){0};
+}
+
 /* A user's hash is salted, so it is the password that is compared. */
 static bool is_as_seeded(const struct entry *entry, const struct catalog *seeded)
 {
@@ -91,7 +120,7 @@ static bool is_as_seeded(const struct entry *entry, const struct catalog *seeded
         return false;
     json_auto_t *document = json_copy(entry->value->document);
     if (entry->key.kind == DEFINITION_USER &&
-        password_matches(&entry->value->password, slice_of_string(seeded->options.seed.password)))
+        password_matches(&entry->value->password, seeded_password(seeded, entry->key.name)))
         json_object_set(document, "password_hash",
                         json_object_get(model->value->document, "password_hash"));
     return json_equal(document, model->value->document);

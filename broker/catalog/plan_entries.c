@@ -128,6 +128,8 @@ enum plan plan_entry(struct catalog *catalog, const struct change *change,
         return PLAN_WAIT;
     if (!found && (change->passive || change->kind != CHANGE_PUT_ENTRY))
         return refuse_absent(key.kind, key.name.len ? key.name : key.scope, refusal);
+    if (found && change->only_if_absent)
+        return PLAN_NOTHING;
     if (change->kind == CHANGE_PUT_ENTRY)
         return plan_put(catalog, change, found, subject, refusal);
     if (!found->value->is_protected)

@@ -56,14 +56,16 @@ void submission_answer_when_done(struct catalog *catalog, struct submission *sub
     const struct vhost *vhost = definition_is_policy(change->entry_kind)
                                     ? catalog_find_vhost(catalog, change->vhost)
                                     : NULL;
-    struct demolition *demolition =
-        change->kind == CHANGE_DELETE_ENTRY && change->entry_kind == DEFINITION_VHOST
-            ? demolition_find(catalog, change->name)
-            : NULL;
+    bool is_of_vhost = change->entry_kind == DEFINITION_VHOST;
+    struct demolition *demolition = is_of_vhost && change->kind == CHANGE_DELETE_ENTRY
+                                        ? demolition_find(catalog, change->name)
+                                        : NULL;
     if (vhost && vhost->sweep)
         sweep_await(vhost->sweep, submission);
     else if (demolition)
         TAILQ_INSERT_TAIL(&demolition->waiting, submission, link);
+    else if (is_of_vhost && !submission->existed)
+        furnishing_start(catalog, submission);
     else
         submission_answer(submission, NULL);
 }

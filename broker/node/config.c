@@ -86,6 +86,7 @@ static void set_defaults(struct config *config)
     http_config_init(&config->http);
     log_config_init(&config->log);
     cluster_config_init(&config->cluster);
+    vhost_defaults_init(&config->vhost_defaults);
 }
 
 static bool has_keys(const struct config *config, const char *prefix)
@@ -164,7 +165,8 @@ static bool finish(struct config *config, struct error *error)
     return finish_listeners(config, error) && finish_logins(config, error) &&
            tls_config_finish(&config->ssl_options, error) &&
            http_config_finish(&config->http, error) &&
-           cluster_config_finish(&config->cluster, config->node_name, error);
+           cluster_config_finish(&config->cluster, config->node_name, error) &&
+           vhost_defaults_finish(&config->vhost_defaults, error);
 }
 
 bool config_load_file(struct config *config, const char *path, struct error *error)
@@ -204,6 +206,7 @@ void config_free(struct config *config)
     http_config_free(&config->http);
     log_config_free(&config->log);
     cluster_config_free(&config->cluster);
+    vhost_defaults_free(&config->vhost_defaults);
     g_ptr_array_unref(config->files);
     g_tree_destroy(config->applied);
     g_array_unref(config->notices);

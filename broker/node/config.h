@@ -4,6 +4,7 @@
 #include "broker/node/cluster_config.h"
 #include "broker/node/http_config.h"
 #include "broker/node/log_config.h"
+#include "broker/node/vhost_defaults.h"
 #include "lib/net/certificate.h"
 
 /* A limit that is not set. */
@@ -40,6 +41,7 @@ struct config {
     struct http_config http;
     struct log_config log;
     struct cluster_config cluster;
+    struct vhost_defaults vhost_defaults;
 
     /* What a new node starts with. */
     char *default_user, *default_pass, *default_vhost;

@@ -14,6 +14,7 @@ static const struct table {
     {"", core_settings, 0},
     {"", http_settings, offsetof(struct config, http)},
     {"", cluster_settings, offsetof(struct config, cluster)},
+    {"", vhost_default_settings, offsetof(struct config, vhost_defaults)},
     {"log.", log_settings, offsetof(struct config, log)},
     {"ssl_options.", tls_settings, offsetof(struct config, ssl_options)},
     {"management.ssl.", tls_settings, offsetof(struct config, http.tls)},
@@ -26,6 +27,14 @@ static bool takes_name(const struct setting *setting)
     return g_str_has_suffix(setting->key, ".");
 }
 
+static bool fits_after_stem(const struct setting *setting, const char *rest)
+{
+    const char *star = strchr(setting->key, '*');
+    if (star)
+        return *rest && g_str_has_suffix(rest + 1, star + 1);
+    return takes_name(setting) == (*rest != '\0');
+}
+
 /* Fills in the assignment's setting and name. */
 static const struct table *find(const char *key, struct assignment *assignment)
 {
@@ -34,11 +43,12 @@ static const struct table *find(const char *key, struct assignment *assignment)
             continue;
         const char *rest = key + strlen(table->prefix);
         for (const struct setting *setting = table->settings; setting->key; setting++) {
-            if (!g_str_has_prefix(rest, setting->key))
+            size_t stem_len = strcspn(setting->key, "*");
+            if (strncmp(rest, setting->key, stem_len) != 0)
                 continue;
             assignment->setting = setting;
-            assignment->name = rest + strlen(setting->key);
-            if (takes_name(setting) == (*assignment->name != '\0'))
+            assignment->name = rest + stem_len;
+            if (fits_after_stem(setting, assignment->name))
                 return table;
         }
     }

@@ -29,13 +29,6 @@ static bool check_choice(void *member G_GNUC_UNUSED, const struct assignment *as
     return set_choice(&index, assignment, error);
 }
 
-static bool set_pattern(void *member, const struct assignment *assignment, struct error *error)
-{
-    g_autoptr(GRegex) pattern = g_regex_new(assignment->value, 0, 0, NULL);
-    return pattern ? set_text(member, assignment, error)
-                   : error_set(error, "'%s' is not a regular expression", assignment->value);
-}
-
 static bool set_absolute(void *member, const struct assignment *assignment, struct error *error)
 {
     struct memory_amount *amount = member;

@@ -31,8 +31,6 @@ static const struct family families[] = {
      "nosniff"},
     {FOREIGN_UNSAFE, "credential_validator.", "validation_backend min_length regexp",
      "warren does not check new passwords", "rabbit_credential_validator_accept_everything"},
-    {FOREIGN_UNSAFE, "default_users.*.", "vhost_pattern password configure read write tags",
-     "put the users in a file for load_definitions", NULL},
     {FOREIGN_UNSAFE, "definitions.", "https.url tls.*",
      "warren loads definitions only from local files", NULL},
     {FOREIGN_UNSAFE, TLS, "crl_check crl_sources.*", "warren does not check revocation lists",
@@ -48,10 +46,8 @@ static const struct family families[] = {
     {FOREIGN_UNSAFE, "cluster_formation.etcd.", "username password ssl_options.*",
      "warren identifies itself to etcd by ssl_options.certfile, keyfile and cacertfile", NULL},
 
-    {FOREIGN_LOST, "default_policies.operator.", "*",
-     "new vhosts get no such policy; set an operator policy on each", NULL},
-    {FOREIGN_LOST, "default_limits.vhosts.*.", "pattern max_connections max_queues",
-     "new vhosts get no such limit; set vhost limits on each", NULL},
+    {FOREIGN_LOST, "default_policies.operator.*.classic_queues.", "ha_mode ha_params ha_sync_mode",
+     "durable queues have three replicas, unless a policy says otherwise", NULL},
     {FOREIGN_LOST, "",
      "cluster_queue_limit cluster_exchange_limit ranch_connection_max "
      "runtime_parameters.limits.*",
@@ -94,6 +90,8 @@ static const struct family families[] = {
      "management.delegate_count log.summarize_process_state log.error_logger_format_depth",
      "it tunes Erlang", NULL},
     {FOREIGN_NONE, "",
+     "default_policies.operator.*.classic_queues.queue_version "
+     "default_policies.operator.*.max_in_memory_* "
      "raft.* quorum_queue.* classic_queue.default_version metadata_store.khepri.* "
      "queue_index_embed_msgs_below message_store_shutdown_timeout "
      "mnesia_table_loading_retry_timeout mnesia_table_loading_retry_limit",

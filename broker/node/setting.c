@@ -49,6 +49,13 @@ bool set_text(void *member, const struct assignment *assignment, struct error *e
     return true;
 }
 
+bool set_pattern(void *member, const struct assignment *assignment, struct error *error)
+{
+    g_autoptr(GRegex) pattern = g_regex_new(assignment->value, 0, 0, NULL);
+    return pattern ? set_text(member, assignment, error)
+                   : error_set(error, "'%s' is not a regular expression", assignment->value);
+}
+
 bool set_ip(void *member, const struct assignment *assignment, struct error *error)
 {
     return (g_hostname_is_ip_address(assignment->value) ||
@@ -74,9 +81,14 @@ static int compare_names(const void *a, const void *b, void *unused G_GNUC_UNUSE
     return longer_by ? longer_by : strcmp(a, b);
 }
 
+GTree *setting_list_new_full(GDestroyNotify free_value)
+{
+    return g_tree_new_full(compare_names, NULL, g_free, free_value);
+}
+
 GTree *setting_list_new(void)
 {
-    return g_tree_new_full(compare_names, NULL, g_free, g_free);
+    return setting_list_new_full(g_free);
 }
 
 GStrv setting_list_values(GTree *list)

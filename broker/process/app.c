@@ -151,6 +151,7 @@ static bool open_catalog(struct app *app, struct error *error)
         .default_queue_type =
             g_str_equal(config->default_queue_type, "quorum") ? QUEUE_QUORUM : QUEUE_CLASSIC,
         .most_vhosts = config->vhost_max,
+        .vhost_defaults = config->vhost_defaults.entries,
         .seed = {.user = config->definitions_path ? NULL : config->default_user,
                  .password = config->default_pass,
                  .tags = tags,

@@ -162,3 +162,12 @@ def test_large_vhost_is_replaced_while_it_is_being_emptied(shared, name):
     assert channel.drain("0") == ["new"]
     assert len(shared.api(first).get("queues", name)) == 1
     shared.api(first).delete("vhosts", name)
+
+
+def test_nodes_with_vhost_defaults_join_and_furnish_a_vhost(start_cluster):
+    cluster = start_cluster(size=2, config={"default_users.app.password": "secret",
+                                            "default_limits.vhosts.1.max_queues": 5})
+    first, second = cluster.nodes
+    cluster.ctl(first)("add_vhost", "v")
+    cluster.connect(second, replace(second.endpoint, vhost="v", user="app", password="secret"))
+    assert cluster.api(second).get("vhost-limits", "v")[0]["value"] == {"max-queues": 5}

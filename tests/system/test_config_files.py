@@ -32,7 +32,7 @@ vm_memory_high_watermark_paging_ratio = 0.75
 disk_free_limit.absolute = 2G
 cluster_partition_handling = pause_minority
 cluster_formation.consul.acl_token = 'hush # hush'
-default_limits.vhosts.1.max_queues = 77777
+cluster_queue_limit = 77777
 mqtt.listeners.tcp.default = 1883
 
 log.console = true
@@ -77,7 +77,7 @@ def test_each_foreign_key_gets_one_line_without_its_value(check):
         ("info", "num_acceptors.tcp"), ("info", "tcp_listen_options.backlog"),
         ("info", "auth_backends.1"), ("info", "mqtt.listeners.tcp.default"),
         ("warning", "cluster_formation.consul.acl_token"),
-        ("warning", "default_limits.vhosts.1.max_queues"), ("warning", "ANONYMOUS"),
+        ("warning", "cluster_queue_limit"), ("warning", "ANONYMOUS"),
     ]:
         [line] = [line for line in output.splitlines() if key in line]
         assert line.startswith(level)
@@ -115,7 +115,7 @@ def test_every_key_of_rabbitmq_is_known(check):
     "management.oauth_enabled = true",
     "prometheus.authentication.enabled = true",
     "prometheus.ssl.port = 15691",
-    "default_users.app.password = hush",
+    "default_users.app.password = encrypted:hush",
     "definitions.import_backend = https",
     "default_pass = encrypted:hush",
 ])
@@ -160,6 +160,9 @@ def test_every_bad_line_is_reported_at_once(check):
     ("management.path_prefix = /a/../b", "not a path"),
     ("management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = 5672", "two listeners have port 5672"),
     ("load_definitions = /nowhere.json", "/nowhere.json: No such file"),
+    ("default_policies.operator.p.expires = 1y", "not a time"),
+    ("default_policies.operator.p.apply_to = queues", "sets no limit"),
+    ("default_users.app.pasword = x", "did you mean default_users.app.password"),
     ("load_definitions = $(WARREN_CONFIG_FILE)", "not a JSON object"),
     ("log.dir = /dev/null/logs", "cannot write to the log file"),
     ("default_permissions.read = *", "not a regular expression"),
@@ -261,7 +264,7 @@ def documented_keys(page: Path) -> set[str]:
     tables = re.findall(r"(?m)^\| Key \|.*\n((?:\|.*\n)+)", page.read_text())
     cells = [row.split("|")[1] for table in tables for row in table.splitlines()]
     keys = [key for cell in cells for key in re.findall(r"`(.+?)`", cell)]
-    return {re.sub(r"\.[A-Z]+$", ".*", key) for key in keys}
+    return {re.sub(r"\.[A-Z]+(?=\.|$)", ".*", key) for key in keys}
 
 
 def test_documented_keys_are_those_that_have_an_effect():
