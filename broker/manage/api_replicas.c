@@ -125,6 +125,24 @@ static bool promote(struct call *call, const struct destination *queue)
            call_fail(call, MHD_HTTP_CONFLICT, "%s", call->error.text);
 }
 
+static bool order_member(struct call *call, const struct destination *queue, bool is_wanted)
+{
+    struct slice node = {0};
+    if (!input_require(&call->body, "node", NULL) || !input_name(&call->body, "node", &node))
+        return call_fail(call, MHD_HTTP_BAD_REQUEST, "%s", call->error.text);
+    if (!is_quorum_queue(queue))
+        return call_fail(call, MHD_HTTP_BAD_REQUEST, "policies place a classic queue's replicas");
+    if (!call->manage->host.cluster)
+        return (is_wanted &&
+                slice_equal(node, slice_of_string(call->manage->host.config->node_name))) ||
+               call_fail(call, MHD_HTTP_BAD_REQUEST, "this node is not in a cluster");
+    enum member_order order =
+        replication_order_member(replication_of(call), queue, node, is_wanted, &call->error);
+    return order == ORDER_TAKEN ||
+           call_fail(call, order == ORDER_TOO_SOON ? MHD_HTTP_CONFLICT : MHD_HTTP_BAD_REQUEST, "%s",
+                     call->error.text);
+}
+
 /* Answers before the effect, which the queue's fields show. */
 static void act(struct call *call)
 {
@@ -137,12 +155,16 @@ static void act(struct call *call)
     const struct queue_definition *queue = queue_in_path(call);
     if (!queue)
         return;
+    bool adds = slice_equal(action, SLICE("add_member"));
     bool starts = slice_equal(action, SLICE("sync"));
     if (slice_equal(action, SLICE("force_promote")))
         promote(call, &queue->base);
+    else if (adds || slice_equal(action, SLICE("delete_member")))
+        order_member(call, &queue->base, adds);
     else if (!starts && !slice_equal(action, SLICE("cancel_sync")))
-        call_fail(call, MHD_HTTP_BAD_REQUEST,
-                  "the action must be sync, cancel_sync or force_promote");
+        call_fail(
+            call, MHD_HTTP_BAD_REQUEST,
+            "the action must be sync, cancel_sync, force_promote, add_member or delete_member");
     else if (call->manage->host.cluster)
         replication_order_sync(replication_of(call), &queue->base, starts);
     call_reply(call, MHD_HTTP_NO_CONTENT, NULL);

@@ -25,8 +25,10 @@ static const struct family families[] = {
      "disable_basic_auth oauth_enabled oauth_disable_basic_auth enable_uaa",
      "the API takes only passwords", "false"},
     {FOREIGN_UNSAFE, "management.", "oauth_* uaa_*", "the API takes only passwords", NULL},
-    {FOREIGN_UNSAFE, "management.", "restrictions.operator_policy_changes.disabled",
-     "administrators can always change operator policies", "false"},
+    {FOREIGN_UNSAFE, "management.",
+     "restrictions.operator_policy_changes.disabled "
+     "restrictions.quorum_queue_replica_operations.disabled",
+     "administrators can always change operator policies and replicas", "false"},
     {FOREIGN_UNSAFE, "management.", "headers.content_type_options", "it is always nosniff",
      "nosniff"},
     {FOREIGN_UNSAFE, "credential_validator.", "validation_backend min_length regexp",
@@ -80,9 +82,8 @@ static const struct family families[] = {
      NULL},
     {FOREIGN_NONE, "",
      "cluster_keepalive_interval cluster_tags.* node_tags.* net_ticktime mirroring_sync_batch_size "
-     "mirroring_sync_max_throughput aws.prefer_imdsv2 "
-     "management.restrictions.quorum_queue_replica_operations.disabled",
-     "warren's cluster has no such setting", NULL},
+     "mirroring_sync_max_throughput aws.prefer_imdsv2",
+     "warren's cluster works without it", NULL},
     {FOREIGN_NONE, "",
      "erlang.K hipe_compile background_gc_enabled background_gc_target_interval "
      "socket_writer.gc_threshold default_worker_pool_size delegate_count num_acceptors.tcp "

@@ -170,3 +170,57 @@ bool replication_force_promote(struct replication *replication,
     log_warning("forcing this node to lead %s; confirmed messages may be lost", resource.text);
     return true;
 }
+
+static const struct peer *find_member(const struct peers *peers, struct slice name)
+{
+    for (guint i = 0; i < peers->all->len; i++) {
+        const struct peer *peer = peers_at(peers, i);
+        if (peer->is_member && slice_equal(slice_of_string(peer->name), name))
+            return peer;
+    }
+    return NULL;
+}
+
+/* Why the order cannot be carried out, or NULL. */
+static const char *plan_order(struct home *home, const struct peer *peer, size_t count,
+                              bool is_wanted, struct placement *next)
+{
+    if (is_wanted && !peer->is_linked)
+        return "that node is not running";
+    if (count == (is_wanted ? MOST_REPLICAS : 1))
+        return is_wanted ? "a queue cannot have more replicas" : "the last node cannot be removed";
+    next->ordered_count = (uint8_t)(is_wanted ? count + 1 : count - 1);
+    next->leaving = is_wanted ? 0 : peer->id;
+    if (is_wanted && !placement_has(next, peer->id))
+        placement_set(next, peer->id, REPLICA_JOINING);
+    bool is_undone = !is_wanted && wishes_count(home->destination, next) >= count;
+    return is_undone ? "its target group size asks for that many" : NULL;
+}
+
+enum member_order replication_order_member(struct replication *replication,
+                                           const struct destination *destination, struct slice node,
+                                           bool is_wanted, struct error *error)
+{
+    struct home *home = home_of(replication, destination);
+    const struct peer *peer = find_member(&replication->peers, node);
+    if (!peer) {
+        error_set(error, "no member of the cluster is named %.*s", SLICE_ARG(node));
+        return ORDER_REFUSED;
+    }
+    struct placement next = home->placement;
+    const struct placement wished = wishes_replicas(&replication->peers, destination, &next);
+    if (placement_has(&wished, peer->id) == is_wanted)
+        return ORDER_TAKEN;
+
+    error_set(error, "the replicas of %s are changing; try again",
+              destination_describe(destination).text);
+    for (size_t i = 0; i < next.count; i++) {
+        if (next.members[i] != peer->id && !placement_has(&wished, next.members[i]))
+            return ORDER_TOO_SOON;
+    }
+    const char *obstacle = plan_order(home, peer, wished.count, is_wanted, &next);
+    if (!obstacle)
+        return home_swap(home, &next) ? ORDER_TAKEN : ORDER_TOO_SOON;
+    error_set(error, "%s", obstacle);
+    return ORDER_REFUSED;
+}

@@ -49,3 +49,14 @@ void replication_rebalance(struct replication *replication, struct destination *
  * nothing. Confirmed messages may be lost. Refused while the queue can recover by itself. */
 bool replication_force_promote(struct replication *replication,
                                const struct destination *destination, struct error *error);
+
+enum member_order {
+    ORDER_TAKEN,    /* or it is so already */
+    ORDER_TOO_SOON, /* while another change to its replicas is under way */
+    ORDER_REFUSED,
+};
+
+/* Gives a quorum queue one more replica, on that node, or one fewer. The new number lasts. */
+enum member_order replication_order_member(struct replication *replication,
+                                           const struct destination *destination, struct slice node,
+                                           bool is_wanted, struct error *error);

@@ -11,6 +11,8 @@ void placement_encode(struct buffer *out, const struct placement *placement)
         buffer_append_u64(out, placement->members[i]);
         buffer_append_u8(out, placement->states[i]);
     }
+    buffer_append_u8(out, placement->ordered_count);
+    buffer_append_u64(out, placement->leaving);
 }
 
 bool placement_decode(struct slice bytes, struct placement *placement)
@@ -25,6 +27,8 @@ bool placement_decode(struct slice bytes, struct placement *placement)
         uint8_t state = read_u8(&reader);
         placement_set(placement, member, MIN(state, REPLICA_IN_SYNC));
     }
+    placement->ordered_count = read_u8(&reader);
+    placement->leaving = read_u64(&reader);
     return reader_finished(&reader) && placement_is_in_sync(placement, placement->leader);
 }
 
@@ -76,6 +80,8 @@ void placement_remove(struct placement *placement, uint64_t member)
     size_t index = index_of(placement, member);
     if (index == placement->count)
         return;
+    if (member == placement->leaving)
+        placement->leaving = 0;
     for (placement->count--; index < placement->count; index++) {
         placement->members[index] = placement->members[index + 1];
         placement->states[index] = placement->states[index + 1];

@@ -21,6 +21,10 @@ struct placement {
     uint8_t count;
     uint8_t states[MOST_REPLICAS];
     uint64_t members[MOST_REPLICAS]; /* oldest first */
+
+    /* An operator's orders. Each is 0 if there is none. */
+    uint8_t ordered_count;
+    uint64_t leaving; /* until it has been removed */
 };
 
 void placement_encode(struct buffer *out, const struct placement *placement);

@@ -35,12 +35,14 @@ static int64_t integer_argument(const struct destination *destination, const cha
     return integer;
 }
 
-static size_t wished_count(const struct destination *destination, const json_t *policy)
+static size_t wished_count(const struct destination *destination, const json_t *policy,
+                           const struct placement *current)
 {
     int64_t count = 0;
     if (wishes_need_majority(destination)) {
         count = MAX(integer_argument(destination, "x-quorum-target-group-size"),
                     json_integer_value(json_object_get(policy, "target-group-size")));
+        count = MAX(count, current->ordered_count);
         if (count <= 0)
             count = integer_argument(destination, "x-quorum-initial-group-size");
     } else if (says(policy, "ha-mode", "all")) {
@@ -87,6 +89,12 @@ static const struct peer *least_loaded(const struct peers *peers, const struct p
     return best;
 }
 
+size_t wishes_count(const struct destination *destination, const struct placement *current)
+{
+    json_auto_t *policy = policy_effective_definition(destination);
+    return wished_count(destination, policy, current);
+}
+
 struct placement wishes_replicas(struct peers *peers, const struct destination *destination,
                                  const struct placement *current)
 {
@@ -99,11 +107,13 @@ struct placement wishes_replicas(struct peers *peers, const struct destination *
         return wished;
     }
 
-    size_t count = wished_count(destination, policy);
-    placement_set(&wished, current->leader, REPLICA_JOINING);
+    size_t count = wished_count(destination, policy, current);
+    if (current->leader != current->leaving)
+        placement_set(&wished, current->leader, REPLICA_JOINING);
     for (int state = REPLICA_IN_SYNC; state >= REPLICA_JOINING; state--) {
         for (size_t i = 0; i < current->count && wished.count < count; i++) {
-            if (current->states[i] == state && peers_get(peers, current->members[i])->is_member)
+            if (current->states[i] == state && current->members[i] != current->leaving &&
+                peers_get(peers, current->members[i])->is_member)
                 placement_set(&wished, current->members[i], REPLICA_JOINING);
         }
     }

@@ -16,3 +16,6 @@ struct placement wishes_replicas(struct peers *peers, const struct destination *
 /* For one that is being declared on this node. */
 struct peer *wishes_first_leader(struct peers *peers, const struct destination *destination,
                                  const char *default_locator);
+
+/* Of replicas, were there nodes enough. */
+size_t wishes_count(const struct destination *destination, const struct placement *current);

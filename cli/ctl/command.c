@@ -4,12 +4,25 @@
 #include "lib/base/spelling.h"
 
 const struct command_group *const command_groups[] = {
-    &node_commands,       &status_commands,  &check_commands,
-    &cluster_commands,    &replica_commands, &traffic_commands,
-    &vhost_commands,      &user_commands,    &permission_commands,
-    &limit_commands,      &policy_commands,  &link_commands,
-    &definition_commands, &setting_commands, &plugin_commands,
-    &upgrade_commands,    &help_commands,    NULL,
+    &node_commands,
+    &status_commands,
+    &check_commands,
+    &cluster_commands,
+    &replica_commands,
+    &member_commands,
+    &traffic_commands,
+    &vhost_commands,
+    &user_commands,
+    &permission_commands,
+    &limit_commands,
+    &policy_commands,
+    &link_commands,
+    &definition_commands,
+    &setting_commands,
+    &plugin_commands,
+    &maintenance_commands,
+    &help_commands,
+    NULL,
 };
 
 const struct command *command_find(const char *name)

@@ -19,7 +19,7 @@ struct command {
     /* Also gives the number of arguments: "<needed> [<optional>] [<any number>...]". */
     const char *usage;
     const char *summary;
-    uint64_t options; /* besides the common ones; WITH(VHOST) shows that in its help */
+    option_set options; /* besides the common ones; WITH(VHOST) shows that in its help */
     enum need needs;
     int timeout_s; /* unless one is given; 0 for none */
     const char *banner;
@@ -47,8 +47,8 @@ struct command_group {
 
 extern const struct command_group user_commands, permission_commands, vhost_commands,
     limit_commands, policy_commands, traffic_commands, definition_commands, node_commands,
-    setting_commands, status_commands, check_commands, plugin_commands, upgrade_commands,
-    cluster_commands, replica_commands, link_commands, help_commands;
+    setting_commands, status_commands, check_commands, plugin_commands, maintenance_commands,
+    member_commands, cluster_commands, replica_commands, link_commands, help_commands;
 
 /* Ended by NULL. */
 extern const struct command_group *const command_groups[];

@@ -8,7 +8,7 @@ static bool is_option(const char *word)
     return word[0] == '-' && word[1] != '\0' && !g_ascii_isdigit(word[1]);
 }
 
-static enum option find_letter(uint64_t set, char letter)
+static enum option find_letter(option_set set, char letter)
 {
     enum option option = 0;
     while (option < OPTION_COUNT &&
@@ -17,7 +17,7 @@ static enum option find_letter(uint64_t set, char letter)
     return option;
 }
 
-enum option command_line_awaited_option(uint64_t set, const char *word)
+enum option command_line_awaited_option(option_set set, const char *word)
 {
     if (!is_option(word) || strchr(word, '='))
         return OPTION_COUNT;
@@ -31,7 +31,7 @@ const char *command_line_command_name(char *const *words)
 {
     for (; *words && is_option(*words); words++) {
         /* A letter may mean different things to different commands; a long name does not. */
-        uint64_t set = (*words)[1] == '-' ? UINT64_MAX : COMMON_OPTIONS;
+        option_set set = (*words)[1] == '-' ? ALL_OPTIONS : COMMON_OPTIONS;
         if (words[1] && command_line_awaited_option(set, *words) < OPTION_COUNT)
             words++;
     }
@@ -75,7 +75,7 @@ static bool refuse_option(struct ctl *ctl, const char *word)
 }
 
 /* Both readers get the word, and the next one in case that is its value. */
-static bool read_long_option(struct ctl *ctl, uint64_t set, const char *word, const char *next)
+static bool read_long_option(struct ctl *ctl, option_set set, const char *word, const char *next)
 {
     const char *equals = strchr(word, '=');
     g_autofree char *name = g_strndup(word + 2, strcspn(word + 2, "="));
@@ -91,7 +91,7 @@ static bool read_long_option(struct ctl *ctl, uint64_t set, const char *word, co
     return set_option(ctl, option, is_flag ? "true" : next);
 }
 
-static bool read_letters(struct ctl *ctl, uint64_t set, const char *word, const char *next)
+static bool read_letters(struct ctl *ctl, option_set set, const char *word, const char *next)
 {
     for (const char *letter = word + 1; *letter; letter++) {
         enum option option = find_letter(set, *letter);
@@ -109,7 +109,7 @@ static bool read_letters(struct ctl *ctl, uint64_t set, const char *word, const 
 
 static bool read_words(struct ctl *ctl, char *const *words)
 {
-    uint64_t set = COMMON_OPTIONS | ctl->command->options;
+    option_set set = COMMON_OPTIONS | ctl->command->options;
     for (; *words && !g_str_equal(*words, "--"); words++) {
         const char *word = *words;
         if (!is_option(word))

@@ -11,4 +11,4 @@ bool command_line_parse(struct ctl *ctl, char *const *words);
 const char *command_line_command_name(char *const *words);
 
 /* The option of the set whose value is the word after this one; or OPTION_COUNT. */
-enum option command_line_awaited_option(uint64_t set, const char *word);
+enum option command_line_awaited_option(option_set set, const char *word);

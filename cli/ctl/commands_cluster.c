@@ -133,21 +133,6 @@ static bool await_online_nodes(struct ctl *ctl)
     return false;
 }
 
-static bool has_name(const json_t *names, const char *name)
-{
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        if (g_strcmp0(json_string_value(json_array_get(names, i)), name) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* A name without a host means one on the asked node's. */
-static char *full_name(const struct ctl *ctl, const char *name)
-{
-    return g_strconcat(name, strchr(name, '@') ? NULL : strchr(ctl->node, '@'), NULL);
-}
-
 /* Several nodes on this machine cannot all have the usual port, so such a one is asked for its. */
 static char *locate(const struct ctl *ctl, const char *node)
 {
@@ -183,15 +168,15 @@ static bool join_cluster(struct ctl *ctl)
 {
     if (ctl_flag(ctl, OPTION_RAM) && ctl_flag(ctl, OPTION_DISC))
         return ctl_fail(ctl, EX_USAGE, "The node type must be either disc or ram.");
-    g_autofree char *node = full_name(ctl, ctl_argument(ctl, 1));
+    g_autofree char *node = ctl_full_name(ctl, ctl_argument(ctl, 1));
     if (g_str_equal(node, ctl->node))
         return ctl_fail(ctl, EX_USAGE, "cannot cluster node with itself: %s", node);
     if (!reach_state_is(ctl, "running"))
         return ask_to_join(ctl, node);
 
     json_auto_t *cluster = call_get(ctl, "cluster");
-    if (has_name(json_object_get(cluster, "disk_nodes"), node) ||
-        has_name(json_object_get(cluster, "ram_nodes"), node)) {
+    if (names_include(json_object_get(cluster, "disk_nodes"), node) ||
+        names_include(json_object_get(cluster, "ram_nodes"), node)) {
         output_line(ctl, "The node is already a member of this cluster");
         return true;
     }
@@ -209,7 +194,7 @@ static bool join_cluster(struct ctl *ctl)
 
 static bool forget_cluster_node(struct ctl *ctl)
 {
-    g_autofree char *node = full_name(ctl, ctl_argument(ctl, 1));
+    g_autofree char *node = ctl_full_name(ctl, ctl_argument(ctl, 1));
     ctl->item = node;
     return command_call(ctl);
 }

@@ -111,6 +111,13 @@ static bool is_wanted_queue(const struct ctl *ctl, const json_t *queue)
            wants_offline == g_str_equal(member_text(queue, "state"), "down");
 }
 
+static bool is_unresponsive(const struct ctl *ctl, const json_t *queue)
+{
+    const char *state = member_text(queue, "state");
+    return (g_str_equal(state, "down") || g_str_equal(state, "minority")) &&
+           is_wanted_queue(ctl, queue);
+}
+
 static bool delete_queue(struct ctl *ctl)
 {
     bool if_empty = ctl_flag(ctl, OPTION_IF_EMPTY);
@@ -191,6 +198,17 @@ static const struct command commands[] = {
         .banner = "Timeout: {timeout}.0 seconds ...\nListing queues for vhost {vhost} ...",
         .listing = {"queues/{vhost}", queue_columns, "name messages", .shows = is_wanted_queue,
                     .deciding_members = "node,state"},
+    },
+    {
+        "list_unresponsive_queues",
+        "[<column>...]",
+        "List a vhost's queues that lack their leader, or enough replicas",
+        .options = WITH(VHOST) | WITH(LOCAL) | WITH(QUEUE_TIMEOUT),
+        .banner = "Listing unresponsive queues for vhost {vhost} ...",
+        .listing = {"queues/{vhost}",
+                    COLUMNS({"name"}, {"durable"}, {"auto_delete"}, {ARGUMENTS},
+                            {"pid", "node", STYLE_PID}, {"type"}, {"state"}),
+                    "name", .shows = is_unresponsive, .deciding_members = "node,state"},
     },
     {
         "list_exchanges",

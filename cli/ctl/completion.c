@@ -19,7 +19,7 @@ static void offer_commands(const struct ctl *ctl, const char *typed)
     }
 }
 
-static void offer_options(uint64_t set, const char *typed)
+static void offer_options(option_set set, const char *typed)
 {
     for (enum option option = 0; option < OPTION_COUNT; option++) {
         g_autofree char *synopsis = option_synopsis(option);
@@ -57,7 +57,7 @@ bool help_autocomplete(struct ctl *ctl)
 
     const char *name = command_line_command_name(earlier);
     const struct command *command = name ? command_find(name) : NULL;
-    uint64_t options = COMMON_OPTIONS | (command ? command->options : 0);
+    option_set options = COMMON_OPTIONS | (command ? command->options : 0);
     enum option awaited = command_line_awaited_option(options, previous);
     if (awaited < OPTION_COUNT)
         offer_choices(awaited, typed);

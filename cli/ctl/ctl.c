@@ -85,3 +85,17 @@ const char *member_text(const json_t *object, const char *name)
     const char *text = json_string_value(json_object_get(object, name));
     return text ? text : "";
 }
+
+bool names_include(const json_t *names, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        if (g_strcmp0(json_string_value(json_array_get(names, i)), name) == 0)
+            return true;
+    }
+    return false;
+}
+
+char *ctl_full_name(const struct ctl *ctl, const char *name)
+{
+    return g_strconcat(name, strchr(name, '@') ? NULL : strchr(ctl->node, '@'), NULL);
+}

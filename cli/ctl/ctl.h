@@ -71,5 +71,10 @@ const char *ctl_option(const struct ctl *ctl, enum option option);
 bool ctl_flag(const struct ctl *ctl, enum option option);
 int64_t ctl_number(const struct ctl *ctl, enum option option);
 
+/* Of a node; one without a host is on the asked node's. Free it with g_free(). */
+char *ctl_full_name(const struct ctl *ctl, const char *name);
+
+bool names_include(const json_t *names, const char *name);
+
 /* "" if the member is not a string. */
 const char *member_text(const json_t *object, const char *name);

@@ -65,7 +65,7 @@ static void print_entry(const char *name, const char *text)
     print_wrapped(text, printf("  %-*s ", LEFT_WIDTH, name));
 }
 
-static void print_options(const char *title, uint64_t set)
+static void print_options(const char *title, option_set set)
 {
     if (set)
         printf("\n%s:\n", title);

@@ -15,6 +15,4 @@ struct listing {
     const char *deciding_members;
 };
 
-#define COLUMNS(...) ((const struct column[]){__VA_ARGS__, {0}})
-
 bool listing_print(struct ctl *ctl, const struct listing *listing);

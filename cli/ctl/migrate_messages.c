@@ -1,7 +1,7 @@
 /* migrate_messages.c: gives each queue that has messages a shovel, until all are empty at once: one
  * may still dead-letter into another. A shovel does not retry, so a message that the node refuses
  * stops its queue instead of repeating those before it. */
-#include "cli/ctl/census.h"
+#include "cli/ctl/headcount.h"
 #include "cli/ctl/migrate.h"
 #include "cli/ctl/output.h"
 #include "cli/ctl/table.h"
@@ -66,7 +66,7 @@ static bool count_at_source(struct mover *mover)
         g_autofree char *uri = source_uri(mover->source, vhost);
         struct client_url url;
         struct error error;
-        if (!client_url_parse(uri, &url, &error) || !census_take(&url, counts, &error))
+        if (!client_url_parse(uri, &url, &error) || !headcount_take(&url, counts, &error))
             return ctl_fail(mover->ctl, EX_UNAVAILABLE, "cannot ask the source over AMQP: %s",
                             error.text);
     }
@@ -294,30 +294,26 @@ static bool remove_shovels(struct mover *mover)
 
 static bool print_table(struct mover *mover)
 {
-    static const struct column columns[] = {
-        {"vhost"}, {"name"}, {"moved"}, {"at_source"}, {"here"}, {"source_consumers"}, {"problem"}};
     json_auto_t *ours = get_by_vhost_and_name(mover->ctl, "queues?columns=vhost,name,messages");
-    g_autoptr(GPtrArray) chosen = g_ptr_array_new();
-    for (size_t i = 0; i < G_N_ELEMENTS(columns); i++)
-        g_ptr_array_add(chosen, (void *)&columns[i]);
-    struct table *table =
-        ours ? table_open(mover->ctl, chosen, !ctl_flag(mover->ctl, OPTION_SILENT)) : NULL;
-    if (!table)
+    if (!ours)
         return false;
+    json_auto_t *rows = json_array();
     EACH_MOVE(move, mover)
     {
         const struct headcount *count = &move->count;
         const json_t *here = json_object_get(json_object_get(ours, move->vhost), count->queue);
         g_autofree char *problem = g_utf8_make_valid(count->refusal ? count->refusal : "", -1);
-        json_auto_t *row =
+        json_t *row =
             json_pack("{ss ss sI sI sI sI ss}", "vhost", move->vhost, "name", count->queue, "moved",
                       move->moved_earlier + move->forwarded, "at_source", (json_int_t)count->ready,
                       "here", number_in(here, "messages"), "source_consumers",
                       (json_int_t)count->consumers, "problem", problem);
-        table_add(table, row);
+        json_array_append_new(rows, row);
     }
-    table_close(table, true);
-    return true;
+    return table_print(mover->ctl,
+                       COLUMNS({"vhost"}, {"name"}, {"moved"}, {"at_source"}, {"here"},
+                               {"source_consumers"}, {"problem"}),
+                       rows, !ctl_flag(mover->ctl, OPTION_SILENT));
 }
 
 static bool judge(const struct mover *mover)

@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-G_STATIC_ASSERT(OPTION_COUNT <= 64);
+G_STATIC_ASSERT(OPTION_COUNT <= 8 * sizeof(option_set));
 
 #define FLAG(long_name, short_name, text)                                                          \
     .name = (long_name), .letter = (short_name), .help = (text)
@@ -52,6 +52,7 @@ const struct option_rule option_rules[OPTION_COUNT] = {
     [OPTION_DESCRIPTION] = {VALUE(TEXT, "description", 'd', "text", "What the vhost is for")},
     [OPTION_DISC] = {FLAG("disc", 0, "Keep a copy of the definitions, which is the default")},
     [OPTION_ENABLED] = {FLAG("enabled", 'E', "Only those that are explicitly enabled")},
+    [OPTION_ERRORS_ONLY] = {FLAG("errors-only", 0, "List only the queues for which it fails")},
     [OPTION_FOLLOW] = {FLAG("follow", 0, "Go on forwarding until interrupted")},
     [OPTION_FORCE] = {FLAG("force", 0, "Not needed: no queue is protected from deletion")},
     [OPTION_FORCE_RESEED] = {FLAG("force", 0, "Even if etcd holds another cluster"),
@@ -68,6 +69,9 @@ const struct option_rule option_rules[OPTION_COUNT] = {
     [OPTION_LIMIT] = {VALUE(COUNT, "limit", 0, "count", "Close at most this many; 0 means all"),
                       .fallback = "0"},
     [OPTION_LOCAL] = {FLAG("local", 0, "Only queues that live on this node")},
+    [OPTION_MEMBERSHIP] = {VALUE(TEXT, "membership", 0, "kind",
+                                 "A new replica counts once it has caught up"),
+                           .choices = "promotable"},
     [OPTION_MINIMAL] = {FLAG("minimal", 'm', "Only the names")},
     [OPTION_NUMBER] = {VALUE(COUNT, "number", 'N', "lines", "How many"), .fallback = "50"},
     [OPTION_OFFLINE] = {FLAG("offline", 0, "Only queues that are down; for plugins, ask no node")},
@@ -82,6 +86,8 @@ const struct option_rule option_rules[OPTION_COUNT] = {
     [OPTION_PRIORITY] = {VALUE(INTEGER, "priority", 0, "priority", "The highest match wins"),
                          .fallback = "0"},
     [OPTION_QUEUE_PATTERN] = {VALUE(TEXT, "queue-pattern", 0, "pattern", "Only queues that match")},
+    [OPTION_QUEUE_TIMEOUT] = {VALUE(COUNT, "queue-timeout", 0, "seconds",
+                                    "Not needed: no queue has to be asked")},
     [OPTION_RAM] = {FLAG("ram", 0, "Keep no copy of the definitions")},
     [OPTION_SIZE_UNIT] = {VALUE(TEXT, "unit", 0, "unit", "bytes, kb, mb, gb, mib and so on"),
                           .fallback = "gb"},
@@ -98,7 +104,7 @@ const struct option_rule option_rules[OPTION_COUNT] = {
                        .fallback = "4"},
 };
 
-enum option option_find(uint64_t set, const char *name)
+enum option option_find(option_set set, const char *name)
 {
     enum option option = 0;
     while (option < OPTION_COUNT &&

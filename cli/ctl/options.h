@@ -35,6 +35,7 @@ enum option {
     OPTION_DESCRIPTION,
     OPTION_DISC,
     OPTION_ENABLED,
+    OPTION_ERRORS_ONLY,
     OPTION_FOLLOW,
     OPTION_FORCE,
     OPTION_FORCE_RESEED,
@@ -46,6 +47,7 @@ enum option {
     OPTION_IMPLICITLY_ENABLED,
     OPTION_LIMIT,
     OPTION_LOCAL,
+    OPTION_MEMBERSHIP,
     OPTION_MINIMAL,
     OPTION_NUMBER,
     OPTION_OFFLINE,
@@ -56,6 +58,7 @@ enum option {
     OPTION_PRE_HASHED_PASSWORD,
     OPTION_PRIORITY,
     OPTION_QUEUE_PATTERN,
+    OPTION_QUEUE_TIMEOUT,
     OPTION_RAM,
     OPTION_SIZE_UNIT,
     OPTION_SKIP_IF_UNCHANGED,
@@ -69,11 +72,12 @@ enum option {
     OPTION_COUNT
 };
 
-/* Sets of options. */
-#define WITH(name) (UINT64_C(1) << OPTION_##name)
+typedef unsigned __int128 option_set;
+#define WITH(name) ((option_set)1 << OPTION_##name)
+#define ALL_OPTIONS (~(option_set)0)
 #define COMMON_OPTIONS ((WITH(HELP) << 1) - 1)
 
-static inline bool options_include(uint64_t set, enum option option)
+static inline bool options_include(option_set set, enum option option)
 {
     return set >> option & 1;
 }
@@ -98,7 +102,7 @@ struct option_rule {
 extern const struct option_rule option_rules[OPTION_COUNT];
 
 /* OPTION_COUNT if the set has none of that name. */
-enum option option_find(uint64_t set, const char *name);
+enum option option_find(option_set set, const char *name);
 
 /* As "-p, --vhost <vhost>". Free it with g_free(). */
 char *option_synopsis(enum option option);

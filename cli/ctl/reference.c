@@ -31,7 +31,7 @@ static void man_entry(const char *synopsis, const char *text)
     puts(entry->str);
 }
 
-static void print_options(const struct markup *markup, const char *title, uint64_t set)
+static void print_options(const struct markup *markup, const char *title, option_set set)
 {
     markup->begin(title, "Option");
     for (enum option option = 0; option < OPTION_COUNT; option++) {

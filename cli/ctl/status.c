@@ -16,7 +16,6 @@ static const struct line runtime_lines[] = {
     {"Uptime (seconds)", NULL, "uptime"},
     {"Application state", NULL, "state"},
     {"Waiting for", NULL, "waiting_for"},
-    {"Waiting for", NULL, "waiting_for"},
     {"Is under maintenance?", NULL, "is_under_maintenance"},
     {"Product name", NULL, "product_name"},
     {"Product version", NULL, "product_version"},

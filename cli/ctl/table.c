@@ -176,3 +176,17 @@ size_t table_close(struct table *table, bool is_complete)
     g_free(table);
     return row_count;
 }
+
+bool table_print(struct ctl *ctl, const struct column *columns, const json_t *rows, bool has_header)
+{
+    g_autoptr(GPtrArray) all = g_ptr_array_new();
+    for (const struct column *column = columns; column->name; column++)
+        g_ptr_array_add(all, (void *)column);
+    struct table *table = table_open(ctl, all, has_header);
+    if (!table)
+        return false;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        table_add(table, json_array_get(rows, i));
+    table_close(table, true);
+    return true;
+}

@@ -10,6 +10,8 @@ struct column {
     enum style style;
 };
 
+#define COLUMNS(...) ((const struct column[]){__VA_ARGS__, {0}})
+
 struct table;
 
 /* Borrows columns, an array of struct column. */
@@ -19,3 +21,7 @@ void table_add(struct table *table, json_t *row);
 /* Frees it, and returns how many rows it had. An incomplete table gets no closing bracket, so that
  * no program takes it for whole. */
 size_t table_close(struct table *table, bool is_complete);
+
+/* Prints an array of rows, with every column up to one without a name. */
+bool table_print(struct ctl *ctl, const struct column *columns, const json_t *rows,
+                 bool has_header);

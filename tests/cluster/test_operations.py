@@ -2,7 +2,7 @@
 
 import pytest
 
-from rig import fill, names, start_publish, stays_silent
+from rig import assert_holds, fill, names, start_publish, stays_silent
 from support.client import CAPABILITIES, connection_error
 from support.traffic import Consumer, Publisher
 from support.waiting import wait_until
@@ -133,3 +133,44 @@ def test_check_says_whether_a_node_can_be_spared(cluster, queue_type):
     third.start()
     cluster.ctl(second)("await_online_quorum_plus_one")
     assert check(second).returncode == 0
+
+
+def test_quorum_queue_shrinks_and_grows_with_its_messages(shared, name):
+    first, second, third = shared.nodes
+    ctl = shared.ctl(third)
+    channel = shared.channel(third)
+    shared.declare(first, name, queue_type="quorum")
+    fill(channel, name, range(100))
+    ctl("delete_member", name, "node1")
+    assert shared.replicas(name, third).members == {second, third}
+    fill(channel, name, range(100, 200))
+    ctl("delete_member", name, third.node_name)
+    assert "the last node" in ctl.fails(69, "delete_member", name, "node2")
+    assert "no member of the cluster" in ctl.fails(69, "add_member", name, "node9")
+
+    only = ["--queue-pattern", name]
+    assert ctl.rows("grow", "node1", "even", *only) == []
+    assert ctl.rows("grow", "node1", "all", *only) == [["/", name, "2", "ok"]]
+    ctl("add_member", name, "node3")
+    ctl("delete_member", name, "node2")
+    shared.wait_for_replicas(name, [first, third])
+    assert_holds(channel, name, range(200))
+    assert "classic" in ctl.fails(69, "add_member", shared.declare(first), "node2")
+
+
+def test_shrink_empties_a_stopped_node_and_tells_what_it_cannot(cluster):
+    first, second, third = cluster.nodes
+    ctl = cluster.ctl(first)
+    cluster.declare(third, "usual", queue_type="quorum")
+    cluster.declare(third, "targeted", queue_type="quorum", quorum_target_group_size=3)
+    cluster.declare(third, "lone", queue_type="quorum", quorum_initial_group_size=1)
+    assert ctl.rows("list_unresponsive_queues") == []
+    third.stop()
+    wait_until(lambda: ctl.rows("list_unresponsive_queues") == [["lone"]], "one queue to be down")
+    assert ctl.rows("shrink", "node3") == [
+        ["/", "lone", "1", "error: the last node cannot be removed"],
+        ["/", "targeted", "3", "error: its target group size asks for that many"],
+        ["/", "usual", "2", "ok"]]
+    cluster.start()
+    cluster.wait_for_replicas("targeted")
+    cluster.wait_for_replicas("usual", [first, second])

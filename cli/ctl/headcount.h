@@ -1,5 +1,5 @@
-/* census.h: asks a broker over AMQP how long its queues are. RabbitMQ's HTTP API is seconds behind,
- * so it cannot tell that one is empty. Blocks. */
+/* headcount.h: asks a broker over AMQP how long its queues are. RabbitMQ's HTTP API is seconds
+ * behind, so it cannot tell that one is empty. Blocks. */
 #pragma once
 
 #include "lib/client/url.h"
@@ -15,4 +15,4 @@ struct headcount {
 
 /* Fills in the array's headcounts. If the vhost is refused, they all are. False if the broker
  * cannot be asked. */
-bool census_take(const struct client_url *url, const GPtrArray *counts, struct error *error);
+bool headcount_take(const struct client_url *url, const GPtrArray *counts, struct error *error);

@@ -1,4 +1,4 @@
-#include "cli/ctl/census.h"
+#include "cli/ctl/headcount.h"
 
 #include "lib/amqp/reply.h"
 #include "lib/client/client.h"
@@ -10,7 +10,7 @@ enum {
     HEARTBEAT_S = 10
 };
 
-struct census {
+struct counting {
     struct client *client;
     uint16_t channel;
     struct headcount **counts;
@@ -19,58 +19,58 @@ struct census {
     struct error *error;
 };
 
-static void ask_more(struct census *census)
+static void ask_more(struct counting *counting)
 {
-    if (census->answered == census->count)
-        client_dismiss(census->client);
-    while (census->asked < MIN(census->count, census->answered + MOST_UNANSWERED))
-        client_send(
-            census->client, census->channel,
-            &(struct amqp_method){.id = AMQP_QUEUE_DECLARE,
-                                  .queue = slice_of_string(census->counts[census->asked++]->queue),
-                                  .passive = true});
+    if (counting->answered == counting->count)
+        client_dismiss(counting->client);
+    while (counting->asked < MIN(counting->count, counting->answered + MOST_UNANSWERED))
+        client_send(counting->client, counting->channel,
+                    &(struct amqp_method){
+                        .id = AMQP_QUEUE_DECLARE,
+                        .queue = slice_of_string(counting->counts[counting->asked++]->queue),
+                        .passive = true});
 }
 
 static void on_open(void *context, struct client *client)
 {
-    struct census *census = context;
-    census->channel = client_open_channel(client);
-    census->asked = census->answered;
-    ask_more(census);
+    struct counting *counting = context;
+    counting->channel = client_open_channel(client);
+    counting->asked = counting->answered;
+    ask_more(counting);
 }
 
 static void on_method(void *context, uint16_t channel G_GNUC_UNUSED,
                       const struct amqp_method *method)
 {
-    struct census *census = context;
+    struct counting *counting = context;
     if (method->id == AMQP_QUEUE_DECLARE_OK) {
-        struct headcount *count = census->counts[census->answered++];
+        struct headcount *count = counting->counts[counting->answered++];
         count->ready = method->message_count;
         count->consumers = method->consumer_count;
-        ask_more(census);
+        ask_more(counting);
     } else if (method->id == AMQP_CHANNEL_CLOSE) {
-        census->counts[census->answered++]->refusal =
+        counting->counts[counting->answered++]->refusal =
             g_strdup_printf("%.*s", SLICE_ARG(method->reply_text));
-        on_open(census, census->client); /* the questions after it went with the channel */
+        on_open(counting, counting->client); /* the questions after it went with the channel */
     }
 }
 
 static void on_closed(void *context, uint16_t reply_code, const struct error *error)
 {
-    struct census *census = context;
-    census->has_failed = reply_code != AMQP_NOT_ALLOWED;
-    *census->error = *error;
-    while (!census->has_failed && census->answered < census->count)
-        census->counts[census->answered++]->refusal = g_strdup(error->text);
+    struct counting *counting = context;
+    counting->has_failed = reply_code != AMQP_NOT_ALLOWED;
+    *counting->error = *error;
+    while (!counting->has_failed && counting->answered < counting->count)
+        counting->counts[counting->answered++]->refusal = g_strdup(error->text);
 }
 
-bool census_take(const struct client_url *url, const GPtrArray *counts, struct error *error)
+bool headcount_take(const struct client_url *url, const GPtrArray *counts, struct error *error)
 {
     static const struct client_handler handler = {
         .on_open = on_open, .on_method = on_method, .on_closed = on_closed};
-    struct census census = {
+    struct counting counting = {
         .counts = (struct headcount **)counts->pdata, .count = counts->len, .error = error};
-    if (census.count == 0)
+    if (counting.count == 0)
         return true;
 
     struct client_url watched = *url;
@@ -80,9 +80,9 @@ bool census_take(const struct client_url *url, const GPtrArray *counts, struct e
         !client_url_load_tls(url, &options.tls, error))
         return false;
     struct loop *loop = loop_new();
-    census.client = client_connect(loop, &options, &handler, &census);
+    counting.client = client_connect(loop, &options, &handler, &counting);
     loop_run(loop);
     loop_free(loop);
     SSL_CTX_free(options.tls);
-    return !census.has_failed;
+    return !counting.has_failed;
 }
