@@ -75,9 +75,7 @@ static void ask(struct asking *asking, const union address *address, SSL_CTX *tl
     asking->stream = stream_connect(loop, address, &handler, asking);
     stream_connect_tls(asking->stream, tls, MESH_TLS_HOST);
     mesh_hello_append(&stream_output(asking->stream)->bytes,
-                      &(struct mesh_hello){.oldest_version = MESH_OLDEST_VERSION,
-                                           .newest_version = MESH_NEWEST_VERSION,
-                                           .purpose = MESH_FOR_JOINING});
+                      &(struct mesh_hello){.versions = MESH_VERSIONS, .purpose = MESH_FOR_JOINING});
     error_set(asking->error, "it does not answer");
     for (uint64_t end_ms = clock_monotonic_ms() + PATIENCE_MS; asking->stream;) {
         if (!turn_before(loop, end_ms))

@@ -228,6 +228,8 @@ struct mesh *mesh_open(const struct mesh_options *options, struct error *error)
     mesh->options = *options;
     if (!options->silence_ms)
         mesh->options.silence_ms = MESH_SILENCE_MS;
+    if (!options->versions.newest)
+        mesh->options.versions = MESH_VERSIONS;
     mesh->peers = g_ptr_array_new_with_free_func(free_peer);
     mesh->last_tick_ms = clock_monotonic_ms();
     ev_timer_init(&mesh->tick, on_tick, 0, mesh->options.silence_ms / 1000.0 / TICKS_PER_SILENCE);

@@ -38,14 +38,19 @@ struct mesh_observer {
     LIST_ENTRY(mesh_observer) link;
 };
 
+struct mesh_versions {
+    uint16_t oldest, newest;
+};
+
 struct mesh_options {
     struct loop *loop;
     struct worker *worker; /* looks up names */
     const char *cookie;
     union address address; /* to listen on, and to dial from unless it is a wildcard */
     uint64_t member, boot;
-    struct slice invitation; /* for a node that knows the cookie and asks to join; borrowed */
-    unsigned silence_ms;     /* 0 for MESH_SILENCE_MS */
+    struct slice invitation;       /* for a node that knows the cookie and asks to join; borrowed */
+    unsigned silence_ms;           /* 0 for MESH_SILENCE_MS */
+    struct mesh_versions versions; /* zeroed for this release's */
 };
 
 /* Starts listening, but links to nobody before mesh_start(). */

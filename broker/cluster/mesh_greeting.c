@@ -19,8 +19,7 @@ static void say_hello(struct line *line, enum mesh_purpose purpose)
     const struct mesh *mesh = line->mesh;
     const struct peer *peer = line->peer;
     mesh_hello_append(mesh_line_output(line),
-                      &(struct mesh_hello){.oldest_version = MESH_OLDEST_VERSION,
-                                           .newest_version = MESH_NEWEST_VERSION,
+                      &(struct mesh_hello){.versions = mesh->options.versions,
                                            .purpose = (uint8_t)purpose,
                                            .cluster = mesh->cluster,
                                            .from = mesh->options.member,
@@ -115,7 +114,7 @@ static void on_strangers_hello(struct line *line, const struct mesh_hello *hello
 {
     struct mesh *mesh = line->mesh;
     struct error error;
-    uint16_t version = mesh_hello_agree(hello, &error);
+    uint16_t version = mesh_hello_agree(hello, mesh->options.versions, &error);
     if (version && hello->purpose == MESH_FOR_JOINING) {
         answer_and_close(line, MESH_INVITATION, mesh->options.invitation);
         return;
@@ -135,7 +134,7 @@ static void on_strangers_hello(struct line *line, const struct mesh_hello *hello
 static void on_answer(struct peer *peer, const struct mesh_hello *hello)
 {
     struct error error;
-    peer->version = mesh_hello_agree(hello, &error);
+    peer->version = mesh_hello_agree(hello, peer->mesh->options.versions, &error);
     if (!peer->version)
         peer_fail(peer, error.text);
     else if (hello->from != peer->member || hello->from_boot != peer->boot)

@@ -10,8 +10,8 @@ void mesh_frame_append(struct buffer *out, uint8_t type, struct slice payload)
 void mesh_hello_append(struct buffer *out, const struct mesh_hello *hello)
 {
     size_t start = mesh_frame_begin(out, MESH_HELLO);
-    buffer_append_u16(out, hello->oldest_version);
-    buffer_append_u16(out, hello->newest_version);
+    buffer_append_u16(out, hello->versions.oldest);
+    buffer_append_u16(out, hello->versions.newest);
     buffer_append_u8(out, hello->purpose);
     buffer_append_u64(out, hello->cluster);
     buffer_append_u64(out, hello->from);
@@ -25,8 +25,8 @@ void mesh_hello_append(struct buffer *out, const struct mesh_hello *hello)
 bool mesh_hello_parse(struct slice payload, struct mesh_hello *hello)
 {
     struct reader reader = reader_of(payload);
-    hello->oldest_version = read_u16(&reader);
-    hello->newest_version = read_u16(&reader);
+    hello->versions.oldest = read_u16(&reader);
+    hello->versions.newest = read_u16(&reader);
     hello->purpose = read_u8(&reader);
     hello->cluster = read_u64(&reader);
     hello->from = read_u64(&reader);
@@ -37,15 +37,15 @@ bool mesh_hello_parse(struct slice payload, struct mesh_hello *hello)
     return !reader.failed && hello->purpose <= MESH_FOR_JOINING;
 }
 
-uint16_t mesh_hello_agree(const struct mesh_hello *hello, struct error *error)
+uint16_t mesh_hello_agree(const struct mesh_hello *hello, struct mesh_versions own,
+                          struct error *error)
 {
-    int version = MIN(hello->newest_version, MESH_NEWEST_VERSION);
-    if (version >= MAX(hello->oldest_version, MESH_OLDEST_VERSION))
+    int version = MIN(hello->versions.newest, own.newest);
+    if (version >= MAX(hello->versions.oldest, own.oldest))
         return (uint16_t)version;
     error_set(error,
               "the releases are too far apart: one speaks protocol versions %u to %u, and the "
-              "other %d to %d",
-              hello->oldest_version, hello->newest_version, MESH_OLDEST_VERSION,
-              MESH_NEWEST_VERSION);
+              "other %u to %u",
+              hello->versions.oldest, hello->versions.newest, own.oldest, own.newest);
     return 0;
 }

@@ -6,10 +6,7 @@
 #define MESH_MAX_GREETING_BYTES (16 * KIB)
 
 /* Of the protocol between nodes. A link uses the newest that both ends speak. */
-enum {
-    MESH_OLDEST_VERSION = 1,
-    MESH_NEWEST_VERSION = 1
-};
+#define MESH_VERSIONS ((struct mesh_versions){.oldest = 1, .newest = 1})
 
 struct mesh_frame {
     uint8_t type;
@@ -50,7 +47,7 @@ enum mesh_purpose {
 
 /* Every version starts its hello like this, and may add to it. */
 struct mesh_hello {
-    uint16_t oldest_version, newest_version;
+    struct mesh_versions versions;
     uint8_t purpose;
     uint64_t cluster, from, from_boot, to, to_boot;
     uint64_t attempt; /* the same on both connections of a link, and higher for a later one */
@@ -60,4 +57,5 @@ void mesh_hello_append(struct buffer *out, const struct mesh_hello *hello);
 bool mesh_hello_parse(struct slice payload, struct mesh_hello *hello);
 
 /* The version to use with the sender, or 0. */
-uint16_t mesh_hello_agree(const struct mesh_hello *hello, struct error *error);
+uint16_t mesh_hello_agree(const struct mesh_hello *hello, struct mesh_versions own,
+                          struct error *error);

@@ -59,9 +59,9 @@ class Rig(Cluster):
         self.api(self._any_node()).put("policies", "/", queue, pattern=f"^{queue}$", definition={
             key.replace("_", "-"): value for key, value in definition.items()})
 
-    def replicas(self, queue, asked=None):
+    def replicas(self, queue, asked=None, vhost="/"):
         with Api((asked or self._any_node()).management_url) as api:
-            row = api.get("queues", "/", queue)
+            row = api.get("queues", vhost, queue)
         if row["type"] == "quorum":
             names = row["members"], row["online"]
         else:
@@ -69,10 +69,10 @@ class Rig(Cluster):
                      for field in ("slave_nodes", "synchronised_slave_nodes"))
         return Replicas(self.node(row["node"]), *(set(map(self.node, each)) for each in names))
 
-    def wait_for_replicas(self, queue, nodes=None, asked=None):
+    def wait_for_replicas(self, queue, nodes=None, asked=None, vhost="/"):
         """Waits until exactly these nodes, or all, hold the queue in sync."""
         wanted = set(nodes or self.nodes)
-        wait_until(lambda: self.replicas(queue, asked)[1:] == (wanted, wanted),
+        wait_until(lambda: self.replicas(queue, asked, vhost)[1:] == (wanted, wanted),
                    f"{queue} to be in sync on {wanted}")
 
     def status(self, node):

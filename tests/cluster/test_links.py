@@ -1,4 +1,4 @@
-"""Shovels and federation links run on one member, and move when it fails."""
+"""Shovels and federation links run on one member, and move when it fails or is drained."""
 
 import pytest
 
@@ -16,7 +16,7 @@ def far(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["shovel", "exchange", "queue"])
-def test_link_runs_once_and_moves_when_its_node_dies(cluster, far, kind):
+def test_link_runs_once_and_moves_when_its_node_goes(cluster, far, kind):
     with sites(lambda: None) as make:
         homes = [make(node, "v") for node in cluster.nodes]
         home = homes[0]
@@ -46,15 +46,39 @@ def test_link_runs_once_and_moves_when_its_node_dies(cluster, far, kind):
         victim.wait_for_log("is restarted on request")
         runner(home)
 
-        far.channel.publish_confirmed("k", numbered(500), exchange="amq.direct")
-        victim.kill()
-        far.channel.publish_confirmed("k", numbered(600)[500:], exchange="amq.direct")
-        home.channel.consume("q", no_ack=True)
-        missing = set(numbered(600))
-        while missing:
-            missing.discard(home.channel.receive("basic.deliver").body.decode())
-        assert runner(home)[0] is not victim and len(far.names("queues")) == 1
+        def move_away(node, remove, texts):
+            site = make(cluster.others(node)[0], "v")
+            far.channel.publish_confirmed("k", texts[:500], exchange="amq.direct")
+            remove()
+            wait_until(lambda: runner(site)[0] is not node, "the link to move")
+            far.channel.publish_confirmed("k", texts[500:], exchange="amq.direct")
+            channel = site.connect()
+            channel.consume("q", no_ack=True)
+            missing = set(texts)
+            while missing:
+                missing.discard(channel.receive("basic.deliver").body.decode())
+            channel.connection.close()
+            assert len(far.names("queues")) == 1
 
+        move_away(victim, victim.kill, numbered(600))
         victim.start()
         cluster.wait_until_serving()
-        runner(home)
+        cluster.wait_for_replicas("q", vhost="v")
+        drained = runner(home)[0]
+        move_away(drained, lambda: cluster.ctl(drained)("drain"), numbered(1200)[600:])
+
+
+def test_migration_fills_replicated_queues(cluster, far):
+    queues = [f"q{number}" for number in range(6)]
+    for queue in queues:
+        far.fill(queue, numbered(200))
+    first, second, _ = cluster.nodes
+    rows = cluster.ctl(first).json("migrate", far.broker.management_url, far.url)
+    assert [(row["name"], row["moved"], row["at_source"], row["here"]) for row in rows] == [
+        (queue, 200, 0, 200) for queue in queues]
+    with sites(lambda: second) as make:
+        home = make(vhost=far.vhost)
+        assert home.api.get("parameters", "shovel", far.vhost) == []
+        for queue in queues:
+            cluster.wait_for_replicas(queue, vhost=far.vhost)
+            assert home.take(queue, 200) == numbered(200)

@@ -145,3 +145,16 @@ def test_autoheal_restarts_the_side_with_fewer_clients(start_with, busier):
     for channel in kept:
         channel.sync()
     assert_holds(cluster.channel(loser), "orders", range(20))
+
+
+def test_connection_counts_lapse_with_a_link_and_return_with_it(start_cluster):
+    cluster = start_cluster(size=2, cuttable=True, config={"cluster_partition_handling": "ignore"})
+    first, second = cluster.nodes
+    cluster.api(first).put("vhost-limits", "/", "max-connections", value=1)
+    held = cluster.connect(second)
+    wait_until(lambda: not cluster.accepts_clients(first), "the count to arrive")
+    cluster.cut(first, second)
+    wait_until(lambda: cluster.accepts_clients(first), "the count to lapse")
+    cluster.heal()
+    wait_until(lambda: not cluster.accepts_clients(first), "the count to return")
+    held.channel()

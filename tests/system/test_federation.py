@@ -6,8 +6,11 @@ import threading
 import pytest
 
 from support.api import path
+from support.brokers import LOOPBACK
+from support.certificates import Authority
 from support.client import bodies, numbered
 from support.links import keys
+from support.tls import TlsNode
 from support.waiting import outlast, wait_until
 
 pytestmark = pytest.mark.warren_only(reason="test_links_rabbitmq.py runs RabbitMQ with its plugins")
@@ -252,3 +255,25 @@ class TestQueues:
             here.channel.ack(message.delivery_tag)
         here.channel.call("queue.delete", queue="q")
         here.wait_for_links(0)
+
+
+def test_both_kinds_log_in_by_certificate(make_broker, make_site, dial, tmp_path, here):
+    authority = Authority(tmp_path)
+    node = TlsNode(make_broker(), authority, {
+        "ssl_options.verify": "verify_peer", "ssl_options.fail_if_no_peer_cert": True,
+        "auth_mechanisms.1": "PLAIN", "auth_mechanisms.2": "EXTERNAL",
+        "ssl_cert_login_from": "common_name"}, dial)
+    node.broker.start()
+    far = make_site(node.broker, "v")
+    client = authority.issue("/CN=guest")
+    far.fill("q", ["pulled"])
+    here.listen(X, "#")
+    here.federate("^(amq.topic|q)$", f"amqps://{LOOPBACK}:{node.port}/v?auth_mechanism=external"
+                  f"&cacertfile={authority.certfile}&certfile={client.certfile}"
+                  f"&keyfile={client.keyfile}")
+    here.wait_for_links(2)
+    far.wait_for_bindings(X, "#")
+    send(far, "copied")
+    assert sorted(here.take("q", 2)) == ["copied", "pulled"]
+    assert [row["auth_mechanism"] for row in far.api.get("connections") if row["ssl"]] == [
+        "EXTERNAL"] * 2

@@ -7,8 +7,11 @@ import subprocess
 import pytest
 
 from support.api import Api
+from support.brokers import LOOPBACK, free_port
+from support.certificates import Authority
 from support.client import dead_letters_to, numbered
 from support.ctl import Ctl
+from support.tls import TlsNode
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.warren_only(reason="rabbitmqctl has no such command")
@@ -217,3 +220,22 @@ def test_bad_source_is_refused_without_quoting_the_password(migration):
     ]:
         said = ctl.fails(status, "migrate", "--dry-run", *urls)
         assert text in said and "hunter2" not in said
+
+
+def test_source_is_reached_over_tls(make_broker, start_broker, make_site, dial, tmp_path):
+    authority, port = Authority(tmp_path), free_port()
+    source = TlsNode(make_broker(SMALL), authority, {}, dial)
+    source.broker.config.update({"management.ssl.port": port, "management.ssl.ip": LOOPBACK,
+                                 "management.ssl.certfile": source.identity.certfile,
+                                 "management.ssl.keyfile": source.identity.keyfile})
+    source.broker.start()
+    make_site(source.broker, "v").fill("q", numbered(50))
+    target = start_broker(SMALL)
+    ctl = Ctl.of(target)
+    words = ["migrate", f"https://guest:guest@{LOOPBACK}:{port}"]
+    trust = ["--ca-file", authority.certfile]
+    trusting = f"{source.url}?cacertfile={authority.certfile}"
+    assert "certificate" in ctl.fails(69, *words, trusting)
+    assert "certificate" in ctl.fails(69, *words, source.url, *trust)
+    assert [counts(row) for row in ctl.json(*words, trusting, *trust)] == [(50, 0, 50)]
+    assert make_site(target, "v").take("q", 50) == numbered(50)

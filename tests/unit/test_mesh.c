@@ -30,6 +30,7 @@ struct node {
 };
 
 static struct node nodes[2];
+static struct mesh_versions versions[2];
 static struct node *const low = &nodes[0];
 static struct node *const high = &nodes[1];
 
@@ -99,7 +100,8 @@ static void open_node(struct node *node, const char *cookie)
                                                   .address = node->address,
                                                   .member = node->id,
                                                   .boot = node->boot,
-                                                  .silence_ms = SILENCE_MS},
+                                                  .silence_ms = SILENCE_MS,
+                                                  .versions = versions[node - nodes]},
                            &error);
     assert_non_null(node->mesh);
     node->requests = requests_new(node->loop, node->mesh, node->id);
@@ -151,6 +153,7 @@ static void link_both(void)
 static int tear_down(void **state G_GNUC_UNUSED)
 {
     high->is_frozen = false;
+    memset(versions, 0, sizeof(versions));
     close_node(high);
     close_node(low);
     return 0;
@@ -183,14 +186,37 @@ static void test_a_frame_is_parsed_only_when_whole(void **state G_GNUC_UNUSED)
     assert_int_equal(mesh_frame_parse(&SLICE("\0\0\0\0"), 4, &frame), MESH_MALFORMED);
 }
 
-static void test_versions_agree_where_their_ranges_meet(void **state G_GNUC_UNUSED)
+static void test_releases_link_by_the_newest_version_that_both_speak(void **state)
 {
-    struct error error;
-    struct mesh_hello hello = {MESH_NEWEST_VERSION, MESH_NEWEST_VERSION + 3, .purpose = 0};
-    assert_int_equal(mesh_hello_agree(&hello, &error), MESH_NEWEST_VERSION);
-    hello.oldest_version++;
-    assert_int_equal(mesh_hello_agree(&hello, &error), 0);
-    assert_contains(error.text, "too far apart");
+    static const struct {
+        struct mesh_versions ranges[2];
+        uint16_t agreed;
+    } cases[] = {{{{1, 1}, {1, 2}}, 1}, {{{2, 4}, {1, 3}}, 3}, {{{1, 1}, {2, 3}}, 0}};
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        memcpy(versions, cases[i].ranges, sizeof(versions));
+        introduce("secret", CLUSTER);
+        if (cases[i].agreed)
+            AWAIT(is_linked());
+        else
+            await_both_faults("too far apart");
+        assert_int_equal(mesh_link_status(low->mesh, high->id).version, cases[i].agreed);
+        assert_int_equal(mesh_link_status(high->mesh, low->id).version, cases[i].agreed);
+        tear_down(state);
+    }
+}
+
+static void test_a_later_release_may_add_to_its_hello(void **state G_GNUC_UNUSED)
+{
+    struct buffer bytes = {0};
+    mesh_hello_append(&bytes, &(struct mesh_hello){.versions = {1, 2}, .attempt = 7});
+    buffer_append(&bytes, SLICE("more"));
+    mesh_frame_end(&bytes, 0);
+    struct slice input = buffer_slice(&bytes);
+    struct mesh_frame frame = {0};
+    struct mesh_hello hello;
+    assert_int_equal(mesh_frame_parse(&input, MESH_MAX_GREETING_BYTES, &frame), MESH_PARSED);
+    assert_true(mesh_hello_parse(frame.payload, &hello) && hello.attempt == 7);
+    buffer_free(&bytes);
 }
 
 static void test_two_that_dial_at_once_get_one_lasting_link(void **state G_GNUC_UNUSED)
@@ -450,7 +476,9 @@ int main(void)
     log_set_level(LOG_LEVEL_NONE);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(test_a_frame_is_parsed_only_when_whole, tear_down),
-        cmocka_unit_test_teardown(test_versions_agree_where_their_ranges_meet, tear_down),
+        cmocka_unit_test_teardown(test_releases_link_by_the_newest_version_that_both_speak,
+                                  tear_down),
+        cmocka_unit_test(test_a_later_release_may_add_to_its_hello),
         cmocka_unit_test_teardown(test_two_that_dial_at_once_get_one_lasting_link, tear_down),
         cmocka_unit_test_teardown(test_frames_of_any_size_arrive_in_order, tear_down),
         cmocka_unit_test_teardown(test_a_wrong_cookie_gets_no_link, tear_down),
