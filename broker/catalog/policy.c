@@ -60,7 +60,7 @@ static const struct policy_key keys[] = {
     {"federation-upstream-set", "federation upstream set name", .kind = NAME},
     {"federation-upstream-pattern", "federation upstream pattern", .kind = NAME},
 
-    /* These place replicas, and a lone node already holds every queue. */
+    /* These place replicas. */
     {"queue-leader-locator", "queue leader locator value", .kind = CHOICE,
      .choices = queue_locator_names},
     {"queue-master-locator", "master locator strategy", .kind = CHOICE,

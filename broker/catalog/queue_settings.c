@@ -135,8 +135,7 @@ static bool parse_delivery(const struct arguments *arguments, struct queue_setti
     return valid;
 }
 
-/* These tune RabbitMQ's storage or place its replicas. A lone node has nothing to do for them, but
- * refuses the values that RabbitMQ would. */
+/* These tune RabbitMQ's storage, or are read where replicas are placed. */
 static bool check_hints(const struct arguments *arguments)
 {
     unsigned locator;

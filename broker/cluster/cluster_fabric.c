@@ -70,7 +70,7 @@ static struct buffer *output(struct fabric *fabric, uint64_t member)
 
 static struct slice read_placement(struct fabric *fabric, uint64_t queue, uint64_t *revision)
 {
-    struct placement_name name = ledger_placement_name(queue);
+    struct id_name name = ledger_name_of_id(queue);
     struct ledger_record record =
         ledger_read(cluster_of(fabric)->ledger, LEDGER_PLACEMENTS, slice_of_string(name.text));
     *revision = record.revision;
@@ -81,14 +81,14 @@ static void on_swap_ended(void *context, struct slice name, enum swap_outcome ou
 {
     const struct cluster *cluster = context;
     if (cluster->replication)
-        replication_on_swap_ended(cluster->replication, ledger_placement_queue(name));
+        replication_on_swap_ended(cluster->replication, ledger_id_of_name(name));
 }
 
 static void swap_placement(struct fabric *fabric, uint64_t queue, uint64_t revision,
                            struct slice value)
 {
     struct cluster *cluster = cluster_of(fabric);
-    struct placement_name name = ledger_placement_name(queue);
+    struct id_name name = ledger_name_of_id(queue);
     ledger_swap(cluster->ledger, &(struct ledger_swap){.family = LEDGER_PLACEMENTS,
                                                        .name = slice_of_string(name.text),
                                                        .revision = revision,
@@ -102,7 +102,7 @@ static void on_placement(struct ledger_observer *observer, const struct ledger_r
 {
     if (record->revision)
         replication_on_placement(CONTAINER_OF(observer, struct cluster, placements)->replication,
-                                 ledger_placement_queue(record->name));
+                                 ledger_id_of_name(record->name));
 }
 
 static bool on_frame(void *context, uint64_t member, uint8_t type, struct slice payload)

@@ -120,7 +120,7 @@ static bool try_to_forget(struct forgetting *forgetting, const struct member *me
         return error_set(error, "node %s is the cluster's only disc node", name);
     if (ledger_state(cluster->ledger) != LEDGER_UP)
         return error_set(error, "%s", ledger_reason(cluster->ledger));
-    struct placement_name key = member_key(member->id);
+    struct id_name key = ledger_name_of_id(member->id);
     ledger_swap(cluster->ledger, &(struct ledger_swap){.family = LEDGER_MEMBERS,
                                                        .name = slice_of_string(key.text),
                                                        .revision = member->revision,

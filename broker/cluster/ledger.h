@@ -19,7 +19,6 @@ enum {
 enum ledger_family {
     LEDGER_DEFINITIONS = 'd',
     LEDGER_MEMBERS = 'm',
-    LEDGER_PARTITIONS = 'p',
     LEDGER_PLACEMENTS = 'q', /* one goes when its queue has been deleted */
 };
 
@@ -134,12 +133,12 @@ struct ledger_swap {
  * after a short wait, so it can be repeated at once. */
 void ledger_swap(struct ledger *ledger, const struct ledger_swap *swap);
 
-/* The name of a queue's placement, and back; 0 if it is no such name. */
-struct placement_name {
+/* The name of a queue's placement or of a member's record, and back; 0 if it is no such name. */
+struct id_name {
     char text[17];
 };
-struct placement_name ledger_placement_name(uint64_t queue);
-uint64_t ledger_placement_queue(struct slice name);
+struct id_name ledger_name_of_id(uint64_t id);
+uint64_t ledger_id_of_name(struct slice name);
 
 /* failure is NULL on success. */
 typedef void ledger_reseeded(void *context, const char *failure);

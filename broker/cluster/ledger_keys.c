@@ -104,21 +104,21 @@ void ledger_require_unchanged(const struct ledger *ledger, struct etcd_transacti
                           revision_of_etcd(ledger_read(ledger, family, name).revision));
 }
 
-struct placement_name ledger_placement_name(uint64_t queue)
+struct id_name ledger_name_of_id(uint64_t id)
 {
-    struct placement_name name;
-    g_snprintf(name.text, sizeof(name.text), "%016" PRIx64, queue);
+    struct id_name name;
+    g_snprintf(name.text, sizeof(name.text), "%016" PRIx64, id);
     return name;
 }
 
-uint64_t ledger_placement_queue(struct slice name)
+uint64_t ledger_id_of_name(struct slice name)
 {
-    uint64_t queue = 0;
+    uint64_t id = 0;
     for (size_t i = 0; i < name.len; i++) {
         int digit = g_ascii_xdigit_value((char)name.data[i]);
         if (digit < 0)
             return 0;
-        queue = queue << 4 | (unsigned)digit;
+        id = id << 4 | (unsigned)digit;
     }
-    return name.len == 16 ? queue : 0;
+    return name.len == 16 ? id : 0;
 }

@@ -189,7 +189,7 @@ static void copy_record(void *context, const struct ledger_record *record)
     struct slice home = copying->family == LEDGER_DEFINITIONS
                             ? catalog_record_home(record->value, &id)
                             : (struct slice){0};
-    const struct placement_name name = ledger_placement_name(id);
+    const struct id_name name = ledger_name_of_id(id);
     if (home.len > 0 &&
         ledger_read(seed->ledger, LEDGER_PLACEMENTS, slice_of_string(name.text)).revision == 0)
         add_placement(seed, slice_of_string(name.text), home);

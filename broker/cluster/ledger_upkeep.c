@@ -38,7 +38,7 @@ static void on_removed(struct catalog_observer *observer, struct definition *def
     if (definition->id == 0)
         return;
     if (definition_holds_messages(definition)) {
-        const struct placement_name placement = ledger_placement_name(definition->id);
+        const struct id_name placement = ledger_name_of_id(definition->id);
         upkeep_suspect(ledger, LEDGER_PLACEMENTS, slice_of_string(placement.text));
     }
     const struct record_name name = catalog_record_name(definition);
@@ -69,9 +69,9 @@ static void examine(struct ledger_upkeep *upkeep, const struct suspect *suspect)
     struct ledger *ledger = upkeep->ledger;
     const struct ledger_record record = ledger_read(ledger, suspect->family, suspect->name);
     bool is_placement = suspect->family == LEDGER_PLACEMENTS;
-    bool is_orphan =
-        is_placement ? catalog_proves_deleted(ledger->catalog, ledger_placement_queue(record.name))
-                     : catalog_record_is_orphan(ledger->catalog, record.value);
+    bool is_orphan = is_placement
+                         ? catalog_proves_deleted(ledger->catalog, ledger_id_of_name(record.name))
+                         : catalog_record_is_orphan(ledger->catalog, record.value);
     if (record.revision == 0 || !is_orphan)
         return;
     upkeep->deleting++;

@@ -78,7 +78,7 @@ static void tell(struct ledger *ledger, int family, const struct held *held, str
 {
     const struct ledger_record *record = &held->record;
     bool may_be_orphan = family == LEDGER_PLACEMENTS && record->revision &&
-                         !catalog_find_by_id(ledger->catalog, ledger_placement_queue(record->name));
+                         !catalog_find_by_id(ledger->catalog, ledger_id_of_name(record->name));
     if (family == LEDGER_DEFINITIONS)
         may_be_orphan =
             !catalog_apply(ledger->catalog, record->name, record->value, previous, held->known_at);

@@ -79,7 +79,7 @@ static void forget(struct members *members, struct member *member)
 static void take_record(void *context, const struct ledger_record *stored)
 {
     struct members *members = context;
-    uint64_t id = ledger_placement_queue(stored->name);
+    uint64_t id = ledger_id_of_name(stored->name);
     struct member *member = roster_find(&members->roster, id);
     struct member_record record;
     members->roster_edition++;

@@ -97,9 +97,3 @@ void members_register(struct members *members);
 void members_expel(struct members *members, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void members_send_beats(struct members *members);
 mesh_frame_handler members_on_beat;
-
-/* The name of its record in the ledger, which is written as a queue's id is. */
-static inline struct placement_name member_key(uint64_t id)
-{
-    return ledger_placement_name(id);
-}

@@ -53,7 +53,7 @@ void members_write(struct members *members, uint64_t id, uint64_t revision,
                    const struct member_record *record)
 {
     struct buffer value = {0};
-    struct placement_name key = member_key(id);
+    struct id_name key = ledger_name_of_id(id);
     if (record)
         member_record_append(&value, record);
     members->swaps++;

@@ -123,7 +123,7 @@ void membership_free(struct membership *membership)
     g_free(membership->prefix);
 }
 
-bool membership_is_disc(const struct config *config, const struct membership *membership)
+static bool is_disc(const struct config *config, const struct membership *membership)
 {
     return membership->type == NODE_AS_CONFIGURED ? !config->cluster.is_ram
                                                   : membership->type == NODE_DISC;
@@ -144,7 +144,7 @@ struct ledger_options membership_ledger_options(const struct config *config,
         .prefix = cluster->endpoints ? cluster->prefix : membership->prefix,
         .data_dir = config->data_dir,
         .member = membership->id,
-        .keeps_copy = membership_is_disc(config, membership),
+        .keeps_copy = is_disc(config, membership),
         .is_applicant = !membership->has_registered,
         .catalog = *catalog,
         .home_alone = replication_home_alone,

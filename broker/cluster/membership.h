@@ -27,8 +27,6 @@ bool membership_save(const struct config *config, const struct membership *membe
                      struct error *error);
 void membership_free(struct membership *membership);
 
-bool membership_is_disc(const struct config *config, const struct membership *membership);
-
 /* Borrows from both. The settings' endpoints and prefix go before the remembered ones. Without
  * endpoints, the node is no member. */
 struct ledger_options membership_ledger_options(const struct config *config,

@@ -125,7 +125,7 @@ bool membership_join(const struct config *config, int data_dir_fd, const char *m
 
 static void add_to_roster(void *context, const struct ledger_record *stored)
 {
-    struct member *member = roster_add(context, ledger_placement_queue(stored->name));
+    struct member *member = roster_add(context, ledger_id_of_name(stored->name));
     if (member)
         member_record_parse(stored->value, &member->record);
 }
@@ -149,7 +149,7 @@ static void on_swap_ended(void *context, struct slice name G_GNUC_UNUSED,
 /* True once the record is absent, or else says that the node is no disc node. */
 static bool amend_record(struct ledger *ledger, uint64_t id, bool leaves, bool *is_swapping)
 {
-    struct placement_name key = member_key(id);
+    struct id_name key = ledger_name_of_id(id);
     struct ledger_record stored = ledger_read(ledger, LEDGER_MEMBERS, slice_of_string(key.text));
     struct member_record record;
     struct buffer value = {0};

@@ -342,11 +342,6 @@ static struct peer *find_linked(const struct mesh *mesh, uint64_t member)
     return peer && peer->is_linked ? peer : NULL;
 }
 
-bool mesh_is_linked(const struct mesh *mesh, uint64_t member)
-{
-    return find_linked(mesh, member);
-}
-
 void mesh_list_linked(const struct mesh *mesh, struct buffer *members)
 {
     for (guint i = 0; i < mesh->peers->len; i++) {
@@ -382,6 +377,5 @@ struct mesh_link_status mesh_link_status(const struct mesh *mesh, uint64_t membe
                                      .local = *stream_local(stream),
                                      .peer = *stream_peer(stream),
                                      .bytes_sent = stream_bytes_sent(stream),
-                                     .bytes_received = stream_bytes_received(stream),
-                                     .bytes_pending = stream_pending(stream)};
+                                     .bytes_received = stream_bytes_received(stream)};
 }

@@ -81,8 +81,6 @@ void mesh_remove_peer(struct mesh *mesh, uint64_t member);
 uint64_t mesh_seal(const struct mesh *mesh, uint64_t member);
 void mesh_derive_key(const struct mesh *mesh, const char *purpose, uint8_t *key);
 
-bool mesh_is_linked(const struct mesh *mesh, uint64_t member);
-
 /* Appends the uint64_t id of every member that is linked. */
 void mesh_list_linked(const struct mesh *mesh, struct buffer *members);
 
@@ -98,7 +96,7 @@ struct mesh_link_status {
     const char *fault; /* why there is no link; empty if no attempt has ended yet */
     uint16_t version;  /* of the protocol */
     union address local, peer;
-    uint64_t bytes_sent, bytes_received, bytes_pending;
+    uint64_t bytes_sent, bytes_received;
 };
 struct mesh_link_status mesh_link_status(const struct mesh *mesh, uint64_t member);
 

@@ -39,7 +39,7 @@ struct request {
 
 struct answerer {
     uint64_t member, due_ms;
-    bool is_held, has_ended, is_unlinked;
+    bool has_ended, is_unlinked;
 };
 
 struct survey {
@@ -150,7 +150,6 @@ static void on_question(struct requests *requests, uint64_t asker, uint64_t numb
 
 static void await_part(struct survey *survey, struct answerer *answerer)
 {
-    answerer->is_held = false;
     answerer->due_ms = clock_monotonic_ms() + survey->timeout_ms;
 }
 
@@ -183,7 +182,7 @@ static void settle(struct task *task)
         struct answerer *answerer = &survey->answerers[i];
         if (!answerer->has_ended && answerer->is_unlinked)
             report_failure(survey, answerer, "there is no link to it");
-        if (!answerer->has_ended && !answerer->is_held && clock_monotonic_ms() >= answerer->due_ms)
+        if (!answerer->has_ended && clock_monotonic_ms() >= answerer->due_ms)
             report_failure(survey, answerer, "it did not answer in time");
         is_open |= !answerer->has_ended;
     }
@@ -216,10 +215,9 @@ static void on_answer(struct survey *survey, struct answerer *answerer, enum ste
         return;
     }
     answerer->has_ended = step == STEP_LAST_PART;
-    answerer->is_held =
-        survey->handler->on_part &&
-        !survey->handler->on_part(survey->context, answerer->member, body, answerer->has_ended);
-    if (!answerer->has_ended && !answerer->is_held)
+    if (survey->handler->on_part)
+        survey->handler->on_part(survey->context, answerer->member, body, answerer->has_ended);
+    if (!answerer->has_ended)
         ask_for_more(survey, answerer);
 }
 
@@ -288,23 +286,14 @@ static void on_link(struct mesh_observer *observer, uint64_t member, bool is_up)
     cancel_requests(requests, member, 0);
 }
 
-static struct buffer list_addressees(const struct requests *requests, uint64_t member)
-{
-    struct buffer members = {0};
-    if (member == REQUEST_EVERYONE)
-        mesh_list_linked(requests->mesh, &members);
-    else
-        *BUFFER_PUSH(&members, uint64_t) = member;
-    return members;
-}
-
 struct survey *requests_ask(struct requests *requests, uint64_t member, enum request_topic topic,
                             struct slice question, unsigned timeout_ms,
                             const struct survey_handler *handler, void *context)
 {
-    struct buffer members = list_addressees(requests, member);
+    struct buffer members = {0};
     if (member == REQUEST_EVERYONE)
-        *BUFFER_PUSH(&members, uint64_t) = requests->self;
+        mesh_list_linked(requests->mesh, &members);
+    *BUFFER_PUSH(&members, uint64_t) = member == REQUEST_EVERYONE ? requests->self : member;
     size_t count = BUFFER_COUNT(&members, uint64_t);
     struct survey *survey = g_malloc0(sizeof(*survey) + count * sizeof(struct answerer));
     *survey = (struct survey){.requests = requests,
@@ -327,14 +316,6 @@ struct survey *requests_ask(struct requests *requests, uint64_t member, enum req
     if (!ev_is_active(&requests->check))
         ev_timer_again(requests->loop->ev, &requests->check);
     return survey;
-}
-
-void survey_resume(struct survey *survey)
-{
-    for (size_t i = 0; i < survey->count; i++) {
-        if (survey->answerers[i].is_held && !survey->answerers[i].has_ended)
-            ask_for_more(survey, &survey->answerers[i]);
-    }
 }
 
 void survey_cancel(struct survey *survey)

@@ -52,9 +52,8 @@ void request_fail(struct request *request, const char *reason);
 struct survey;
 
 struct survey_handler {
-    /* Borrows the part. False holds back that member's next one until survey_resume(). May be NULL.
-     */
-    bool (*on_part)(void *context, uint64_t member, struct slice part, bool is_last);
+    /* Borrows the part. May be NULL. */
+    void (*on_part)(void *context, uint64_t member, struct slice part, bool is_last);
     /* The member failed, was too slow, or has no link. May be NULL. */
     void (*on_failure)(void *context, uint64_t member, const char *reason);
     /* Every member has sent its last part or failed. The survey is gone afterwards. */
@@ -65,7 +64,6 @@ struct survey_handler {
 struct survey *requests_ask(struct requests *requests, uint64_t member, enum request_topic topic,
                             struct slice question, unsigned timeout_ms,
                             const struct survey_handler *handler, void *context);
-void survey_resume(struct survey *survey);
 
 /* No callback follows. A handler may call it, except on_done(). */
 void survey_cancel(struct survey *survey);

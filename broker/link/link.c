@@ -69,7 +69,7 @@ static void disconnect_destination(struct link *link)
     transit_recall(link);
 }
 
-void link_fail(struct link *link, struct end *end, uint16_t reply_code, const struct error *error)
+static void fail(struct link *link, struct end *end, uint16_t reply_code, const struct error *error)
 {
     struct error fault = *error;
     g_autofree char *uri = end_safe_uri(end);
@@ -204,7 +204,7 @@ static void on_source_method(struct end *end, const struct amqp_method *method)
     } else if (method->id == AMQP_BASIC_CANCEL) {
         struct error error;
         error_set(&error, "the queue has been deleted, or cannot be reached");
-        link_fail(link, end, 0, &error);
+        fail(link, end, 0, &error);
     }
 }
 
@@ -217,7 +217,7 @@ static void on_delivery(struct end *end, const struct client_message *message)
 
 static void on_source_failed(struct end *end, uint16_t reply_code, const struct error *error)
 {
-    link_fail(CONTAINER_OF(end, struct link, source), end, reply_code, error);
+    fail(CONTAINER_OF(end, struct link, source), end, reply_code, error);
 }
 
 static void on_destination_open(struct end *end)
@@ -254,7 +254,7 @@ static void on_return(struct end *end, const struct client_message *message)
 {
     struct error error;
     error_set(&error, "there is no queue '%.*s'", SLICE_ARG(message->method.routing_key));
-    link_fail(CONTAINER_OF(end, struct link, destination), end, AMQP_NOT_FOUND, &error);
+    fail(CONTAINER_OF(end, struct link, destination), end, AMQP_NOT_FOUND, &error);
 }
 
 static void on_destination_drained(struct end *end)
@@ -264,7 +264,7 @@ static void on_destination_drained(struct end *end)
 
 static void on_destination_failed(struct end *end, uint16_t reply_code, const struct error *error)
 {
-    link_fail(CONTAINER_OF(end, struct link, destination), end, reply_code, error);
+    fail(CONTAINER_OF(end, struct link, destination), end, reply_code, error);
 }
 
 void link_start(struct link *link)

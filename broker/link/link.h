@@ -90,7 +90,6 @@ void link_wind_down(struct link *link);
 json_t *link_describe(const struct link *link);
 
 /* For transit.c. */
-void link_fail(struct link *link, struct end *end, uint16_t reply_code, const struct error *error);
 void link_finish(struct link *link);
 void link_review_subscription(struct link *link);
 

@@ -34,7 +34,7 @@ static struct answer *answer_of(struct call *call, uint64_t member)
     return BUFFER_ITEM(&call->answers, struct answer, index);
 }
 
-static bool on_part(void *context, uint64_t member, struct slice part, bool is_last)
+static void on_part(void *context, uint64_t member, struct slice part, bool is_last)
 {
     struct canvass *canvass = context;
     struct call *call = canvass->call;
@@ -54,7 +54,6 @@ static bool on_part(void *context, uint64_t member, struct slice part, bool is_l
         call_respond(call, status, buffer_len(&answer->body) ? JSON_TYPE : NULL, &answer->body);
     else
         call_check_list_bytes(call);
-    return true;
 }
 
 static void on_done(void *context)

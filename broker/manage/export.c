@@ -1,5 +1,6 @@
 #include "broker/manage/export.h"
 
+#include "broker/catalog/access.h"
 #include "broker/manage/destinations.h"
 #include "broker/manage/entries.h"
 
@@ -122,10 +123,7 @@ static void put_vhost_prelude(struct call *call, struct vhost *vhost, struct buf
     json_auto_t *metadata =
         field_to_json(shape_find_field(vhost_listing.shape, "metadata"), call, vhost);
     json_auto_t *none = json_object();
-    const struct entry *limits = catalog_find_entry(
-        call_catalog(call),
-        &(struct entry_key){DEFINITION_PARAMETER, vhost->name, SLICE(VHOST_LIMITS_COMPONENT),
-                            SLICE(VHOST_LIMITS_NAME)});
+    const struct entry *limits = access_vhost_limits(call_catalog(call), vhost);
     put_text(out, "rabbitmq_definition_format", "single_virtual_host");
     put_text(out, "original_vhost_name", (const char *)vhost->name.data);
     put_member(out, "metadata", metadata);

@@ -48,7 +48,7 @@ bool reach_is_remote(const struct ctl *ctl)
     return ctl->given[OPTION_URL] || (ctl->given[OPTION_USERNAME] && asked && host_of(asked));
 }
 
-char *reach_host(const struct ctl *ctl)
+static char *reach_host(const struct ctl *ctl)
 {
     if (!reach_is_remote(ctl))
         return g_strdup("localhost");

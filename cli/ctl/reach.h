@@ -22,8 +22,5 @@ bool reach_whole_status(struct ctl *ctl);
 /* The states are booting, running, stopping, stopped and resetting. */
 bool reach_state_is(const struct ctl *ctl, const char *state);
 
-/* The host to connect to for the node's other ports. Free it with g_free(). */
-char *reach_host(const struct ctl *ctl);
-
-/* The same for one of the listeners in its status. */
+/* The host to connect to for one of the listeners in its status. Free it with g_free(). */
 char *reach_listener_host(const struct ctl *ctl, const json_t *listener);

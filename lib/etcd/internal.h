@@ -55,9 +55,8 @@ struct etcd_call {
     bool has_more;
 };
 
-/* transaction.c: each appends to a request */
+/* transaction.c: appends to a request */
 void request_printf(struct buffer *text, const char *format, ...) G_GNUC_PRINTF(2, 3);
-void request_put_bytes(struct buffer *text, const char *name, struct slice bytes);
 void request_put_range(struct buffer *text, struct slice first, struct slice prefix);
 void request_put_transaction(struct buffer *text, struct etcd_transaction *transaction);
 

@@ -8,7 +8,7 @@ static void append(struct buffer *text, const char *part)
     buffer_append(text, slice_of_string(part));
 }
 
-void request_put_bytes(struct buffer *text, const char *name, struct slice bytes)
+static void put_bytes(struct buffer *text, const char *name, struct slice bytes)
 {
     append(text, "\"");
     append(text, name);
@@ -27,9 +27,9 @@ void request_put_range(struct buffer *text, struct slice first, struct slice pre
     struct slice end = slice_copy(prefix);
     WR_ASSERT(end.len > 0 && end.data[end.len - 1] < UINT8_MAX);
     ((uint8_t *)end.data)[end.len - 1]++;
-    request_put_bytes(text, "key", first);
+    put_bytes(text, "key", first);
     append(text, ",");
-    request_put_bytes(text, "range_end", end);
+    put_bytes(text, "range_end", end);
     slice_free(&end);
 }
 
@@ -61,7 +61,7 @@ static void end_condition(struct buffer *text, const char *relation, uint64_t re
 void etcd_require_revision(struct etcd_transaction *transaction, struct slice key,
                            uint64_t revision)
 {
-    request_put_bytes(begin(&transaction->conditions, "{"), "key", key);
+    put_bytes(begin(&transaction->conditions, "{"), "key", key);
     end_condition(&transaction->conditions.text, "EQUAL", revision);
 }
 
@@ -70,7 +70,7 @@ void etcd_require_at_least(struct etcd_transaction *transaction, struct slice ke
 {
     if (revision == 0)
         return;
-    request_put_bytes(begin(&transaction->conditions, "{"), "key", key);
+    put_bytes(begin(&transaction->conditions, "{"), "key", key);
     end_condition(&transaction->conditions.text, "GREATER", revision - 1);
 }
 
@@ -83,7 +83,7 @@ void etcd_require_none_after(struct etcd_transaction *transaction, struct slice 
 
 void etcd_get(struct etcd_operations *operations, struct slice key)
 {
-    request_put_bytes(begin(operations, "{\"request_range\":{"), "key", key);
+    put_bytes(begin(operations, "{\"request_range\":{"), "key", key);
     append(&operations->text, "}}");
 }
 
@@ -91,10 +91,10 @@ void etcd_put(struct etcd_operations *operations, struct slice key, struct slice
 {
     struct buffer *text =
         begin(operations, value.len > 0 ? "{\"request_put\":{" : "{\"request_delete_range\":{");
-    request_put_bytes(text, "key", key);
+    put_bytes(text, "key", key);
     if (value.len > 0) {
         append(text, ",");
-        request_put_bytes(text, "value", value);
+        put_bytes(text, "value", value);
     }
     append(text, "}}");
 }
@@ -103,6 +103,14 @@ void etcd_delete_prefix(struct etcd_operations *operations, struct slice prefix)
 {
     request_put_range(begin(operations, "{\"request_delete_range\":{"), prefix, prefix);
     append(&operations->text, "}}");
+}
+
+static void free_transaction(struct etcd_transaction *transaction)
+{
+    buffer_free(&transaction->conditions.text);
+    buffer_free(&transaction->then.text);
+    buffer_free(&transaction->otherwise.text);
+    *transaction = (struct etcd_transaction){0};
 }
 
 void request_put_transaction(struct buffer *text, struct etcd_transaction *transaction)
@@ -114,7 +122,7 @@ void request_put_transaction(struct buffer *text, struct etcd_transaction *trans
     append(text, "],\"failure\":[");
     buffer_append(text, buffer_slice(&transaction->otherwise.text));
     append(text, "]}");
-    etcd_transaction_free(transaction);
+    free_transaction(transaction);
 }
 
 void etcd_nest(struct etcd_operations *operations, struct etcd_transaction *nested)
@@ -127,12 +135,4 @@ bool etcd_transaction_has_room(const struct etcd_transaction *transaction)
 {
     return transaction->then.count < ETCD_MOST_OPERATIONS &&
            buffer_len(&transaction->then.text) < ETCD_MOST_BYTES / 2;
-}
-
-void etcd_transaction_free(struct etcd_transaction *transaction)
-{
-    buffer_free(&transaction->conditions.text);
-    buffer_free(&transaction->then.text);
-    buffer_free(&transaction->otherwise.text);
-    *transaction = (struct etcd_transaction){0};
 }

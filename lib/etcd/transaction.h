@@ -22,8 +22,6 @@ struct etcd_transaction {
     struct etcd_operations conditions, then, otherwise;
 };
 
-void etcd_transaction_free(struct etcd_transaction *transaction);
-
 /* False once there may be no room for another operation of half of ETCD_MOST_BYTES. */
 bool etcd_transaction_has_room(const struct etcd_transaction *transaction);
 

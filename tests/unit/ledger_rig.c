@@ -232,7 +232,7 @@ size_t ledger_node_count(const struct ledger_node *node, enum ledger_family fami
 
 struct ledger_record ledger_node_placement(const struct ledger_node *node, uint64_t queue)
 {
-    const struct placement_name name = ledger_placement_name(queue);
+    const struct id_name name = ledger_name_of_id(queue);
     struct ledger_record record =
         ledger_read(node->ledger, LEDGER_PLACEMENTS, slice_of_string(name.text));
     record.name = (struct slice){0};
@@ -246,7 +246,7 @@ static void note_outcome(void *context, struct slice name G_GNUC_UNUSED, enum sw
 
 enum swap_outcome ledger_node_place(struct ledger_node *node, uint64_t queue, const char *value)
 {
-    const struct placement_name name = ledger_placement_name(queue);
+    const struct id_name name = ledger_name_of_id(queue);
     int outcome = -1;
     ledger_swap(node->ledger,
                 &(struct ledger_swap){.family = LEDGER_PLACEMENTS,

@@ -185,7 +185,7 @@ static void test_thousands_of_swaps_at_once_all_win(void **state)
     struct tally tally = {0};
     uint64_t start_ns = clock_monotonic_ns();
     for (uint64_t i = 0; i < 10000; i++)
-        swap_member(rig->a, ledger_placement_name(i).text, 0, &tally);
+        swap_member(rig->a, ledger_name_of_id(i).text, 0, &tally);
     TURN_UNTIL(rig->loop, tally.total == 10000);
     print_message("10,000 swaps took %.2f s\n", (double)(clock_monotonic_ns() - start_ns) / 1e9);
     assert_int_equal(tally.outcomes[SWAP_WON], 10000);

@@ -141,7 +141,8 @@ static void introduce(const char *second_cookie, uint64_t second_cluster)
 
 static bool is_linked(void)
 {
-    return mesh_is_linked(low->mesh, high->id) && mesh_is_linked(high->mesh, low->id);
+    return mesh_link_status(low->mesh, high->id).is_linked &&
+           mesh_link_status(high->mesh, low->id).is_linked;
 }
 
 static void link_both(void)
@@ -396,17 +397,16 @@ static void on_cancel(void *kept)
 
 static struct outcome {
     unsigned parts, last_parts;
-    bool is_holding, is_done;
+    bool is_done;
     char failure[100];
 } outcome;
 
-static bool on_part(void *context G_GNUC_UNUSED, uint64_t member G_GNUC_UNUSED, struct slice part,
+static void on_part(void *context G_GNUC_UNUSED, uint64_t member G_GNUC_UNUSED, struct slice part,
                     bool is_last)
 {
     assert_slice_equal(part, SLICE("part"));
     outcome.parts++;
     outcome.last_parts += is_last;
-    return !outcome.is_holding;
 }
 
 static void on_failure(void *context G_GNUC_UNUSED, uint64_t member G_GNUC_UNUSED,
@@ -434,13 +434,9 @@ static struct survey *ask(uint64_t member, struct slice question, unsigned timeo
 
 static void test_everyone_answers_in_parts_at_the_askers_pace(void **state G_GNUC_UNUSED)
 {
-    struct survey *survey = ask(REQUEST_EVERYONE, SLICE("list"), 10000);
-    outcome.is_holding = true;
-    AWAIT(outcome.parts == 2);
-    turn_for(20);
-    assert_int_equal(low->frames + high->frames, 2);
-    outcome.is_holding = false;
-    survey_resume(survey);
+    ask(REQUEST_EVERYONE, SLICE("list"), 10000);
+    AWAIT(outcome.parts > 0);
+    assert_true(low->frames + high->frames <= outcome.parts + 2);
     AWAIT(outcome.is_done);
     assert_int_equal(outcome.parts, 2 * PARTS);
     assert_int_equal(outcome.last_parts, 2);
