@@ -23,7 +23,9 @@ static bool add(struct catalog *catalog, const struct entry_key *key, json_t *do
 static bool permit(struct catalog *catalog, struct slice user, struct slice vhost,
                    const char *const *permitted, struct error *error)
 {
-    return add(catalog, &(struct entry_key){DEFINITION_PERMISSION, .vhost = vhost, .scope = user},
+    const struct entry_key key = {DEFINITION_PERMISSION, .vhost = vhost, .scope = user};
+    return registry_find_entry(catalog, &key) ||
+           add(catalog, &key,
                json_pack("{ssssss}", "configure", permitted[PERMISSION_CONFIGURE], "write",
                          permitted[PERMISSION_WRITE], "read", permitted[PERMISSION_READ]),
                error);

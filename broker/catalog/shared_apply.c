@@ -37,11 +37,17 @@ static bool update(struct catalog *catalog, struct definition *definition, struc
     return true;
 }
 
+/* It has no record, so one that claims its name is damaged. */
+static bool is_built_in(const struct definition *definition)
+{
+    return definition->id == 0;
+}
+
 static bool put(struct catalog *catalog, struct slice name, struct slice record, uint64_t revision)
 {
     uint64_t id = stored_form_number(record, "id");
     struct definition *definition = record_find(catalog, record);
-    if (definition && definition->id != id)
+    if (definition && definition->id != id && !is_built_in(definition))
         delete_definition(catalog, g_steal_pointer(&definition));
     if (catalog_record_is_orphan(catalog, record))
         return false;
@@ -110,7 +116,7 @@ bool catalog_apply(struct catalog *catalog, struct slice name, struct slice valu
         catalog->acting_user = amqp_table_get(sharing->users, name, AMQP_STRING);
     bool counts = value.len == 0 || put(catalog, name, value, revision);
     struct definition *deleted = value.len == 0 ? record_find(catalog, previous_value) : NULL;
-    if (deleted && deleted->id == stored_form_number(previous_value, "id"))
+    if (deleted && !is_built_in(deleted) && deleted->id == stored_form_number(previous_value, "id"))
         delete_definition(catalog, deleted);
     catalog->acting_user = (struct slice){0};
     catalog->planning = catalog->echoes = false;

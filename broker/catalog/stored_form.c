@@ -177,13 +177,27 @@ struct entry_value *stored_form_value(const struct catalog *catalog, const struc
                     : NULL;
 }
 
+/* It must be new, and whatever it belongs to must be there. */
+static bool has_place(const struct catalog *catalog, const struct entry_key *key)
+{
+    bool has_user = key->kind == DEFINITION_PERMISSION || key->kind == DEFINITION_TOPIC_PERMISSION;
+    if (key->name.len > UINT8_MAX || registry_find_entry(catalog, key))
+        return false;
+    if (key->kind == DEFINITION_VHOST || key->kind == DEFINITION_USER ||
+        key->kind == DEFINITION_GLOBAL_PARAMETER)
+        return key->vhost.len == 0 && key->scope.len == 0;
+    return catalog_find_vhost(catalog, key->vhost) &&
+           (!has_user || catalog_find_user(catalog, key->scope));
+}
+
 static struct definition *load_entry(struct catalog *catalog, enum definition_kind kind,
                                      uint64_t id, struct slice table)
 {
     const struct entry_key key = {kind, amqp_table_get_string(table, "vhost"),
                                   amqp_table_get_string(table, "scope"),
                                   amqp_table_get_string(table, "name")};
-    struct entry_value *value = stored_form_value(catalog, &key, table);
+    struct entry_value *value =
+        has_place(catalog, &key) ? stored_form_value(catalog, &key, table) : NULL;
     return value ? &registry_add_entry(catalog, id, &key, value)->definition : NULL;
 }
 
@@ -203,6 +217,8 @@ struct definition *stored_form_add(struct catalog *catalog, unsigned kind, uint6
                                   .source = amqp_table_get_string(table, "source"),
                                   .routing_key = amqp_table_get_string(table, "routing_key"),
                                   .to_exchange = amqp_table_get_bool(table, SLICE("to_exchange"))};
+    if (id == 0 || kind == KIND_CATALOG)
+        return NULL;
     if (kind <= DEFINITION_GLOBAL_PARAMETER &&
         definition_is_entry(&(struct definition){.kind = kind}))
         return load_entry(catalog, kind, id, table);
@@ -210,11 +226,14 @@ struct definition *stored_form_add(struct catalog *catalog, unsigned kind, uint6
     struct vhost *vhost = catalog_find_vhost(catalog, amqp_table_get_string(table, "vhost"));
     struct amqp_refusal refusal;
     struct destination *destination = NULL;
-    if (vhost && kind == DEFINITION_BINDING)
+    if (!vhost || MAX(change.name.len, change.routing_key.len) > UINT8_MAX ||
+        g_hash_table_contains(catalog->by_id, &id))
+        return NULL;
+    if (kind == DEFINITION_BINDING)
         return load_binding(catalog, id, vhost, &change);
-    if (vhost && kind == DEFINITION_EXCHANGE)
+    if (kind == DEFINITION_EXCHANGE && !slice_table_get(vhost->exchanges, change.name))
         destination = registry_add_exchange(catalog, id, vhost, &change, &refusal);
-    else if (vhost && kind == DEFINITION_QUEUE)
+    else if (kind == DEFINITION_QUEUE && !slice_table_get(vhost->queues, change.name))
         destination = registry_add_queue(catalog, id, vhost, &change, &refusal);
     struct slice home = amqp_table_get_string(table, "home");
     if (destination && home.len > 0)
@@ -237,6 +256,8 @@ bool stored_form_load(void *context, struct slice key, struct slice table, struc
                          "the catalog is in format %" PRIu64 ", newer than this release's %d",
                          format, CATALOG_FORMAT_VERSION);
     }
+    if (loading->format == 0) /* or else it would be taken for new, and given the default user */
+        return error_set(error, "the catalog is damaged: it has entries, but no format version");
     if (kind == KIND_CATALOG) {
         stored_form_note_id(catalog, stored_form_number(table, "highest_id"));
         return true;

@@ -11,6 +11,22 @@ static void decode_position(struct reader *reader, struct record *record)
     record->key.owner = read_u64(reader);
     record->key.lane = read_u64(reader);
     record->seqs = range_of_one(read_u64(reader));
+    reader->failed |= record->seqs.first >= SEQ_LIMIT;
+}
+
+/* The live ranges must rise, and end by the next sequence number. */
+static bool ranges_are_sound(const struct record *record)
+{
+    struct reader reader = reader_of(record->live);
+    uint64_t previous = 0;
+    while (reader.rest.len > 0) {
+        struct range run = {.first = read_u64(&reader)};
+        run.end = read_u64(&reader);
+        if (run.first < previous || run.end <= run.first)
+            return false;
+        previous = run.end;
+    }
+    return MAX(previous, record->seqs.first) <= record->seqs.end && record->seqs.end < SEQ_LIMIT;
 }
 
 static void encode_remainder(struct buffer *out, const struct record *record)
@@ -94,6 +110,7 @@ bool record_decode(struct slice payload, record_visitor *visit, void *context)
             record.delivered_end = read_u64(&reader);
             record.live = read_long_string(&reader);
         }
+        reader.failed |= !ranges_are_sound(&record);
         break;
     case RECORD_RETURNED:
         decode_position(&reader, &record);

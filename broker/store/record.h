@@ -15,6 +15,9 @@ static inline bool spool_key_equal(struct spool_key a, struct spool_key b)
     return a.owner == b.owner && a.lane == b.lane;
 }
 
+/* No sequence number gets this far, so one that is read can be counted on from. */
+#define SEQ_LIMIT (UINT64_MAX << 32)
+
 /* The first byte of a journal payload. The values are stored. */
 enum record_type {
     RECORD_ENQUEUE = 1,  /* seqs.first now holds `message` */

@@ -101,6 +101,8 @@ bool segment_read(struct disk *disk, const struct segment_file *file, struct seg
     while (next_payload(&rest, ends_file, file->salt, &payload)) {
         struct reader reader = reader_of(payload);
         uint64_t seq = read_u64(&reader);
+        if (seq >= SEQ_LIMIT)
+            continue;
         struct message *message = seq >= wanted_seq ? message_decode(&reader) : NULL;
         if (message)
             *BUFFER_PUSH(entries, struct segment_entry) = (struct segment_entry){seq, message};

@@ -16,11 +16,12 @@ static const uint8_t fixed_width[AMQP_PROPERTY_COUNT] = {
 bool amqp_properties_decode(struct slice wire, struct amqp_properties *properties)
 {
     struct reader reader = reader_of(wire);
-    properties->flags = read_u16(&reader);
-    if (properties->flags & UNDEFINED_FLAGS)
+    uint16_t flags = read_u16(&reader);
+    properties->flags = 0;
+    if (flags & UNDEFINED_FLAGS)
         return false;
 
-    for (unsigned left = properties->flags; left;) {
+    for (unsigned left = flags; left;) {
         enum amqp_property property = __builtin_clz(left) - 16;
         left ^= amqp_property_flag(property);
         if (property == AMQP_HEADERS)
@@ -30,6 +31,8 @@ bool amqp_properties_decode(struct slice wire, struct amqp_properties *propertie
         else
             properties->values[property] = read_short_string(&reader);
     }
+    if (reader_finished(&reader))
+        properties->flags = flags;
     return reader_finished(&reader);
 }
 

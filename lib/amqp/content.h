@@ -101,6 +101,6 @@ static inline void amqp_properties_unset(struct amqp_properties *properties,
     properties->flags &= (uint16_t)~amqp_property_flag(property);
 }
 
-/* False if the bytes are malformed, the headers table included. */
+/* False, with no properties, if the bytes are malformed, the headers table included. */
 bool amqp_properties_decode(struct slice wire, struct amqp_properties *properties);
 void amqp_properties_encode(struct buffer *out, const struct amqp_properties *properties);

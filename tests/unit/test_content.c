@@ -57,6 +57,7 @@ static void test_malformed_properties_are_refused(void **state G_GNUC_UNUSED)
     for (size_t len = 0; len < ALL_PROPERTIES.len; len++) {
         struct slice cut = unit_prefix(ALL_PROPERTIES, len);
         assert_false(amqp_properties_decode(cut, &properties));
+        assert_int_equal(properties.flags, 0);
         slice_free(&cut);
     }
     assert_false(amqp_properties_decode(SLICE("\0\0surplus"), &properties));

@@ -3,6 +3,8 @@
 #include "broker/store/envelope.h"
 #include "broker/store/record.h"
 
+#define LIVE(first, end) "\0\0\0\0\0\0\0" first "\0\0\0\0\0\0\0" end
+
 /* The records that decoding should visit. */
 struct expectation {
     const struct record *records;
@@ -66,7 +68,7 @@ static void test_every_record_decodes_whole_and_no_part_of_one_does(void **state
         {RECORD_ENQUEUE, {1, 2}, {3, 4}, .message = message},
         {RECORD_SETTLE, {UINT64_MAX, 0}, {5, 9}, .body_bytes = 77},
         {RECORD_RETURNED, {1, 2}, {3, 4}, .returns = UINT32_MAX},
-        {RECORD_STATE, {1, 2}, {3, 9}, NULL, 0, 5, 6, SLICE("0123456789abcdef")},
+        {RECORD_STATE, {1, 2}, {3, 9}, NULL, 0, 5, 6, SLICE(LIVE("\4", "\6"))},
         {.type = RECORD_STARTED},
         {.type = RECORD_STOPPED},
     };
@@ -83,6 +85,24 @@ static void test_every_record_decodes_whole_and_no_part_of_one_does(void **state
     }
     assert_false(record_decode(SLICE("\x63"), check_record, &(struct expectation){0}));
     message_unref(message);
+}
+
+static void test_impossible_sequence_numbers_are_malformed(void **state G_GNUC_UNUSED)
+{
+    const struct record records[] = {
+        {RECORD_RETURNED, .seqs.first = UINT64_MAX},
+        {RECORD_SETTLE, .seqs = {9, 5}},
+        {RECORD_SETTLE, .seqs = {5, UINT64_MAX}},
+        {RECORD_STATE, .seqs = {0, 5}, .live = SLICE(LIVE("\4", "\6"))},
+        {RECORD_STATE, .seqs = {0, 9}, .live = SLICE(LIVE("\4", "\6") LIVE("\1", "\2"))},
+        {RECORD_STATE, .seqs = {0, 9}, .live = SLICE(LIVE("\4", ""))},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(records); i++) {
+        struct buffer bytes = {0};
+        record_encode(&bytes, &records[i]);
+        assert_false(record_decode(buffer_slice(&bytes), check_record, &(struct expectation){0}));
+        buffer_free(&bytes);
+    }
 }
 
 static void test_enqueues_merge_only_for_the_same_message(void **state G_GNUC_UNUSED)
@@ -148,6 +168,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_record_decodes_whole_and_no_part_of_one_does),
+        cmocka_unit_test(test_impossible_sequence_numbers_are_malformed),
         cmocka_unit_test(test_enqueues_merge_only_for_the_same_message),
         cmocka_unit_test(test_settles_merge_only_for_neighbours_in_one_spool),
         cmocka_unit_test(test_envelope_refuses_any_flipped_bit_and_another_salt),
