@@ -35,6 +35,16 @@ static bool parse_path(const char *path, struct client_url *url, struct error *e
     return decode_part("vhost", path + 1, url->vhost, sizeof(url->vhost), error);
 }
 
+/* An escaped delimiter would make the URL that is shown name another place. */
+static bool check_host(const char *host, struct error *error)
+{
+    for (const char *at = host; *at; at++) {
+        if (!g_ascii_isalnum(*at) && !strchr(".-_:", *at))
+            return error_set(error, "the URL's host is neither a name nor an address");
+    }
+    return true;
+}
+
 /* Sets *is_second if the parameter is there and names the second of two choices. */
 static bool parse_either(GHashTable *parameters, const char *name, const char *first,
                          const char *second, bool *is_second, struct error *error)
@@ -118,7 +128,8 @@ bool client_url_parse(const char *text, struct client_url *url, struct error *er
            decode_part("password", password, url->password, sizeof(url->password), error) &&
            decode_part("host", host && host[0] ? host : NULL, url->host, sizeof(url->host),
                        error) &&
-           parse_path(path, url, error) && parse_query(query, url, error);
+           check_host(url->host, error) && parse_path(path, url, error) &&
+           parse_query(query, url, error);
 }
 
 static const char *unless_empty(const char *text)

@@ -43,6 +43,7 @@ static void test_password_is_never_shown(void **state G_GNUC_UNUSED)
                                       "amqp://u:secret@h:65536",
                                       "amqp://u:p@secret@h",
                                       "amqp://u:12/secret@h",
+                                      "amqp://u:secret@h%2Fv",
                                       "amqp://u:p@secret#x@h"};
     struct client_url url;
     struct error error;
