@@ -1,5 +1,7 @@
 #include "broker/link/end.h"
 
+#include "broker/catalog/access.h"
+
 #include <openssl/ssl.h>
 
 /* So that a silent peer is noticed in 20 s, unless the URI asks otherwise. */
@@ -92,6 +94,20 @@ static void run_dial(struct job *job)
     OPENSSL_thread_stop(); /* the thread may end only after OpenSSL has */
 }
 
+/* The node's own connection would count as local, whoever had asked for it. */
+static bool check_local_login(const struct end *end, struct dial *dial)
+{
+    const struct server_options *options = end->host->options;
+    const struct access creator = {.catalog = options->catalog, .user = end->local_user};
+    return !address_reaches_loopback(&dial->options.address) ||
+           !g_hash_table_contains(options->config->loopback_users, dial->url.user) ||
+           access_has_role(&creator, ROLE_ADMINISTRATOR) ||
+           error_set(&dial->error,
+                     "user '%s' may log in only from this machine, so only an administrator's link "
+                     "may use it",
+                     dial->url.user);
+}
+
 static bool open_client(struct end *end, struct dial *dial)
 {
     static const struct client_handler handler = {on_open, on_method, on_message, on_drained,
@@ -99,6 +115,8 @@ static bool open_client(struct end *end, struct dial *dial)
     struct loop *loop = end->host->options->loop;
     dial->options.name = end->name;
     if (dial->url.has_host) {
+        if (!check_local_login(end, dial))
+            return false;
         end->client = client_connect(loop, &dial->options, &handler, end);
         return true;
     }

@@ -33,6 +33,7 @@ static bool shows_user_limits(const struct row *row)
 {
     struct slice user = call_param(row->call, "user");
     return json_object_size(limits_of(row->object)) &&
+           caller_may_watch(&row->call->caller, entry_name(row)) &&
            (!user.data || slice_equal(user, entry_name(row)));
 }
 
@@ -51,7 +52,7 @@ static void list_user_limits(struct call *call)
         {"user", .text = entry_name}, {"value", .json = value}, {0}};
     static const struct shape shape = {.fields = {fields}};
     static const struct listing_kind kind = {&shape, "user", .shows = shows_user_limits};
-    if (entries_check_user(call))
+    if (!caller_is(&call->caller, ROLE_MONITORING) || entries_check_user(call))
         entries_collect(call, DEFINITION_USER, listing_reply(call, &kind));
 }
 

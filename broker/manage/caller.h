@@ -21,7 +21,7 @@ bool caller_may_enter(const struct caller *caller, const struct vhost *vhost);
 /* Whether the vhost itself is, with its totals and limits. */
 bool caller_may_view(const struct caller *caller, const struct vhost *vhost);
 
-/* Whether the connections and channels of that user are. */
+/* Whether the connections, channels and limits of that user are. */
 static inline bool caller_may_watch(const struct caller *caller, struct slice user)
 {
     return caller_is(caller, ROLE_MONITORING) || slice_equal(caller->name, user);

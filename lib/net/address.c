@@ -104,6 +104,13 @@ bool address_is_loopback(const union address *address)
            (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr[MAPPED_PREFIX_BYTES] == IN_LOOPBACKNET);
 }
 
+bool address_reaches_loopback(const union address *address)
+{
+    struct in6_addr ip = as_v6(address);
+    return address_is_loopback(address) || IN6_IS_ADDR_UNSPECIFIED(&ip) ||
+           (IN6_IS_ADDR_V4MAPPED(&ip) && ip.s6_addr32[3] == INADDR_ANY);
+}
+
 bool network_parse(const char *text, struct network *network, struct error *error)
 {
     const char *slash = strchrnul(text, '/');

@@ -36,6 +36,9 @@ void address_set_port(union address *address, uint16_t port);
 bool address_is_loopback(const union address *address);
 bool address_same_host(const union address *a, const union address *b);
 
+/* Whether a connection to it would come from loopback, as one to the wildcard address does too. */
+bool address_reaches_loopback(const union address *address);
+
 /* IPv4 is held in its IPv6-mapped form, so one comparison serves both families. */
 struct network {
     struct in6_addr prefix;

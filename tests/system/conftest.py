@@ -29,8 +29,9 @@ BROKERS = {"warren": Warren, "rabbitmq": RabbitMQLikeWarren}
 MESSAGING_MODULES = """
     acknowledgements alternate_exchanges amqplib celery channels confirms consumer_timeout consumers
     dead_letters deduplication delay_patterns delayed_exchange direct_reply_to exchanges expiry
-    hash_exchanges length_limits librabbitmq messages pika priorities py_amqp queue_arguments queues
-    quorum_queues routing sharded_queues single_active_consumer transactions waiting_dead_letters
+    hash_exchanges isolation length_limits librabbitmq messages neighbours pika priorities py_amqp
+    queue_arguments queues quorum_queues routing sharded_queues single_active_consumer transactions
+    waiting_dead_letters
 """.split()
 
 

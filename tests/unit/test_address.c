@@ -43,6 +43,15 @@ static void test_address_needs_a_valid_port(void **state G_GNUC_UNUSED)
     }
 }
 
+static void test_wildcards_reach_loopback(void **state G_GNUC_UNUSED)
+{
+    static const char *const hosts[] = {"0.0.0.0", "::", "::ffff:0.0.0.0", "::1", "192.0.2.1"};
+    for (size_t i = 0; i < G_N_ELEMENTS(hosts); i++) {
+        union address address = address_of(hosts[i]);
+        assert_int_equal(address_reaches_loopback(&address), i + 1 < G_N_ELEMENTS(hosts));
+    }
+}
+
 static bool is_loopback(const char *host)
 {
     union address address = address_of(host);
@@ -100,6 +109,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_form_of_address_is_read),
         cmocka_unit_test(test_address_needs_a_valid_port),
+        cmocka_unit_test(test_wildcards_reach_loopback),
         cmocka_unit_test(test_loopback_is_known_in_both_families),
         cmocka_unit_test(test_network_holds_the_addresses_under_its_prefix),
         cmocka_unit_test(test_malformed_network_is_refused),
