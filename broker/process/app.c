@@ -118,6 +118,7 @@ static void check_resources(void *context)
         announcer_note_alarms(app->announcer, alarms);
     }
     store_set_memory_limit(app->store, alarms->queue_memory_limit);
+    server_limit_hoarding(app->server, readings.memory_used, alarms->watermark);
 }
 
 static void on_tick(struct ev_loop *ev G_GNUC_UNUSED, ev_timer *timer, int events G_GNUC_UNUSED)

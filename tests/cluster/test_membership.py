@@ -1,13 +1,16 @@
 """Who belongs to the cluster, and how a node comes to."""
 
+import contextlib
 import socket
 import ssl
 
 import pytest
 
 from rig import assert_holds, fill, names
+from support.caps import MIB, capped
 from support.client import channel_error
 from support.cluster import ETCD_KEY
+from support.stalling import assert_all_are_dropped, client_hello, stall
 from support.waiting import PATIENCE_S, wait_until
 
 
@@ -52,6 +55,14 @@ def test_port_between_nodes_serves_no_stranger(shared):
     with socket.create_connection(address, PATIENCE_S) as plain, pytest.raises(ssl.SSLError):
         anonymous.wrap_socket(plain).close()
     node.wait_for_log("on the port between nodes")
+    fill(shared.channel(shared.nodes[1]), shared.declare(node), range(1))
+
+
+def test_strangers_that_stall_on_the_port_between_nodes_are_dropped(shared):
+    node = shared.nodes[0]
+    with capped(node, 32 * MIB), contextlib.ExitStack() as cleanup:
+        assert_all_are_dropped([stall(cleanup, (node.dist_host, node.dist_port), text)
+                                for text in (b"", client_hello()[:-1]) * 100])
     fill(shared.channel(shared.nodes[1]), shared.declare(node), range(1))
 
 
