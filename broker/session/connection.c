@@ -56,6 +56,12 @@ void connection_end(struct connection *connection, enum log_level level, const c
     stream_finish(connection->stream);
 }
 
+void connection_drop(struct connection *connection, const char *why)
+{
+    forget(connection, LOG_LEVEL_ERROR, why);
+    stream_close(connection->stream);
+}
+
 void connection_fail(struct connection *connection, const struct amqp_refusal *refusal,
                      enum amqp_method_id cause)
 {

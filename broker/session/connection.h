@@ -135,6 +135,9 @@ void connection_fail(struct connection *connection, const struct amqp_refusal *r
 /* Ends it once what has been written is sent. `why` goes to the log. */
 void connection_end(struct connection *connection, enum log_level level, const char *why);
 
+/* The same at once, without its unsent output. It must not have ended yet. */
+void connection_drop(struct connection *connection, const char *why);
+
 /* frames.c */
 size_t connection_take_input(void *context, struct slice input);
 

@@ -33,8 +33,16 @@ static uint64_t held_by(const struct connection *connection)
     return bytes;
 }
 
+/* Only a large message takes the output past the mark. */
+static uint64_t unread_by(const struct connection *connection)
+{
+    size_t pending = stream_pending(connection->stream);
+    return pending > 2 * OUTPUT_HIGH_WATER_BYTES ? pending : 0;
+}
+
 struct holder {
     uint64_t bytes;
+    bool has_unread;
     struct connection *connection;
 };
 
@@ -49,11 +57,15 @@ void server_limit_hoarding(struct server *server, uint64_t memory_used, uint64_t
     limit = MAX(limit, LEAST_LIMIT_BYTES);
     if (memory_used <= limit)
         return;
+    /* Such messages are often shared, and mostly gone in a moment, so they count only in a crisis.
+     */
+    bool counts_unread = memory_used > 3 * limit;
     g_autoptr(GArray) holders = g_array_new(FALSE, FALSE, sizeof(struct holder));
     uint64_t total = 0;
     struct connection *connection;
     LIST_FOREACH (connection, &server->connections, link) {
-        const struct holder holder = {held_by(connection), connection};
+        uint64_t unread = counts_unread ? unread_by(connection) : 0;
+        const struct holder holder = {held_by(connection) + unread, unread > 0, connection};
         total += holder.bytes;
         if (holder.bytes > 0)
             g_array_append_val(holders, holder);
@@ -63,10 +75,15 @@ void server_limit_hoarding(struct server *server, uint64_t memory_used, uint64_t
     for (guint i = 0; total > limit; i++) {
         const struct holder *holder = &g_array_index(holders, struct holder, i);
         total -= holder->bytes;
-        connection_refuse(holder->connection, AMQP_NO_METHOD, AMQP_RESOURCE_ERROR,
-                          "clients hold more than %" PRIu64
-                          " bytes for incomplete, uncommitted and "
-                          "unacknowledged messages, and this connection the most: %" PRIu64,
-                          limit, holder->bytes);
+        struct amqp_refusal refusal;
+        amqp_refuse(&refusal, AMQP_RESOURCE_ERROR,
+                    "clients hold more than %" PRIu64
+                    " bytes for incomplete, uncommitted, unread and "
+                    "unacknowledged messages, and this connection the most: %" PRIu64,
+                    limit, holder->bytes);
+        if (holder->has_unread)
+            connection_drop(holder->connection, refusal.text);
+        else
+            connection_fail(holder->connection, &refusal, AMQP_NO_METHOD);
     }
 }

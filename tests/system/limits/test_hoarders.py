@@ -1,8 +1,8 @@
-"""Clients that begin things and never finish them. Those that never read are in
-test_bounded_resources.py."""
+"""Clients that begin things and never finish them."""
 
 import concurrent.futures
 import contextlib
+import socket
 
 import pytest
 
@@ -109,10 +109,31 @@ def test_half_messages_of_many_connections_end_at_the_nodes_limit(start_broker, 
 
 
 @needs_true_memory_use
+def test_many_clients_that_never_read_a_large_message_are_dropped(start_broker, connect, long):
+    if not long:
+        pytest.skip("needs --long")
+    broker = start_broker(SMALL_NODE)
+    channel = connect(broker.endpoint).channel()
+    queue = channel.declare_queue("q")
+    channel.publish_confirmed(queue, [bytes(8 * MIB)] * 20)
+    deaf = [connect(broker.endpoint).channel() for _ in range(20)]
+    with capped(broker, 200 * MIB):
+        for each in deaf:
+            each.connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            each.send("basic.get", queue=queue)
+        broker.wait_for_log("and this connection the most")
+    for each in deaf:
+        each.connection.drop()
+    channel.wait_for_count(queue, 20)
+
+
+@needs_true_memory_use
 @pytest.mark.parametrize("method, count", [("basic.consume", 900_000), ("basic.get", 150_000)])
 def test_client_that_never_acknowledges_is_closed_and_loses_nothing(
-    start_broker, connect, method, count
+    start_broker, connect, long, method, count
 ):
+    if method == "basic.consume" and not long:
+        pytest.skip("needs --long")
     broker = start_broker(SMALL_NODE)
     channel = connect(broker.endpoint).channel()
     queue = channel.declare_queue("q")
