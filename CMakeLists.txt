@@ -46,7 +46,7 @@ pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
 
 include(GNUInstallDirs)
 include(cmake/layers.cmake)
-if(WARREN_SANITIZE_THREADS)
+if(WARREN_TESTS OR WARREN_SANITIZE_THREADS)
   include(cmake/thread_sanitizer.cmake)
 endif()
 

@@ -5,7 +5,6 @@ timing.
 """
 
 import contextlib
-import os
 import random
 import select
 import threading
@@ -15,6 +14,7 @@ import pytest
 
 from support import wire
 from support.client import Connection, Disconnected, Refused, x_arguments
+from support.seeds import chosen_seed
 
 pytestmark = pytest.mark.warren_only(reason="uses exchange types that RabbitMQ lacks")
 
@@ -277,9 +277,7 @@ def play_round(dice, broker, seconds):
 
 
 def test_random_sessions_leave_the_broker_answering_and_able_to_stop(start_broker, long):
-    seed = int(os.environ.get("WARREN_TEST_SEED", random.randrange(2**32)))
-    print(f"WARREN_TEST_SEED={seed}")
-    dice = Dice(seed)
+    dice = Dice(chosen_seed())
     broker = start_broker(SETTINGS)
     for _ in range(100 if long else 8):
         clients = play_round(dice, broker, seconds=0.5)

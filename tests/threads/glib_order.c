@@ -2,14 +2,15 @@
  * see. The linker routes our calls through here. An item that passes through a queue or a pool
  * orders only its own sender and receiver, so a job that touches what it does not own is found. */
 #include <glib.h>
-#include <sanitizer/tsan_interface.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+// NOLINTBEGIN(*reserved-identifier,cert-dcl*,readability-identifier-naming): not our names
 #define WRAP(result, name, ...)                                                                    \
     result __real_##name(__VA_ARGS__);                                                             \
     result __wrap_##name(__VA_ARGS__);                                                             \
     result __wrap_##name(__VA_ARGS__)
 
+void __tsan_acquire(void *address);
+void __tsan_release(void *address);
 void AnnotateIgnoreWritesBegin(const char *file, int line);
 void AnnotateIgnoreWritesEnd(const char *file, int line);
 
@@ -85,4 +86,4 @@ WRAP(void, g_thread_pool_free, GThreadPool *threads, gboolean is_immediate, gboo
     __tsan_acquire(pool);
     g_free(pool);
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+// NOLINTEND(*reserved-identifier,cert-dcl*,readability-identifier-naming)
