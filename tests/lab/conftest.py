@@ -13,6 +13,11 @@ from support.brokers import REPOSITORY
 sys.path.insert(0, str(REPOSITORY / "scripts"))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--faults", type=int, default=130,
+                     help="how many the long chaos run causes in each partition mode")
+
+
 @pytest.fixture(scope="session")
 def shared_lab(tmp_path_factory):
     with Lab(tmp_path_factory.mktemp("labs")) as lab:

@@ -25,6 +25,7 @@ class Lab:
         self.name = f"test-{uuid.uuid4().hex[:8]}"
         self.directory = parent / self.name
         self.env = {**os.environ, "WARREN_LAB_NAME": self.name, "WARREN_LAB_DIR": str(parent)}
+        self._endpoint = None
 
     def __enter__(self):
         return self
@@ -50,7 +51,8 @@ class Lab:
         return dict(line.split("=", 1) for line in self.run("env").splitlines())
 
     def endpoint(self):
-        return Endpoint.from_url(self.urls()["AMQP_URL"])
+        self._endpoint = self._endpoint or Endpoint.from_url(self.urls()["AMQP_URL"])
+        return self._endpoint
 
     @contextlib.contextmanager
     def on(self, host):

@@ -77,6 +77,7 @@ class Api:
         password: str = "guest",
         tls: Optional[ssl.SSLContext] = None,
         source_address: Optional[str] = None,
+        timeout_s: float = PATIENCE_S,
     ) -> None:
         self.url, self.user, self.password = url, user, password
         self._prefix = ""
@@ -90,10 +91,10 @@ class Api:
         source = (source_address, 0) if source_address else None
         if parts.scheme == "https":
             self._connection = http.client.HTTPSConnection(
-                parts.netloc, timeout=PATIENCE_S, source_address=source, context=tls)
+                parts.netloc, timeout=timeout_s, source_address=source, context=tls)
         else:
             self._connection = http.client.HTTPConnection(
-                parts.netloc, timeout=PATIENCE_S, source_address=source)
+                parts.netloc, timeout=timeout_s, source_address=source)
 
     def __enter__(self) -> "Api":
         return self

@@ -36,13 +36,15 @@ class Refused(Exception):
 class Connection:
     """A socket to the broker, on which nothing has been sent yet."""
 
-    def __init__(self, endpoint: Endpoint, source_address: Optional[str] = None) -> None:
+    def __init__(self, endpoint: Endpoint, source_address: Optional[str] = None,
+                 connect_timeout_s: float = PATIENCE_S) -> None:
         self.endpoint = endpoint
         self.socket = socket.create_connection(
             (endpoint.host, endpoint.port),
-            PATIENCE_S,
+            connect_timeout_s,
             (source_address, 0) if source_address else None,
         )
+        self.socket.settimeout(PATIENCE_S)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.frame_max = DEFAULT_FRAME_MAX
         self.inboxes: dict[int, deque[Method]] = defaultdict(deque)
