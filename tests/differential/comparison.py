@@ -1,0 +1,95 @@
+"""Plays a sequence to two brokers in step, and shrinks one on which they differ."""
+
+import re
+import time
+from typing import NamedTuple
+
+from operations import CLIENTS, QUEUES, Operation
+from player import Player
+
+# Nothing says when a broker has done all that an operation sets off. A hasty run takes two equal
+# observations for that; a difference counts only if it also outlasts each of these waits.
+PATIENCE_S = [0.3, 1, 3]
+ENDING = [*(Operation(client, "channel.close", {}) for client in range(CLIENTS)),
+          *(Operation(0, "basic.consume", {"queue": queue, "consumer_tag": queue, "no_ack": True})
+            for queue in QUEUES)]
+
+
+class Difference(NamedTuple):
+    operations: list  # it shows after the last
+    observations: dict  # by broker, where they differ
+
+    def is_order_of_requeued(self):
+        """RabbitMQ's quorum queue delivers them in the order in which they came back."""
+        texts = [str(seen) for seen in self.observations.values()]
+        first, second = (re.findall(r"'body': b'(\w+)", text) for text in texts)
+        return first != second and all("x-delivery-count" in text for text in texts)
+
+    def __str__(self):
+        return "\n".join([*map(str, self.operations),
+                          *(f"{name} then shows {seen}"
+                            for name, seen in self.observations.items())])
+
+
+def observe_at_rest(player, pause_s):
+    seen = player.observe()
+    while True:
+        time.sleep(pause_s)
+        before, seen = seen, player.observe()
+        if seen == before:
+            return seen
+
+
+class Comparison:
+    """`brokers` gives the endpoints of each of two, by name."""
+
+    def __init__(self, brokers):
+        self._brokers = brokers
+        self.steps = self.races = self.cut_short = 0
+
+    def check(self, operations):
+        """Returns the smallest Difference that it can make of them, if there is any."""
+        difference = self._play(operations + ENDING, PATIENCE_S[0])
+        if difference and "rabbitmq" in self._brokers and difference.is_order_of_requeued():
+            self.cut_short += 1
+            return None
+        if difference and self._is_steady(difference.operations):
+            return self._shrink(difference)
+        self.races += bool(difference)
+        return None
+
+    def _is_steady(self, operations):
+        return all(self._play(operations, each, pause_s=each / 50) for each in PATIENCE_S)
+
+    def _play(self, operations, patience_s, pause_s=0):
+        first, second = self._brokers.values()
+        with Player(first) as one, Player(second) as other:
+            for count, operation in enumerate(operations, 1):
+                self.steps += 1
+                one.play(operation)
+                other.play(operation)
+                deadline = time.monotonic() + patience_s
+                while (seen := observe_at_rest(one, pause_s)) != (
+                        also_seen := observe_at_rest(other, pause_s)):
+                    if time.monotonic() > deadline:
+                        return Difference(operations[:count], {
+                            name: {key: value for key, value in own.items()
+                                   if seen.get(key) != also_seen.get(key)}
+                            for name, own in zip(self._brokers, (seen, also_seen))})
+                    time.sleep(0.01)
+        return None
+
+    def _shrink(self, original):
+        """Leaves out runs of operations, halving their length."""
+        smallest = original
+        size = len(original.operations) // 2
+        while size:
+            start = 0
+            while start + size < len(smallest.operations):
+                rest = smallest.operations[:start] + smallest.operations[start + size:]
+                if smaller := self._play(rest, PATIENCE_S[0] / 3):
+                    smallest = smaller
+                else:
+                    start += size
+            size //= 2
+        return smallest if self._is_steady(smallest.operations) else original

@@ -1,0 +1,31 @@
+"""Random sequences of operations look the same on a lone node as on RabbitMQ, or on a cluster.
+
+The seeds count up from WARREN_TEST_SEED, so a failure's own seed and --sequences=1 repeat it.
+"""
+
+import pytest
+
+from comparison import Comparison
+from operations import Author
+from support.brokers import RabbitMQ, Warren
+from support.cluster import Cluster
+from support.seeds import chosen_seed
+
+LENGTH = 50
+SETTINGS = {"journal.file_size": "1MiB"}
+
+
+@pytest.mark.timeout(0)
+def test_no_sequence_shows_a_difference(tmp_path, pytestconfig):
+    against, count = pytestconfig.getoption("against"), pytestconfig.getoption("sequences")
+    peer = RabbitMQ(tmp_path / "peer") if against == "rabbitmq" else Cluster(tmp_path, 3, SETTINGS)
+    first_seed = chosen_seed()
+    with Warren(tmp_path / "lone", SETTINGS) as lone, peer:
+        comparison = Comparison({"warren": [lone.endpoint], against: [
+            node.endpoint for node in (peer.nodes if against == "cluster" else [peer])]})
+        for seed in range(first_seed, first_seed + count):
+            difference = comparison.check(Author(seed).write(LENGTH))
+            assert not difference, f"The comparison found, with seed {seed}:\n{difference}"
+    print(f"{count:,} sequences, {comparison.steps:,} operations; "
+          f"{comparison.cut_short} ended at the order of a quorum queue's requeued messages, "
+          f"and {comparison.races} at a difference that did not repeat")
