@@ -12,7 +12,8 @@ enum {
     BOTH = CLASSIC | QUORUM
 };
 
-/* In the order in which RabbitMQ reports a difference. A redeclaration must repeat each of them. */
+/* In the order in which RabbitMQ reports a difference. A redeclaration must repeat those of the
+ * queue's type. */
 static const struct {
     const char *name;
     unsigned types;
@@ -191,7 +192,8 @@ bool queue_arguments_check_same(struct slice received, struct slice current, con
 {
     const struct arguments given = {received, resource, refusal};
     for (size_t i = 0; i < G_N_ELEMENTS(defining_arguments); i++) {
-        if (!arguments_check_same(&given, current, defining_arguments[i].name))
+        bool applies = defining_arguments[i].types & 1U << declared_type(current);
+        if (applies && !arguments_check_same(&given, current, defining_arguments[i].name))
             return false;
     }
     return check_type_name(&given) &&

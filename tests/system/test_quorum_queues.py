@@ -47,6 +47,11 @@ def test_quorum_queue_needs_a_name(channel):
         channel.declare_queue(durable=True, arguments=QUORUM)
 
 
+def test_redeclaration_ignores_the_arguments_of_the_other_type(channel, declare, quorum):
+    channel.declare_durable(quorum, queue_type="quorum", max_priority=5)
+    channel.declare_durable(declare(), delivery_limit=5)
+
+
 def test_redeclaration_without_a_type_means_classic(channel, quorum):
     with precondition_failed("queue.declare", "inequivalent arg 'x-queue-type' for "
                              f"queue '{quorum}' in vhost '/': "
