@@ -16,9 +16,23 @@
   diff: false
   notify: Reload HAProxy
 
+- name: Make a folder for HAProxy's drop-in
+  ansible.builtin.file:
+    path: /etc/systemd/system/haproxy.service.d
+    state: directory
+    mode: "0755"
+
+- name: Let HAProxy run first on a busy host
+  ansible.builtin.template:
+    src: service-override.conf.j2
+    dest: /etc/systemd/system/haproxy.service.d/warren.conf
+    mode: "0644"
+  register: haproxy_unit
+
 - name: Start HAProxy
   ansible.builtin.systemd:
     name: haproxy
     enabled: true
     state: started
+    daemon_reload: "{{ haproxy_unit.changed }}"
   register: haproxy_start
