@@ -64,11 +64,13 @@
       register: members
       changed_when: false
 
-    # A node that has just died still counts as running for a few seconds.
+    # A node that has just died still counts as running for a few seconds, and an attempt that
+    # times out while etcd elects a leader may have worked.
     - name: Forget it, so that its replicas are rebuilt elsewhere
       ansible.builtin.command: "{{ warren_ctl }} forget_cluster_node {{ warren_node_name }}"
       delegate_to: "{{ groups.brokers_active[0] }}"
       register: forgetting
+      failed_when: forgetting.rc != 0 and 'no member of the cluster' not in forgetting.stderr
       until: forgetting is success
       retries: 10
       delay: 2
