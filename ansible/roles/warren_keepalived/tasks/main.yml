@@ -26,3 +26,16 @@
     state: started
     daemon_reload: "{{ keepalived_unit.changed }}"
   register: keepalived_start
+
+- name: Apply the settings
+  ansible.builtin.meta: flush_handlers
+
+# A broker behind LVS has the VIP too, so its closing test does not pass through a balancer.
+- name: Wait until LVS forwards to a broker
+  ansible.builtin.command: ipvsadm --save --numeric
+  register: lvs_table
+  until: lvs_table.stdout is search('-t ' ~ warren_vip ~ ':.* -w [1-9]')
+  retries: 30
+  delay: 2
+  changed_when: false
+  when: warren_uses_lvs and not ansible_check_mode

@@ -11,8 +11,8 @@ warren_tls_names: []
 warren_management_port: 0
 warren_stats_certificate: /etc/haproxy/warren.pem
 
-# Per host. Also: warren_weight, a broker's capacity (100, at most 256); warren_id, its place in the
-# source hash (from its address); warren_priority, a balancer's in VRRP (from its place in the group).
+# Per host. Also: warren_weight, a broker's capacity (100, from 10 to 256); warren_id, its place in
+# the source hash (from its address); warren_priority, a balancer's in VRRP (from the group's order).
 warren_address: "{{ ansible_host | default(inventory_hostname) }}"
 warren_interface: "{{ warren_link.device }}"
 warren_vip_prefix: "{{ warren_link.ipv4.prefix }}"
