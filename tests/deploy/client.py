@@ -1,6 +1,7 @@
 """A pika client, which finds the broker in $AMQP_URL. Each message goes to every QUEUE.
 
-    client.py publish QUEUE...  publishes 0, 1, 2... until its input ends, and prints a summary
+    client.py publish QUEUE...  publishes 0, 1, 2... until one is confirmed after its input has
+                                ended, and prints a summary
     client.py read QUEUE...     prints the numbers in each queue, and leaves them there
 
 A queue is of the type that its name ends with: classic or quorum.
@@ -11,6 +12,7 @@ import os
 import select
 import sys
 import time
+from itertools import pairwise
 
 import pika
 
@@ -37,29 +39,28 @@ def open_publisher(connection, queues):
 
 def publish(queues):
     deadline = time.monotonic() + LIFETIME_S
-    confirmed_at, connections = [], 0
-
-    def is_over():
-        has_ended = select.select([sys.stdin], [], [], PAUSE_S)[0]
-        return has_ended or time.monotonic() > deadline
-
-    while not is_over():
+    confirmed_at, connections, is_over = [], 0, False
+    while not is_over and time.monotonic() < deadline:
         try:
             with connect() as connection:
                 connections += 1
                 channel = open_publisher(connection, queues)
-                while not is_over():
+                while not is_over and time.monotonic() < deadline:
+                    is_last = bool(select.select([sys.stdin], [], [], PAUSE_S)[0])
                     body = str(len(confirmed_at)).ljust(1024)
                     for queue in queues:
                         channel.basic_publish("", queue, body, PERSISTENT, mandatory=True)
                     confirmed_at.append(time.monotonic())
+                    is_over = is_last
                     if len(confirmed_at) == STARTED_AFTER:
                         print("started", flush=True)
         except (pika.exceptions.AMQPError, OSError) as error:
-            print(repr(error), file=sys.stderr)
-    gaps = [later - earlier for earlier, later in zip(confirmed_at, confirmed_at[1:])]
+            print(time.strftime("%T"), repr(error), file=sys.stderr)
+            time.sleep(PAUSE_S)
+    gap_s, end = max((later - earlier, later) for earlier, later in pairwise(confirmed_at))
     print(json.dumps({"confirmed": len(confirmed_at), "connections": connections,
-                      "longest_gap_s": round(max(gaps, default=0), 2)}))
+                      "longest_gap_s": round(gap_s, 2),
+                      "which_ended": time.ctime(time.time() - time.monotonic() + end)}))
 
 
 def read(queues):

@@ -1,4 +1,4 @@
-"""The image under QEMU's emulation. A guest reaches nothing; forwards from loopback reach it."""
+"""The image under QEMU's emulation, or its root as containers. Neither has a route out."""
 
 import contextlib
 import hmac
@@ -10,11 +10,13 @@ import subprocess
 import time
 
 import pika
-from containers import run
+from containers import USER, Hosts, run
 
 # QEMU's DHCP server hands out this address.
 ADDRESS = "10.0.2.15"
 LIFETIME_S = 3000
+# This leaves a host idle.
+BAD_DATA = {"peers": [ADDRESS], "secret": "hunter2"}
 
 
 def static_network(device, address):
@@ -45,13 +47,13 @@ def eventually(attempt, errors, timeout_s=180):
 
 
 class Guest:
+    """Forwards from loopback reach it."""
+
+    address = ADDRESS
+
     def __init__(self, image, folder, endpoint=ADDRESS, **cloud_config):
         """Without cloud_config it has no seed. Its clients connect to the address `endpoint`."""
         self.folder = folder
-        self.ports = {port: free_port() for port in (22, 5671, 5672)}
-        forwards = "".join(
-            f",hostfwd=tcp:127.0.0.1:{outer}-{ADDRESS if inner == 22 else endpoint}:{inner}"
-            for inner, outer in self.ports.items())
         run("qemu-img", "create", "-f", "qcow2", "-F", "qcow2", "-b", image, folder / "disk", "8G")
         self._command = [
             "timeout", str(LIFETIME_S), "qemu-system-x86_64", "-accel", "tcg", "-m", "1536",
@@ -59,7 +61,7 @@ class Guest:
             "-icount", "shift=1",
             "-nodefaults", "-display", "none", "-serial", f"file:{folder}/console",
             "-device", "virtio-rng-pci",
-            "-nic", f"user,model=virtio,restrict=on,ipv6=off{forwards}",
+            "-nic", self._plug_in(endpoint),
             "-drive", f"file={folder}/disk,format=qcow2,if=virtio"]
         self._seed = self._make_seed(cloud_config) if cloud_config else []
 
@@ -115,11 +117,17 @@ class Guest:
                 return connection.channel().basic_get("kept")[2]
         return eventually(attempt, [pika.exceptions.AMQPError, OSError])
 
+    def _plug_in(self, endpoint):
+        self.ports = {port: free_port() for port in (22, 5671, 5672)}
+        return "user,model=virtio,restrict=on,ipv6=off" + "".join(
+            f",hostfwd=tcp:127.0.0.1:{outer}-{ADDRESS if inner == 22 else endpoint}:{inner}"
+            for inner, outer in self.ports.items())
+
     def _make_seed(self, cloud_config):
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", self.folder / "key")
         key = (self.folder / "key.pub").read_text().strip()
         files = {"meta-data": f"instance-id: test-{os.getpid()}\n",
-                 "network-config": static_network("eth0", ADDRESS),
+                 "network-config": static_network("eth0", self.address),
                  "user-data": user_data(ssh_authorized_keys=[key], **cloud_config)}
         for name, text in files.items():
             (self.folder / name).write_text(text)
@@ -131,3 +139,41 @@ class Guest:
         self._started = time.monotonic()
         self._process = subprocess.Popen(self._command + drives, stdin=subprocess.DEVNULL,
                                          start_new_session=True)
+
+
+class BridgedGuest(Guest):
+    """An idle guest among containers, which they know as the host `name`."""
+
+    def __init__(self, image, folder, hosts, name, address):
+        self._hosts, self._name, self.address = hosts, name, address
+        hosts.addresses[name] = address
+        user = {"name": USER, "sudo": "ALL=(ALL) NOPASSWD: ALL",
+                "ssh_authorized_keys": [(hosts.folder / "key.pub").read_text().strip()]}
+        super().__init__(image, folder, warren=BAD_DATA, users=[user])
+        self._command = hosts.on_controller(*self._command)
+
+    def _plug_in(self, endpoint):
+        run(*self._hosts.on_controller("ip", "-batch", "-"),
+            input=f"tuntap add {self._name} mode tap\nlink set {self._name} master bridge0 up")
+        return f"tap,model=virtio,ifname={self._name},script=no,downscript=no"
+
+
+class SeededHosts(Hosts):
+    """Containers of the image's root, which all have the same data."""
+
+    def __init__(self, folder, root, data):
+        (root.parent / "repository").mkdir()
+        super().__init__(folder, root.parent)
+        self._data = data
+
+    def _plug_in(self, name):
+        super()._plug_in(name)
+        self._configure(name, "address flush dev ens3", "link set ens3 down")
+
+    def _lay_out(self, name):
+        super()._lay_out(name)
+        seed = self.folder / name / "upper/var/lib/cloud/seed/nocloud"
+        seed.mkdir(parents=True)
+        (seed / "meta-data").write_text(f"instance-id: {name}\n")
+        (seed / "network-config").write_text(static_network("ens3", self.addresses[name]))
+        (seed / "user-data").write_text(user_data(warren=self._data, users=[], hostname=name))

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from guests import LIFETIME_S, Guest, eventually
+from guests import BAD_DATA, LIFETIME_S, Guest, eventually
 
 pytestmark = pytest.mark.timeout(LIFETIME_S)
 LAB = Path(__file__).with_name("lvs_lab.py").read_text()
@@ -15,9 +15,7 @@ FORWARDING = {"DR": " -g ", "TUN": " -i "}
 
 @pytest.fixture(scope="module")
 def guest(image, tmp_path_factory):
-    """Its data is bad, which leaves it idle."""
-    data = {"peers": ["10.0.2.15"], "secret": "hunter2"}
-    with Guest(image, tmp_path_factory.mktemp("lvs"), warren=data) as guest:
+    with Guest(image, tmp_path_factory.mktemp("lvs"), warren=BAD_DATA) as guest:
         guest.await_console("warren is not set up: .*\n")
         eventually(lambda: guest.run("true"), [AssertionError])
         guest.run("python3 - up", LAB)
@@ -39,7 +37,7 @@ def counts(places):
 
 def test_bad_data_is_named_on_the_console_and_starts_nothing(guest):
     assert "secret must be a text of at least 32 characters" in guest.console()
-    assert "hunter2" not in guest.console()
+    assert BAD_DATA["secret"] not in guest.console()
     assert guest.run("systemctl is-active warren etcd || true").split() == ["inactive"] * 2
 
 

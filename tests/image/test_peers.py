@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 from clients import assert_nothing_lost, publishing
-from containers import NETWORK, Hosts
-from guests import admin_password, eventually, static_network, user_data
+from containers import NETWORK
+from guests import SeededHosts, admin_password, eventually
 
 pytestmark = pytest.mark.timeout(1500)
 PEERS = {f"node{number}": f"{NETWORK}.2{number}" for number in (1, 2, 3)}
@@ -16,24 +16,9 @@ DATA = {"vip": f"{NETWORK}.100", "peers": list(PEERS.values()), "secret": secret
 QUEUES = ["orders.quorum"]
 
 
-class SeededHosts(Hosts):
-    def _plug_in(self, name):
-        super()._plug_in(name)
-        self._configure(name, "address flush dev ens3", "link set ens3 down")
-
-    def _lay_out(self, name):
-        super()._lay_out(name)
-        seed = self.folder / name / "upper/var/lib/cloud/seed/nocloud"
-        seed.mkdir(parents=True)
-        (seed / "meta-data").write_text(f"instance-id: {name}\n")
-        (seed / "network-config").write_text(static_network("ens3", self.addresses[name]))
-        (seed / "user-data").write_text(user_data(warren=DATA, users=[], hostname=name))
-
-
 @pytest.fixture(scope="module")
 def hosts(root, tmp_path_factory):
-    (root.parent / "repository").mkdir()
-    with SeededHosts(tmp_path_factory.mktemp("peers"), root.parent) as hosts:
+    with SeededHosts(tmp_path_factory.mktemp("peers"), root, DATA) as hosts:
         hosts.create(**PEERS)
         for name in PEERS:
             console = hosts.folder / f"{name}.console"

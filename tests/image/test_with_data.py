@@ -34,6 +34,12 @@ def test_the_roles_have_started_every_part(guest):
     assert guest.run("warrenctl --quiet list_users --no-table-headers").split()[::2] == ["admin"]
 
 
+def test_what_answers_for_the_vip_runs_first_on_a_busy_host(guest):
+    weights = guest.run("cd /sys/fs/cgroup/system.slice; for unit in keepalived haproxy "
+                        "warren-lbagent warren; do cat $unit.service/cpu.weight; done")
+    assert weights.split() == ["10000", "1000", "1000", "100"]
+
+
 def test_the_root_fills_the_disk(guest):
     assert int(guest.run("df --output=size --block-size=1M /").split()[1]) > 7500
 
