@@ -295,15 +295,15 @@ static enum plan plan_between(struct planning *planning, const struct binding *m
         return PLAN_WAIT;
     if (is_unbind && !found)
         return PLAN_NOTHING;
+    if (!found && !exchange_check_binding(&model->source->settings, model->routing_key,
+                                          model->arguments, planning->refusal))
+        return PLAN_REFUSE;
     if (!check_may_bind(planning, model->destination))
         return PLAN_REFUSE;
     if (found) {
         planning->subject = &found->definition;
         return is_unbind ? PLAN_DELETE : PLAN_NOTHING;
     }
-    if (!exchange_check_binding(&model->source->settings, model->routing_key, model->arguments,
-                                planning->refusal))
-        return PLAN_REFUSE;
     struct catalog *catalog = planning->catalog;
     planning->subject = &registry_add_binding(catalog, catalog_new_id(catalog), model)->definition;
     return PLAN_CREATE;

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.client import channel_error, no_such
+from support.client import channel_error, no_such, precondition_failed_naming
 from support.wire import Field
 
 TOPIC_KEYS = ["", ".", "a", "b", "a.", ".a", "a.a", "a.b", "b.a", "ab", "a..b", "a.x.b", "a.x.y.b"]
@@ -230,3 +230,9 @@ def test_cc_must_be_an_array(channel, queue):
     with channel_error("basic.publish", 406, "PRECONDITION_FAILED - invalid message: "
                                              '{unacceptable_type_in_header,"CC",longstr}'):
         channel.receive()
+
+
+def test_bad_binding_is_reported_before_a_locked_queue(connect, channel):
+    locked = connect().channel().declare_queue(exclusive=True)
+    with precondition_failed_naming("x-match"):
+        channel.bind(locked, "amq.headers", arguments={"x-match": "most"})
