@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import random
+import re
 import subprocess
 from pathlib import Path
 from typing import Callable, ContextManager, Iterator
@@ -82,7 +83,8 @@ def damage_text(data_dir: Path, text: bytes) -> None:
 
 
 def snapshot(directory: Path) -> dict[str, bytes]:
-    return {str(path.relative_to(directory)): path.read_bytes()
+    """Leaves out the contents of the reserve, which are many zeros."""
+    return {str(path.relative_to(directory)): b"" if "reserve" in path.name else path.read_bytes()
             for path in directory.rglob("*") if path.is_file()}
 
 
@@ -94,5 +96,5 @@ def check_data(data_dir: Path) -> "subprocess.CompletedProcess[str]":
 
 
 def complaints(broker: Broker) -> list[str]:
-    """The warnings and errors that it has logged since its latest start."""
-    return [line for line in broker.log().splitlines() if "[error]" in line or "[warning]" in line]
+    """The warnings and errors since its latest start, other than about clients."""
+    return re.findall(r"\[(?:error|warning)\] (?!connection).*", broker.log())

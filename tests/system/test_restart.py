@@ -7,6 +7,7 @@ import pytest
 
 from support import payloads, wire
 from support.client import PERSISTENT, bodies, channel_error, connection_error, no_such
+from support.disks import damage_text
 
 # Enough to push everything published before it out of the smallest journal.
 FILLER = [bytes(10_000)] * 100
@@ -235,17 +236,6 @@ def test_committed_acks_survive_sigkill(node):
     assert node.restart("kill").drain("work") == ["b"]
 
 
-def damage(broker, text):
-    """Changes one byte of every stored copy of the text."""
-    copies = 0
-    for folder in ["journal", "spool"]:
-        for path in (broker.data_dir / folder).rglob("*"):
-            if path.is_file() and text in (data := path.read_bytes()):
-                path.write_bytes(data.replace(text, b"?" + text[1:]))
-                copies += 1
-    assert copies, "the message is not on disk"
-
-
 @pytest.mark.warren_only(reason="warren's own files")
 @pytest.mark.parametrize("checkpoints", [False, True], ids=["in the journal", "checkpointed"])
 def test_damage_on_disk_is_reported_and_costs_only_the_damaged_message(node, connect, checkpoints):
@@ -256,7 +246,7 @@ def test_damage_on_disk_is_reported_and_costs_only_the_damaged_message(node, con
     if checkpoints:
         node.force_checkpoints()
     node.broker.kill()
-    damage(node.broker, texts.pop(4).encode())
+    damage_text(node.broker.data_dir, texts.pop(4).encode())
     node.broker.start()
     assert connect(node.broker.endpoint).channel().drain("work") == texts
     assert "[warning]" in node.broker.log() or "[error]" in node.broker.log()
@@ -268,7 +258,7 @@ def test_torn_tail_of_the_journal_is_dropped_and_writing_goes_on(node, connect):
     for text in ["whole", "the torn last message"]:
         node.channel.publish_confirmed("work", [text])
     node.broker.kill()
-    damage(node.broker, b"the torn last message")
+    damage_text(node.broker.data_dir, b"the torn last message")
     node.broker.start()
     connect(node.broker.endpoint).channel().publish_confirmed("work", ["later"])
     assert node.restart("kill").drain("work") == ["whole", "later"]
