@@ -42,6 +42,8 @@ struct model {
     unsigned slow_worker; /* 1 or 2: that worker seldom gets a turn */
 };
 
+static size_t power_cuts;
+
 static size_t below(struct model *model, size_t bound)
 {
     return unit_rand_below(model->rig->rand, bound);
@@ -328,10 +330,12 @@ static void reopen(struct model *model, bool clean)
 
 static void end_abruptly(struct model *model)
 {
-    if (below(model, 3))
+    if (below(model, 3)) {
+        power_cuts++;
         rig_cut_power(model->rig);
-    else
+    } else {
         rig_kill(model->rig);
+    }
 }
 
 /* Dies some operations from now: in the middle of a job, of a stop, or of the next recovery. */
@@ -502,6 +506,7 @@ static void test_confirmed_messages_survive_any_history(void **state)
         run_round(*seed);
         ++*seed;
     }
+    print_message("%zu power cuts\n", power_cuts);
 }
 
 int main(void)
