@@ -12,6 +12,15 @@ import pytest
 from rig import Rig
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="try every kind of fault, not a sample")
+
+
+@pytest.fixture
+def long(pytestconfig):
+    return pytestconfig.getoption("long")
+
+
 @contextlib.contextmanager
 def watched(rig):
     try:

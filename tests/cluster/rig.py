@@ -121,6 +121,13 @@ def assert_holds(channel, queue, numbers):
     assert not channel.inbox and channel.count(queue) == 0
 
 
+def assert_replica_holds(cluster, node, queue, numbers):
+    """Makes it the only replica, so that no other can answer for it."""
+    cluster.set_policy(queue, ha_mode="nodes", ha_params=[node.node_name])
+    cluster.wait_for_replicas(queue, [node])
+    assert_holds(cluster.channel(node), queue, numbers)
+
+
 def start_publish(channel, queue, number):
     """Returns the channel on which the answer will come."""
     channel = channel.connection.channel()

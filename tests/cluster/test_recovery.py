@@ -5,20 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rig import assert_holds, fill, names, start_publish, stays_silent
+from rig import assert_holds, assert_replica_holds, fill, names, start_publish, stays_silent
 from support import payloads
+from support.disks import damage_text
 from support.traffic import Publisher
 from support.waiting import wait_until
 
 BACKLOG = range(4000)
 SIZE = 5000  # so that the backlog is in files
-
-
-def assert_replica_holds(cluster, node, queue, numbers):
-    """Makes it the only replica, so that no other can answer for it."""
-    cluster.set_policy(queue, ha_mode="nodes", ha_params=[node.node_name])
-    cluster.wait_for_replicas(queue, [node])
-    assert_holds(cluster.channel(node), queue, numbers)
 
 
 def test_killed_mirror_catches_up_with_a_backlog(cluster):
@@ -66,17 +60,6 @@ def test_forgotten_nodes_replicas_are_rebuilt_elsewhere(cluster, queue_type):
     assert_holds(cluster.channel(spare), queue, range(500))
 
 
-def damage(node, body):
-    """Flips a bit wherever the node has stored this body."""
-    found = False
-    for file in [*node.data_dir.glob("journal/*"), *node.data_dir.glob("spool/*")]:
-        data = file.read_bytes()
-        if body in data:
-            file.write_bytes(data.replace(body, body[:-1] + bytes([body[-1] ^ 1])))
-            found = True
-    assert found
-
-
 @pytest.mark.parametrize("numbers", [range(100), BACKLOG], ids=["journal", "segment"])
 @pytest.mark.parametrize("position", [0, 2], ids=["leader", "mirror"])
 def test_damaged_replica_is_repaired_from_a_healthy_one(cluster, position, numbers):
@@ -87,7 +70,7 @@ def test_damaged_replica_is_repaired_from_a_healthy_one(cluster, position, numbe
         fill(channel, queue, part, SIZE)
     cluster.kill()
     damaged = cluster.nodes[position]
-    damage(damaged, payloads.make(20, SIZE)[:100])
+    damage_text(damaged.data_dir, payloads.make(20, SIZE)[:100])
     cluster.start()
     cluster.wait_until_serving()
     if numbers is BACKLOG:

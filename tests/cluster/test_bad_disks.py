@@ -1,0 +1,163 @@
+"""One node's disk is damaged, full, failing or stalled: nothing is lost, and it is repaired."""
+
+import random
+import shutil
+
+import pytest
+
+from rig import assert_holds, assert_replica_holds, fill
+from support.disks import DAMAGES, FaultyDisk, check_data, complaints
+from support.power import Disk
+from support.traffic import Consumer, Publisher
+from support.waiting import outlast, wait_until
+
+CONFIG = {"journal.file_size": "64KiB"}
+SIZE = 20_000
+BACKLOG = range(30)  # most of it is in segments
+FILES = ["journal/*", "spool/*", "ledger/*", "ledger/data.mdb", "member", "last-sync1"]
+FAULTS = {"full": lambda disk: disk.full(-64 << 20),
+          "write": lambda disk: disk.failing("write"),
+          "sync": lambda disk: disk.failing("sync"),
+          "stall": FaultyDisk.stalled}
+ROLES = ["leader", "mirror"]
+
+
+def pytest_generate_tests(metafunc):
+    """An ordinary run takes a sample."""
+    cases = {
+        "damage": ([(role, files, kind, how) for role in ROLES for files in FILES
+                    for kind in DAMAGES for how in ("stop", "kill")],
+                   [("leader", "journal/*", "missing", "kill"),
+                    ("mirror", "ledger/data.mdb", "flipped", "stop")]),
+        "fault": ([(role, fault) for role in ROLES for fault in FAULTS], [("leader", "sync")]),
+        "copied": ([(role, state) for role in ROLES for state in ("stopped", "running")],
+                   [("leader", "stopped")]),
+        "seed": ([(seed,) for seed in range(10)], [(0,)]),
+    }
+    for name, (every, sample) in cases.items():
+        if name in metafunc.fixturenames:
+            metafunc.parametrize(name, every if metafunc.config.getoption("long") else sample,
+                                 ids=lambda case: "-".join(map(str, case)))
+
+
+def end_all(cluster, how):
+    cluster.close_clients()
+    for node in cluster.nodes:
+        node.freeze() if how == "kill" else node.stop()
+    for node in cluster.nodes:
+        if node.running:
+            node.kill()
+
+
+def in_role(cluster, queue, role):
+    replicas = cluster.replicas(queue)
+    return replicas.leader if role == "leader" else cluster.others(replicas.leader)[0]
+
+
+def test_damaged_node_loses_nothing_and_is_repaired(start_cluster, damage):
+    role, files, kind, how = damage
+    cluster = start_cluster(config=CONFIG)
+    queue = cluster.declare(cluster.nodes[0])
+    channel = cluster.channel(cluster.nodes[0])
+    for number in BACKLOG:
+        fill(channel, queue, [number], SIZE)
+    damaged = in_role(cluster, queue, role)
+    end_all(cluster, how)
+    paths = sorted(damaged.data_dir.glob(files))
+    assert paths
+    for path in paths[-1:] if files == "journal/*" else paths:
+        DAMAGES[kind](path, random.Random(1))
+    if files == "ledger/*":  # beyond repair, but etcd has it all
+        shutil.rmtree(damaged.data_dir / "ledger")
+
+    cluster.start()
+    cluster.wait_until_serving()
+    fill(cluster.channel(damaged), queue, [len(BACKLOG)])
+    cluster.wait_for_replicas(queue)
+    if files == "spool/*":
+        # Segments are read only when their messages are wanted.
+        assert_holds(cluster.channel(damaged), queue, [*BACKLOG, len(BACKLOG)])
+    else:
+        assert_replica_holds(cluster, damaged, queue, [*BACKLOG, len(BACKLOG)])
+    end_all(cluster, "stop")
+    checked = check_data(damaged.data_dir)
+    assert checked.returncode == 0, checked.stderr
+
+
+def test_queue_serves_while_one_disk_does_not(make_cluster, long, fault):
+    role, kind = fault
+    cluster = make_cluster(config=CONFIG)
+    disks = {node: FaultyDisk(node) for node in cluster.nodes}
+    cluster.start()
+    queue = cluster.declare(cluster.nodes[0])
+    sick = in_role(cluster, queue, role)
+    healthy = cluster.others(sick)
+    with Consumer(healthy[0].endpoint, queue) as consumer:
+        with Publisher(healthy[1].endpoint, queue, pause_s=0.005) as publisher:
+            publisher.wait_for_confirms(10)
+            with FAULTS[kind](disks[sick]):
+                wait_until(lambda: cluster.replicas(queue, healthy[0]).in_sync == set(healthy),
+                           "the others to go on without it")
+                publisher.wait_for_confirms(10)
+                outlast(30_000 if kind == "stall" and long else 0)
+            if kind in ("write", "sync"):
+                sick.restart()
+            cluster.wait_for_replicas(queue, asked=healthy[0])
+        consumer.assert_gets_all_from(publisher)
+    assert not publisher.nacked
+
+
+def test_earlier_copy_of_a_data_directory_is_refilled(start_cluster, tmp_path, copied):
+    role, state = copied
+    cluster = start_cluster(config=CONFIG)
+    queue = cluster.declare(cluster.nodes[0])
+    fill(cluster.channel(cluster.nodes[1]), queue, range(10))
+    restored = in_role(cluster, queue, role)
+    cluster.close_clients()
+    restored.stop() if state == "stopped" else restored.freeze()
+    shutil.copytree(restored.data_dir, tmp_path / "copy", ignore=shutil.ignore_patterns("*.sock*"))
+    cluster.start() if state == "stopped" else restored.thaw()
+    cluster.wait_for_replicas(queue)
+    fill(cluster.channel(restored), queue, range(10, 20))
+
+    end_all(cluster, "kill")
+    restored.wipe()
+    shutil.copytree(tmp_path / "copy", restored.data_dir)
+    cluster.start()
+    cluster.wait_until_serving()
+    assert state == "running" or "is an earlier copy" in restored.log()
+    fill(cluster.channel(restored), queue, [20])
+    cluster.wait_for_replicas(queue)
+    assert_replica_holds(cluster, restored, queue, range(21))
+
+
+def test_every_node_loses_power_at_once(make_cluster, long, seed):
+    """With --long, one node's files are also checked after a cut at each of its steps."""
+    rng = random.Random(*seed)
+    cluster = make_cluster(config=CONFIG)
+    disks = {node: Disk() for node in cluster.nodes}
+    traces = {node: disk.install(node) for node, disk in disks.items()}
+    cluster.start()
+    channel = cluster.channel(cluster.nodes[0])
+    counts = {}
+    for node in cluster.nodes:
+        queue = cluster.declare(node)
+        counts[queue] = rng.randint(1, 20)
+        fill(channel, queue, range(counts[queue]), SIZE)
+    end_all(cluster, "kill")
+
+    steps = 0
+    for node, disk in disks.items():
+        for _ in disk.follow(traces[node]):
+            if long and node is cluster.nodes[0]:
+                disk.after_power_cut(rng).install(node)
+                checked = check_data(node.data_dir)
+                assert checked.returncode == 0 or "not a node's" in checked.stderr, checked.stderr
+                steps += 1
+        disk.after_power_cut(rng).install(node, traces=False)
+    print(f"checked {steps} power cuts of a member")
+    cluster.start()
+    cluster.wait_until_serving()
+    for queue, count in counts.items():
+        assert_holds(cluster.channel(cluster.nodes[2]), queue, range(count))
+    assert not [line for node in cluster.nodes for line in complaints(node) if "[error]" in line]
