@@ -73,8 +73,8 @@ struct home {
     struct group_observer observer;
     struct leader *leader; /* while that leads */
     uint64_t led_epoch;
-    bool doubts_tail;  /* since a crash, until it has been levelled */
-    bool has_made_way; /* for a mirror with more: once only, so that leadership cannot go round */
+    bool doubts_tail;       /* since a crash, until it has been levelled */
+    uint64_t yielded_epoch; /* to a mirror with more: in one only, so the lead cannot go round */
     struct {
         uint64_t member, token;
         bool has_begun;

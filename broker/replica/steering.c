@@ -17,7 +17,8 @@ static void pass_lead(struct home *home, struct placement *next, const struct pe
     placement_pass_lead(next, successor->id, successor->boot);
     if (!home_swap(home, next))
         return;
-    home->has_made_way = home->doubts_tail;
+    if (home->doubts_tail && home->yielded_epoch == 0)
+        home->yielded_epoch = home->leader->epoch;
     log_debug("handing %s over to %s", destination_describe(home->destination).text,
               successor->name);
 }

@@ -2,8 +2,10 @@
 #include "world.h"
 
 #include "broker/replica/operate.h"
+#include "broker/store/sync_mark.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 static uint64_t some_end_ms(const struct world *world)
 {
@@ -48,7 +50,14 @@ static void wipe(struct host *host)
     host_wipe(host);
 }
 
-/* Spares the journal's last batch: no store can tell damage there from a write that was torn. */
+static void overwrite(struct fake_disk *fake, const char *path, size_t offset, struct slice bytes)
+{
+    struct error error;
+    if (fake->disk.write(&fake->disk, path, offset, bytes, &error))
+        fake->disk.sync(&fake->disk, path, &error);
+}
+
+/* Spares the journal's last batch, which is faults_lose_tail_unseen()'s. */
 static void flip_bit(struct host *host)
 {
     struct world *world = host->world;
@@ -63,10 +72,8 @@ static void flip_bit(struct host *host)
     while (offset > 0 && contents->data[offset] == 0) /* most of a journal is padding */
         offset--;
     uint8_t byte = contents->data[offset] ^ 1 << below(world, 8);
-    struct error error;
     world_trace(host, "has a flipped bit at %zu of %s", offset, path);
-    if (fake->disk.write(&fake->disk, path, offset, slice_of(&byte, 1), &error))
-        fake->disk.sync(&fake->disk, path, &error);
+    overwrite(fake, path, offset, slice_of(&byte, 1));
 }
 
 static void damage(struct host *host)
@@ -79,6 +86,36 @@ static void damage(struct host *host)
         flip_bit(host);
     if (one_in(world, 2))
         end(host);
+}
+
+/* Wipes out a journal file from up to four blocks before the given place. */
+static void cut_journal(struct host *host, const char *prefix, size_t end)
+{
+    struct fake_disk *fake = host->rig->disk;
+    g_auto(GStrv) paths = fake_disk_paths(fake, prefix);
+    if (!paths[0])
+        return;
+    size_t blocks = end / DISK_BLOCK_BYTES;
+    size_t offset = (blocks - below(host->world, MIN(blocks, 4) + 1)) * DISK_BLOCK_BYTES;
+    size_t len = fake_disk_contents(fake, paths[0])->len;
+    g_autofree uint8_t *zeros = g_malloc0(len);
+    world_trace(host, "loses %s from %zu on", paths[0], offset);
+    overwrite(fake, paths[0], offset, slice_of(zeros, len - MIN(len, offset)));
+}
+
+/* So much of it that the sync mark tells. */
+static void lose_tail(struct host *host)
+{
+    struct fake_disk *fake = host->rig->disk;
+    if (host->world->victim)
+        return;
+    end(host);
+    struct journal_position marked = sync_mark_read(&fake->disk);
+    g_autofree char *prefix = g_strdup_printf(JOURNAL_DIRECTORY "/%016" PRIx64, marked.generation);
+    if (marked.offset == 0 || !fake->disk.sync(&fake->disk, SYNC_MARK_FILE, &(struct error){0}))
+        return;
+    checker_on_harm(host);
+    cut_journal(host, prefix, marked.offset - 1);
 }
 
 static void freeze(struct host *host)
@@ -227,6 +264,7 @@ static const struct fault {
     {"a blackout", black_out, 2, true},
     {"a failed disk", fail_disk, 3, true},
     {"damage", damage, 5, true},
+    {"a lost tail", lose_tail, 4, true},
     {"a wipe", wipe, 2, true},
 };
 
@@ -256,6 +294,23 @@ void faults_inject(struct world *world)
     world_trace(host, "suffers %s", faults[index].name);
     world->tally.faults++;
     faults[index].inject(host);
+}
+
+void faults_lose_tail_unseen(struct world *world)
+{
+    struct host *host = choose_host(world);
+    bool is_blackout = one_in(world, 2);
+    world_trace(host, "suffers a lost tail that passes for a torn write");
+    world->tally.faults++;
+    checker_on_harm(host);
+    EACH_HOST (each, world) {
+        if (each != host && !is_blackout)
+            continue;
+        each->down_until_ms = world->now_ms + below(world, 20);
+        host_end(each, ENDING_POWER_LOSS);
+    }
+    cut_journal(host, host->last_write.path, host->last_write.offset);
+    overwrite(host->rig->disk, SYNC_MARK_FILE, 0, SLICE("behind"));
 }
 
 void faults_begin_outage(struct world *world)

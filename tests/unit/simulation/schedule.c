@@ -93,6 +93,15 @@ static void run_outage(struct world *world)
     await(world, inspection_why_unrecovered);
 }
 
+static void run_unseen_loss(struct world *world)
+{
+    await(world, inspection_why_unrecovered);
+    run_traffic(world);
+    faults_lose_tail_unseen(world);
+    run_traffic(world);
+    await(world, inspection_why_unrecovered);
+}
+
 static void run_faults(struct world *world)
 {
     for (size_t left = 1 + below(world, 4); left > 0; left--) {
@@ -162,6 +171,8 @@ struct tally schedule_run(guint32 seed)
     definitions_declare(any_host(world));
     if (world->climate < CLIMATE_UNREST)
         await(world, inspection_why_unrecovered);
+    if (world->climate == CLIMATE_STORM && one_in(world, 5))
+        run_unseen_loss(world);
     for (size_t left = 2 + below(world, 7); left > 0; left--)
         episodes[world->climate](world);
     heal(world);

@@ -322,6 +322,8 @@ const char *inspection_why_undrained(struct world *world);
 
 /* faults.c */
 void faults_inject(struct world *world);
+/* The node cannot tell, so only replicas that it reaches on its return can make up for it. */
+void faults_lose_tail_unseen(struct world *world);
 void faults_begin_outage(struct world *world);
 void faults_end_outage(struct world *world);
 
