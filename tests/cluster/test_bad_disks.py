@@ -3,8 +3,6 @@
 import random
 import shutil
 
-import pytest
-
 from rig import assert_holds, assert_replica_holds, fill
 from support.disks import DAMAGES, FaultyDisk, check_data, complaints
 from support.power import Disk

@@ -96,13 +96,15 @@ def main() -> None:
     parser.add_argument("archive", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        broker = Warren(Path(scratch, "node"), _CONFIG)
         if options.member:
             cluster = Cluster(Path(scratch), size=1, config=_CONFIG)
-            broker = cluster.nodes[0]
-            broker.cookie = COOKIE
-        with cluster if options.member else broker:
-            fill(broker)
+            cluster.nodes[0].cookie = COOKIE
+            broker: Broker = cluster.nodes[0]
+            with cluster:
+                fill(broker)
+        else:
+            with Warren(Path(scratch), _CONFIG) as broker:
+                fill(broker)
         subprocess.run(["tar", "--create", "--xz", "--file", options.archive, "--sort=name",
                         "--mtime=@0", "--numeric-owner", "--owner=0", "--group=0",
                         "--exclude=reserve-*", "--directory", broker.directory, "data"], check=True)

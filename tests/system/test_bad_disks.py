@@ -243,7 +243,9 @@ class TestDamage:
         assert f"with {sum(map(len, served.values()))} intact" in checked.stdout, checked
         for queue, numbers in served.items():
             assert numbers == sorted(set(numbers) & set(CONTENTS[queue]))
-        fill(node.channel, "new", range(20))  # past the checkpoint that leaves damage behind
+        old_journal = [node.broker.data_dir / name for name in before if name.startswith("journal")]
+        wait_until(lambda: fill(node.channel, "new", range(4))
+                   or not any(file.exists() for file in old_journal), "checkpoints")
         node.stop("stop")
 
         said = "\n".join(complaints(node.broker))
