@@ -102,6 +102,13 @@ struct checkpoint {
     struct task advance;
 };
 
+struct scrub {
+    struct buffer keys; /* of struct spool_key: what is left of this pass */
+    uint64_t next_seq;  /* in the first of them */
+    uint64_t failures, next_pass_tick;
+    bool is_busy;
+};
+
 struct store {
     struct store_options options;
     struct journal *journal;
@@ -121,6 +128,7 @@ struct store {
 
     struct task_list journaled; /* durable spools that may have live messages */
     struct checkpoint checkpoint;
+    struct scrub scrub;
 
     struct task on_journal_progress;
     struct task_list sync_waiters, congested, awaiting_tick;
@@ -175,6 +183,9 @@ void checkpoint_consider(struct store *store);
 void checkpoint_advance(struct task *task);
 void checkpoint_continue_spool(struct spool *spool);
 bool checkpoint_is_behind(const struct store *store);
+
+/* verify.c */
+void verify_scrub_if_due(struct store *store);
 
 /* recovery.c */
 bool recovery_run(struct store *store, struct error *error);

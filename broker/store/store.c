@@ -119,6 +119,7 @@ void store_tick(struct store *store)
     journal_tick(store->journal);
     checkpoint_consider(store);
     residency_check(store);
+    verify_scrub_if_due(store);
     store_wake(store, &store->awaiting_tick);
     store_wake(store, &store->congested);
 }
@@ -147,6 +148,7 @@ void store_free(struct store *store)
     while ((review = TAILQ_FIRST(&store->awaiting_tick)))
         spool_free(CONTAINER_OF(review, struct spool, review));
 
+    buffer_free(&store->scrub.keys);
     store_forget(&store->sync_waiters);
     task_cancel(&store->relieve_memory);
     task_cancel(&store->checkpoint.advance);

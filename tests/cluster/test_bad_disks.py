@@ -71,12 +71,10 @@ def test_damaged_node_loses_nothing_and_is_repaired(start_cluster, damage):
     cluster.start()
     cluster.wait_until_serving()
     fill(cluster.channel(damaged), queue, [len(BACKLOG)])
-    cluster.wait_for_replicas(queue)
     if files == "spool/*":
-        # Segments are read only when their messages are wanted.
-        assert_holds(cluster.channel(damaged), queue, [*BACKLOG, len(BACKLOG)])
-    else:
-        assert_replica_holds(cluster, damaged, queue, [*BACKLOG, len(BACKLOG)])
+        damaged.wait_for_log("to a damaged or missing file")
+    cluster.wait_for_replicas(queue)
+    assert_replica_holds(cluster, damaged, queue, [*BACKLOG, len(BACKLOG)])
     end_all(cluster, "stop")
     checked = check_data(damaged.data_dir)
     assert checked.returncode == 0, checked.stderr

@@ -271,6 +271,25 @@ static void test_segment_that_vanishes_while_running_costs_only_its_messages(voi
     assert_contains(rig->log->str, "lost 500 message(s)");
 }
 
+static void test_node_with_replicas_finds_damage_in_segments_that_nobody_reads(void **state)
+{
+    struct rig *rig = *state;
+    for (uint64_t id = 0; id < 1500; id += 500) {
+        publish_to_segment(rig, id, id + 500);
+        rig_restart(rig, rig_stop);
+    }
+    rig_stop(rig);
+    *find_body(contents_at(rig, "spool", 2), 1200) ^= 1;
+    remove_at(rig, "spool", 0);
+
+    rig->options.holds_replicas = true;
+    assert_true(rig_open(rig));
+    rig_tick(rig, 20);
+    assert_int_equal(spool_live_count(rig_spool(rig, 0)), 999);
+    assert_contains(rig->log->str, "between numbers 0 and 499");
+    assert_contains(rig->log->str, "between numbers 1200 and 1200");
+}
+
 static void test_damaged_state_record_costs_no_message(void **state)
 {
     struct rig *rig = *state;
@@ -482,6 +501,7 @@ int main(void)
         rig_test(test_ready_bytes_recover_from_a_torn_purge_without_running_empty),
         rig_test(test_missing_segment_costs_only_its_messages),
         rig_test(test_segment_that_vanishes_while_running_costs_only_its_messages),
+        rig_test(test_node_with_replicas_finds_damage_in_segments_that_nobody_reads),
         rig_test(test_damaged_state_record_costs_no_message),
         rig_test(test_damaged_state_record_costs_no_message_when_an_older_one_remains),
         rig_test(test_missing_journal_file_costs_only_its_records),
