@@ -139,7 +139,7 @@ class TestInputOutputErrors:
         with disk.failing(operation, "journal"):
             start_publish(node, "doubtful", 0).expect("basic.nack")
         start_publish(node, "doubtful", 1).expect("basic.nack")
-        assert "Input/output error" in node.broker.log()
+        node.broker.wait_for_log("Input/output error")
         assert open_api(node.broker).status("GET", "health", "checks", "virtual-hosts") == 503
         assert payloads.number_of(node.channel.get("old").body) == 0
         fill(node.restart("stop"), "new", [3])
