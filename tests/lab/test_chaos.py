@@ -17,6 +17,7 @@ from support.brokers import REPOSITORY, Warren
 from support.seeds import chosen_seed
 from warren_lab.lab import Lab
 from warren_lab.programs import PARTITION_MODES
+from warren_lab.topology import NODES
 
 RESULTS = Path(os.environ.get("WARREN_BUILD_DIR", REPOSITORY / "build")) / "chaos"
 
@@ -34,7 +35,8 @@ def play(spare_lab, monkeypatch):
     def play_in(mode, fault_count, longest_s):
         seed, lab = chosen_seed(), Lab()
         lab.up("round-robin", mode, Warren.program().parent)
-        with Run(lab, spare_lab, f"{seed} {mode}") as run:
+        vital = NODES[:1] if mode == "pause_if_all_down" else ()
+        with Run(lab, spare_lab, f"{seed} {mode}", vital) as run:
             try:
                 run.play(fault_count, longest_s)
             except BaseException:

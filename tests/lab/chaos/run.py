@@ -32,8 +32,9 @@ EXPIRING = "expiring"
 
 
 class Run:
-    def __init__(self, lab, driver, seed):
-        self._lab, self._driver = lab, driver
+    def __init__(self, lab, driver, seed, vital=()):
+        """The partition mode pauses every node while one of the `vital` hosts is out."""
+        self._lab, self._driver, self._vital = lab, driver, vital
         self._random = random.Random(seed)
         self._faults = Faults(lab, driver, self._random)
         self._began = time.monotonic()
@@ -72,8 +73,11 @@ class Run:
             # Otherwise the next faults hit while it recovers.
             if self._random.random() < 0.7:
                 self._wait_for_service()
-        self._consumers["deep"].is_wanted.set()
         self._wait_for_service()
+        deep, now = self._ledgers["deep"], time.monotonic()
+        self._consumers["deep"].is_wanted.set()
+        self._wait_for("the backlog", lambda: (f"deep: {message} confirmed and not delivered"
+                                               for message in deep.missing(now)[:5]))
         self._wait_for("every replica to be in sync", self._lagging_queues)
 
     def summary(self):
@@ -102,7 +106,7 @@ class Run:
             starts[id(fault)] = time.monotonic()
             fault.effect.__enter__()
             self._pause(1.5)
-        if len(faults) == 1 and faults[0].is_outage_of_one:
+        if len(faults) == 1 and fault.is_outage_of_one and fault.hosts[0] not in self._vital:
             self._wait_for_failover()
         self._pause(longest_s)
         for fault in self._random.sample(faults, len(faults)):
@@ -138,7 +142,7 @@ class Run:
             for queue, ledger in self._ledgers.items():
                 if not ledger.has_confirm_since(began):
                     yield f"{queue}: no confirm"
-                if self._consumers[queue].is_wanted.is_set() and (lost := ledger.missing(began)):
+                if queue != "deep" and (lost := ledger.missing(began)):
                     yield f"{queue}: {len(lost)} confirmed and not delivered, from {lost[:5]}"
             if max(self._operator.change_times, default=0) < began:
                 yield "no policy can be changed"
