@@ -111,18 +111,23 @@ static void on_changed(struct change_waiter *waiter G_GNUC_UNUSED,
     assert_null(refusal);
 }
 
-void node_submit(struct node *node, struct change change, const char *arguments)
+void table_from_words(struct buffer *table, const char *arguments)
 {
-    struct buffer table = {0};
     g_auto(GStrv) words = g_strsplit_set(arguments, " =", 0);
     for (char **word = words; *word; word += 2) {
         if (g_ascii_isdigit(word[1][0]))
-            amqp_table_put_integer(&table, word[0], g_ascii_strtoll(word[1], NULL, 10));
+            amqp_table_put_integer(table, word[0], g_ascii_strtoll(word[1], NULL, 10));
         else if (g_str_equal(word[1], "true"))
-            amqp_table_put_bool(&table, word[0], true);
+            amqp_table_put_bool(table, word[0], true);
         else
-            amqp_table_put_string(&table, word[0], slice_of_string(word[1]));
+            amqp_table_put_string(table, word[0], slice_of_string(word[1]));
     }
+}
+
+void node_submit(struct node *node, struct change change, const char *arguments)
+{
+    struct buffer table = {0};
+    table_from_words(&table, arguments);
     change.vhost = SLICE(VHOST);
     change.arguments = buffer_slice(&table);
     change.durable = true;

@@ -38,7 +38,10 @@ void node_start(struct node *node);
 /* Moves the clock, and runs until nothing is left to do. */
 void node_advance(struct node *node, uint64_t ms);
 
-/* All are durable. Arguments are words like "x-max-length=1". A queue is bound by its name. */
+/* Appends the entries for words like "x-max-length=1". */
+void table_from_words(struct buffer *table, const char *arguments);
+
+/* All are durable, and take such words as arguments. A queue is bound by its name. */
 void node_submit(struct node *node, struct change change, const char *arguments);
 struct queue_handle *node_declare_queue(struct node *node, const char *name, const char *arguments);
 void node_declare_delays(struct node *node, const char *name);

@@ -119,6 +119,8 @@ void checker_on_result(struct host *host, size_t id, bool accepted)
 {
     struct world *world = host->world;
     struct letter_record *letter = letter_at(world, id);
+    if (world->tamper)
+        return;
     world_trace(host, "hears that %zu is %s", id, accepted ? "confirmed" : "refused");
     add_to_fingerprint(world, id << 1 | accepted);
     if (!accepted) {
@@ -214,9 +216,9 @@ void checker_on_delivery(struct host *host, const struct sighting *sighting)
 void checker_on_settlement(struct world *world, enum target target, size_t id,
                            enum settlement settlement)
 {
-    struct letter_record *letter = letter_at(world, id);
-    if (settlement == SETTLE_REQUEUE)
+    if (settlement == SETTLE_REQUEUE || world->tamper)
         return;
+    struct letter_record *letter = letter_at(world, id);
     letter_stay(letter, target)->is_released = true;
     letter->is_consumed |= settlement == SETTLE_ACK || target != TARGET_REJECTING;
 }

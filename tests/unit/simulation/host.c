@@ -12,7 +12,7 @@ static bool write_through(struct disk *disk, const char *path, uint64_t offset, 
 {
     const struct fake_disk *fake = CONTAINER_OF(disk, struct fake_disk, disk);
     struct host *host = fake->context;
-    if (fake->operations_left > 0)
+    if (fake->operations_left > 0 && !host->world->tamper)
         checker_on_write(host, bytes);
     if (!write_to_fake(disk, path, offset, bytes, error))
         return false;
@@ -175,5 +175,6 @@ void host_take_turn(struct host *host)
     loop_finish_turn(loop);
     world->was_active |= !TAILQ_EMPTY(&loop->deferred) || !TAILQ_EMPTY(&loop->output);
     wires_send(host);
-    inspection_on_turn(host);
+    if (!world->tamper)
+        inspection_on_turn(host);
 }

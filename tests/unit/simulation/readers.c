@@ -45,9 +45,11 @@ static void deliver(struct queue_consumer *consumer, const struct delivery *deli
                                 .redelivered = delivery->redelivered,
                                 .order = &reader->order};
     REQUIRE(has_credit(consumer), "a consumer got more than its prefetch limit");
-    REQUIRE(letter_identify(reader->host->world, delivery->message, &sighting.id),
-            "%s delivered a message that nobody published", target_names[reader->target]);
-    checker_on_delivery(reader->host, &sighting);
+    if (!reader->host->world->tamper) {
+        REQUIRE(letter_identify(reader->host->world, delivery->message, &sighting.id),
+                "%s delivered a message that nobody published", target_names[reader->target]);
+        checker_on_delivery(reader->host, &sighting);
+    }
     if (consumer->no_ack)
         checker_on_settlement(reader->host->world, reader->target, sighting.id, SETTLE_ACK);
     else

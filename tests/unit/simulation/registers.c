@@ -89,7 +89,8 @@ static void land(struct world *world, struct swap *swap)
         uint64_t revision = BUFFER_COUNT(&world->history, struct revision) + 1;
         if (world->is_traced)
             trace_placement(swap, revision);
-        checker_on_placement(world, swap->target, &swap->placement);
+        if (!world->tamper)
+            checker_on_placement(world, swap->target, &swap->placement);
         *stored = (struct stored_placement){revision, swap->placement};
         *BUFFER_PUSH(&world->history, struct revision) = (struct revision){swap->target, *stored};
     }

@@ -93,6 +93,23 @@ static void deliver_one(struct host *host, uint64_t member, struct buffer *frame
     buffer_consume(frames, size);
 }
 
+static void deliver_tampered(struct host *host, struct host *other, uint64_t member,
+                             struct buffer *frames)
+{
+    struct buffer frame = {0};
+    buffer_append(&frame,
+                  slice_of(buffer_at(frames, sizeof(uint32_t)), load_u32(buffer_at(frames, 0))));
+    buffer_consume(frames, frame_size_at(frames, 0));
+    host->world->tamper(&frame);
+    struct slice exact = unit_prefix(buffer_slice(&frame), buffer_len(&frame));
+    if (!replication_on_frame(host->replication, member, exact.data[0], slice_from(exact, 1))) {
+        buffer_truncate(frames, 0);
+        wires_close(host, other);
+    }
+    slice_free(&exact);
+    buffer_free(&frame);
+}
+
 static void receive_from(struct host *host, struct host *other)
 {
     struct world *world = host->world;
@@ -120,8 +137,12 @@ static void receive_from(struct host *host, struct host *other)
         replication_on_members(host->replication);
     }
     world->was_active |= buffer_len(&in->in_flight) > 0;
-    while (buffer_len(&in->in_flight) > 0 && !one_in(world, 8))
-        deliver_one(host, out->member, &in->in_flight);
+    while (buffer_len(&in->in_flight) > 0 && !one_in(world, 8)) {
+        if (world->tamper)
+            deliver_tampered(host, other, out->member, &in->in_flight);
+        else
+            deliver_one(host, out->member, &in->in_flight);
+    }
     if (in->is_reset && buffer_len(&in->in_flight) == 0)
         wires_close(host, other);
 }

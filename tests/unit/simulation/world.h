@@ -159,6 +159,9 @@ struct world {
     struct buffer letters; /* of struct letter_record, by id */
     size_t publisher_count;
     struct tally tally;
+
+    /* For fuzzing: may change a frame's type and payload. No guarantee is checked then. */
+    void (*tamper)(struct buffer *frame);
 };
 
 #define EACH_HOST(each, world)                                                                     \
