@@ -173,3 +173,20 @@ class User:
     name: str
     password: str
     api: Api
+
+
+class Session:
+    """Logs in as a browser does."""
+
+    def __init__(self, api: Api, user: str = "guest", password: str = "guest") -> None:
+        reply = api.post("session", username=user, password=password)
+        self.token = str(reply.json["token"])
+        self.set_cookie = str(reply.headers["Set-Cookie"])
+        self.cookie = self.set_cookie.partition(";")[0]
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"X-Warren-Session": self.token, "Cookie": self.cookie}
+
+    def whoami(self, api: Api) -> Reply:
+        return api.request("GET", path("whoami"), headers=self.headers)

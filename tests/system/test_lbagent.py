@@ -167,6 +167,24 @@ def test_healthy_node_is_up(agent):
     assert 0 < float(metrics['load_ratio{resource="loop"}']) < 1
 
 
+def test_node_shows_its_agents_verdict_and_who_keeps_asking(broker, open_api, start_agent):
+    api = open_api(broker)
+
+    def report():
+        return api.get("appliance")["nodes"][0]["agent"] or {}
+
+    assert not report()
+    agent = start_agent(broker, "--capacity=70")
+    wait_until(lambda: 0 < report().get("weight", 0) <= 70, "the agent's weight")
+    assert report()["checkers"] == []
+    (checker,) = wait_until(lambda: agent.ask() and report()["checkers"], "a regular checker")
+    assert checker["address"] == LOOPBACK
+
+    api.post("node", "drain")
+    wait_until(lambda: report()["state"] == "draining", "the agent's new verdict")
+    assert (report()["weight"], report()["reason"]) == (0, "it is drained for maintenance")
+
+
 def test_request_without_headers_is_answered_as_haproxy_sends_it(agent):
     with dial(agent.http_port) as peer:
         peer.sendall(b"GET /ready HTTP/1.0\r\n\r\n")

@@ -57,6 +57,17 @@ def test_remote_client_logs_in_and_is_named_in_the_log(start_broker, relay, vers
     broker.wait_for_log(client)
 
 
+def test_connections_are_counted_by_balancer(start_broker, relay, connect, open_api):
+    broker = start_broker({**TRUST_BALANCER, "proxy_protocol.trusted.2": STRANGER})
+    for source in [BALANCER, BALANCER, STRANGER]:
+        relay(broker, v2("127.0.0.9"), source).handshake()
+    connect(broker.endpoint)
+    (node,) = open_api(broker).get("appliance")["nodes"]
+    assert node["connections"] == 4
+    assert {(path["vip"], path["balancer"]): path["connections"] for path in node["paths"]} == {
+        ("127.0.0.1", BALANCER): 2, ("127.0.0.1", STRANGER): 1}
+
+
 @pytest.mark.parametrize("version", [v1, v2])
 def test_guest_is_admitted_only_for_a_loopback_client(start_broker, relay, version):
     broker = start_broker(TRUST_BALANCER)

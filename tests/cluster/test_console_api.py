@@ -1,0 +1,78 @@
+"""What the console asks of a cluster: sessions, orders for other nodes, troubles, the appliance."""
+
+from rig import assert_holds, fill, names
+from support.api import Api, Session, path
+from support.waiting import wait_until
+
+
+def troubles(api):
+    return [(row["name"], row["trouble"]) for row in api.get("troubled-queues", sort="trouble")]
+
+
+def test_session_holds_on_every_node_until_the_password_changes(shared, name):
+    first, second, third = shared.nodes
+    shared.api(first).put("users", name, password="secret", tags="management")
+    with Api(first.management_url, None) as stranger:
+        session = Session(stranger, name, "secret")
+
+    def statuses():
+        # As through a balancer, which shows every node under one address.
+        headers = {**session.headers, "Host": f"vip:{first.management_port}"}
+        return {shared.api(node).request("GET", path("whoami"), headers=headers).status
+                for node in shared.nodes}
+
+    assert statuses() == {200}
+    shared.api(second).put("users", name, password="other", tags="management")
+    assert statuses() == {401}
+    shared.api(third).delete("users", name)
+
+
+def test_messages_move_between_other_nodes_queues(shared):
+    first, second, third = shared.nodes
+    source, destination = shared.declare(second, queue_type="quorum"), shared.declare(third)
+    fill(shared.channel(first), source, range(300))
+    assert shared.api(first).post("queues", "/", source, "move", destination=destination).json == {
+        "moved": 300, "kept": 0}
+    assert_holds(shared.channel(first), destination, range(300))
+
+
+def test_any_node_tells_of_and_gives_orders_to_the_others(make_cluster):
+    rig = make_cluster(config={"collect_statistics_interval": 100})
+    rig.start()
+    first, second, third = rig.nodes
+    api, channel = rig.api(first), rig.channel(third)
+    for queue in ["growing", "lone"]:
+        rig.set_policy(queue, ha_mode="exactly", ha_params=1)
+    rig.declare(first, "replicated", queue_type="quorum")
+    rig.declare(second, "growing")
+    rig.declare(third, "lone")
+    rig.wait_for_replicas("replicated")
+
+    def grow():
+        channel.publish_confirmed("growing", [b""])
+        return troubles(api)
+
+    assert wait_until(grow, "a trouble") == [("growing", "growing")]
+    consumer = rig.channel(first)
+    consumer.call("basic.qos", prefetch_count=1)
+    consumer.consume("growing")
+    assert grow() == []
+
+    def order(verb, node):
+        return api.request("POST", path("node", verb, node=node)).status
+
+    def standing(field):
+        return {row["name"]: row.get(field) for row in api.get("appliance")["nodes"]}
+
+    assert order("drain", third.node_name) == 204
+    assert standing("being_drained") == {node.node_name: node is third for node in rig.nodes}
+    assert order("revive", third.node_name) == 204
+    rig.wait_until_serving(third)
+    assert order("drain", "absent@localhost") == 400
+    assert set(standing("being_drained")) == set(names(rig.nodes))
+
+    third.kill()
+    wait_until(lambda: troubles(api) == [("lone", "down"), ("replicated", "short_of_replicas")],
+               "the troubles of a lost node")
+    assert standing("running") == {node.node_name: node is not third for node in rig.nodes}
+    assert order("revive", third.node_name) == 400

@@ -1,0 +1,121 @@
+"""Moving messages between queues, and sending dead letters back, without losing any."""
+
+import json
+import socket
+
+import pytest
+
+from support.api import path
+from support.brokers import LOOPBACK
+from support.client import dead_letters_to, numbered
+from support.waiting import wait_until
+
+pytestmark = pytest.mark.warren_only(reason="RabbitMQ moves messages with a shovel")
+
+
+@pytest.fixture
+def move(api):
+    return lambda queue, **order: api.post("queues", "/", queue, "move", **order).json
+
+
+def test_move_keeps_order_and_properties(channel, declare, move, queue_type):
+    source, destination = declare(queue_type=queue_type), declare(queue_type=queue_type)
+    channel.publish_confirmed(source, numbered(1000), headers={"a": 1}, message_id="m")
+    assert move(source, destination=destination, count=3) == {"moved": 3, "kept": 0}
+    assert move(source, destination=destination) == {"moved": 997, "kept": 0}
+    assert move(source, destination=destination) == {"moved": 0, "kept": 0}
+
+    first = channel.take(destination, no_ack=True)
+    assert (first.properties["headers"]["a"], first.properties["message_id"]) == (1, "m")
+    assert channel.drain(destination) == numbered(1000)[1:]
+    assert channel.count(source) == 0
+
+
+def test_what_a_full_destination_refuses_stays_in_order(channel, declare, move):
+    source, destination = declare(), declare(max_length=10, overflow="reject-publish")
+    channel.publish_confirmed(source, numbered(500))
+    outcome = move(source, destination=destination)
+    assert outcome["moved"] == 10 and "refused" in outcome["reason"]
+    assert channel.drain(destination) + channel.drain(source) == numbered(500)
+
+
+def test_copy_goes_nowhere_else_for_its_cc_header(channel, declare, move):
+    source, copied, destination = declare(), declare(), declare()
+    channel.publish_confirmed(source, ["one"], headers={"CC": [copied]})
+    move(source, destination=destination)
+    assert [channel.count(queue) for queue in (source, copied, destination)] == [0, 1, 1]
+
+
+def test_dead_letters_return_to_their_own_queues_and_the_rest_stay(api, channel, declare, unique):
+    morgue = declare()
+    first, second, gone, deduplicating = queues = [unique() for _ in range(4)]
+    for queue in queues:
+        window = {"deduplication_window": 9} if queue == deduplicating else {}
+        channel.declare_durable(queue, **dead_letters_to(morgue), **window)
+    channel.publish_confirmed(morgue, ["alive"])
+    for count, queue in enumerate(queues, 2):
+        channel.publish_confirmed(queue, [queue], message_id="id")
+        channel.reject(channel.take(queue))
+        channel.wait_for_count(morgue, count)
+    channel.call("queue.delete", queue=gone)
+
+    assert api.post("queues", "/", morgue, "send-back").json == {
+        "moved": 2, "kept": 3, "reason": "it is not a dead letter of another queue"}
+    assert (channel.drain(first), channel.drain(second)) == ([first], [second])
+    assert channel.drain(morgue) == ["alive", gone, deduplicating]
+
+
+def test_dead_letter_that_dies_again_at_once_is_sent_back_only_once(api, channel, declare, name):
+    morgue = declare()
+    channel.declare_durable(name, **dead_letters_to(morgue), max_length=0)
+    channel.publish_confirmed(name, numbered(300))
+    channel.wait_for_count(morgue, 300)
+    assert api.post("queues", "/", morgue, "send-back").json["moved"] == 300
+    channel.wait_for_count(morgue, 300)
+
+
+def test_refused_move_touches_nothing(api, vhost, connect_to, make_user):
+    channel = connect_to(vhost).channel()
+    channel.fill(channel.declare_queue("from"), ["one"])
+    channel.declare_queue("to")
+    target = path("queues", vhost, "from", "move")
+    for client, order, status in [
+        (api, {}, 400), (api, {"destination": "from"}, 400), (api, {"destination": "absent"}, 404),
+        (api, {"destination": "to", "count": 0}, 400),
+        (make_user("management", vhost, write="").api, {"destination": "to"}, 401),
+        (make_user("management", vhost, read="").api, {"destination": "to"}, 401),
+    ]:
+        assert client.request("POST", target, order).status == status
+    assert not channel.take("from").redelivered
+
+
+def test_message_of_another_user_id_stays(vhost, connect_to, make_user):
+    channel = connect_to(vhost).channel()
+    channel.fill(channel.declare_queue("from"), ["signed"], user_id="guest")
+    channel.publish_confirmed("from", ["plain"])
+    channel.declare_queue("to")
+    outcome = make_user("management", vhost).api.post("queues", vhost, "from", "move",
+                                                      destination="to").json
+    assert "user_id" in outcome["reason"]
+    assert (channel.drain("from"), channel.drain("to")) == (["signed"], ["plain"])
+
+
+@pytest.mark.parametrize("fault", ["kill", "hang up"])
+def test_interrupted_move_loses_nothing(node, open_api, fault):
+    texts = numbered(5000)
+    channel = node.channel
+    channel.publish_confirmed(channel.declare_durable("from"), texts)
+    channel.declare_durable("to")
+    order = json.dumps({"destination": "to"}).encode()
+    head = open_api(node.broker).head("POST", path("queues", "/", "from", "move"), len(order))
+    with socket.create_connection((LOOPBACK, node.broker.management_port)) as peer:
+        peer.sendall(head + order)
+        wait_until(lambda: channel.count("to"), "the move to begin")
+        if fault == "kill":
+            channel = node.restart("kill")
+
+    api = open_api(node.broker)
+    wait_until(lambda: api.get("queues", "/", "from")["messages_unacknowledged"] == 0, "its end")
+    found = channel.drain("from") + channel.drain("to")
+    assert set(found) == set(texts)
+    assert fault == "kill" or len(found) == len(texts)
