@@ -14,7 +14,7 @@ struct agent_check {
 
 struct checker {
     struct loop *loop;
-    const struct health *health;
+    struct health *health;
     struct stream *stream;
     ev_timer patience;
 };
@@ -46,8 +46,10 @@ static void answer(struct checker *checker, bool is_even)
     free_checker(checker);
 }
 
-static size_t on_input(void *checker, struct slice input)
+static size_t on_input(void *context, struct slice input)
 {
+    struct checker *checker = context;
+    checkers_note(&checker->health->checkers, stream_peer(checker->stream));
     const struct slice even = SLICE("even");
     if (input.len < even.len && slice_starts_with(even, input))
         return 0;
@@ -70,7 +72,6 @@ static void on_accept(void *context, int fd, const union address *peer)
     static const struct stream_handler handler = {.on_input = on_input, .on_closed = on_closed};
 
     const struct agent_check *check = context;
-    checkers_note(&check->health->checkers, peer);
     struct checker *checker = g_new(struct checker, 1);
     *checker = (struct checker){.loop = check->loop,
                                 .health = check->health,

@@ -232,6 +232,8 @@ static void add_resources(json_t *node, const struct call *call)
     for (size_t i = 0; i < G_N_ELEMENTS(counts); i++)
         json_object_set_new(node, counts[i].name,
                             json_integer((json_int_t)series.present.of[counts[i].measure]));
+    json_object_set_new(node, "store_failed",
+                        json_boolean(store_has_failed(call->manage->app.store)));
     json_object_update_new(
         node, json_pack("{sb sb ss si si so}", "mem_alarm", host->alarms->memory, "disk_free_alarm",
                         host->alarms->disk, "mem_calculation_strategy", "rss", "processors",

@@ -166,7 +166,7 @@ void gate_check_login(struct call *call, struct login login, void (*admit)(struc
     if (result.user)
         call->caller.name = slice_store(result.user->name, call->body.storage);
     void (*then)(struct call *) = result.user ? admit : refuse_login;
-    if (result.wait_ms)
+    if (result.wait_ms && !login.is_certified) /* a ticket's answer tells a guesser nothing */
         hold(call, result.wait_ms, then);
     else
         then(call);

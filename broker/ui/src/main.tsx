@@ -2,6 +2,7 @@ import "uplot/dist/uPlot.min.css";
 import "./styles/base.css";
 import "./styles/frame.css";
 import "./styles/parts.css";
+import "./styles/tables.css";
 import "./styles/forms.css";
 import "./styles/pictures.css";
 import { render } from "preact";

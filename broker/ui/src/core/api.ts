@@ -21,6 +21,11 @@ export class ApiError extends Error {
   }
 }
 
+/** For catch(): a 404 is no failure. */
+export function unlessGone(error: ApiError): undefined {
+  if (error.status !== 404) throw error;
+}
+
 /** A browser would resolve "." and "..", so the API takes another spelling of them. */
 function segment(name: string): string {
   return encodeURIComponent(/^\.\.?$/.test(name) ? `Not UTF-8, base64 is: ${btoa(name)}` : name);

@@ -1,5 +1,5 @@
 // Keeps an answer of the API fresh for as long as a component shows it.
-import { useEffect, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useState } from "preact/hooks";
 import { type ApiError, api } from "./api";
 import { Store } from "./store";
 
@@ -31,7 +31,7 @@ export function useResource<T>(target: string | null, options: Options = {}): Re
   const key = JSON.stringify([target, body]);
   const [state, setState] = useState<Resource<T> & { key?: string }>({});
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     if (target === null) return;
     let timer = 0;
     let underWay = new AbortController();

@@ -46,6 +46,7 @@ export interface Node extends Measured<"mem_used" | "disk_free" | "fd_used" | "s
   uptime?: number;
   mem_limit?: number;
   mem_alarm?: boolean;
+  store_failed?: boolean;
   disk_free_limit?: number;
   disk_free_alarm?: boolean;
   fd_total?: number;

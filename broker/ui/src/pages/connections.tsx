@@ -1,4 +1,4 @@
-import { path, request, withQuery } from "../core/api";
+import { api, path, request, unlessGone, withQuery } from "../core/api";
 import { byteRate, bytes, count, duration, moment } from "../core/format";
 import { go, href } from "../core/location";
 import { useResource } from "../core/resource";
@@ -14,12 +14,13 @@ import { Loaded } from "../parts/states";
 import { Badges, Entries, Facts, Link, Name, NodeLink, State } from "../parts/text";
 import { ChannelList } from "./channels";
 
-/** `target` is one connection's path, or that of all of a user's. */
-export const close = (
+type Closer = (target: string) => Promise<unknown>;
+
+/** `work` is given the way to close what a path names, with the reason that was typed. */
+const close = (
   title: string,
   name: string,
-  target: string,
-  then?: () => void,
+  work: (closer: Closer) => Promise<unknown>,
 ): Question => ({
   title,
   body: (
@@ -41,23 +42,33 @@ export const close = (
   async run({ text }) {
     // A header is bytes, so its text must be UTF-8 already.
     const reason = String.fromCharCode(...new TextEncoder().encode(text("reason")));
-    await request("DELETE", target, { headers: { "X-Reason": reason } });
-    then?.();
+    await work((target) => request("DELETE", target, { headers: { "X-Reason": reason } }));
     return "Closed.";
   },
 });
 
+export const closeAllOfUser = (user: string) =>
+  close("Close all of this user's connections?", user, (closer) =>
+    closer(path`connections/username/${user}`),
+  );
+
+export const closeAllInVhost = (vhost: string) =>
+  close("Close all connections to this vhost?", vhost, async (closer) => {
+    for (const { name } of await api.get<Connection[]>(
+      path`vhosts/${vhost}/connections?columns=name`,
+    ))
+      await closer(path`connections/${name}`).catch(unlessGone);
+  });
+
 function Close({ of: { name, user }, isOwnPage }: { of: Connection; isOwnPage?: boolean }) {
   const isOwn = useSession().name === user;
-  const leave = () => isOwnPage && go(href(["connections"]));
   if (!useRole("administrator") && !isOwn) return null;
-  return (
-    <Ask
-      label="Close"
-      look={isOwnPage ? "risky" : "quiet"}
-      question={() => close("Close this connection?", name, path`connections/${name}`, leave)}
-    />
-  );
+  const question = () =>
+    close("Close this connection?", name, async (closer) => {
+      await closer(path`connections/${name}`);
+      if (isOwnPage) go(href(["connections"]));
+    });
+  return <Ask label="Close" look={isOwnPage ? "risky" : "quiet"} question={question} />;
 }
 
 export function Connections({ vhost }: { vhost?: string }) {
@@ -168,7 +179,7 @@ export function ConnectionPage({ name }: { name: string }) {
                 periodS={period.ageS}
                 isRate
                 format={byteRate}
-                formatAxis={bytes}
+                isInBytes
               />
             </Card>
             <Details of={connection} />

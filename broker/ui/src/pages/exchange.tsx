@@ -55,7 +55,7 @@ export function ExchangePage({ vhost, name: inPath }: Named) {
                 <>
                   <ExchangeFeatures of={exchange} />
                   <span>
-                    in <Name of={vhost} />
+                    vhost <Name of={vhost} />
                   </span>
                 </>
               }

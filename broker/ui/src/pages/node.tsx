@@ -32,7 +32,7 @@ function Orders({ node, listeners }: { node: Node; listeners?: Listeners }) {
 }
 
 function Resources({ node, period }: { node: Node; period: Period }) {
-  const sizes = { periodS: period.ageS, format: bytes, formatAxis: bytes };
+  const sizes = { periodS: period.ageS, format: bytes, isInBytes: true };
   const descriptors = [
     {
       label: `Used, of ${count(node.fd_total)}`,

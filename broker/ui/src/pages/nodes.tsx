@@ -14,6 +14,7 @@ export function NodeState({ of: node }: { of: Node }) {
   return (
     <span class="badges">
       <State of={!node.running ? "down" : node.being_drained ? "drained" : "running"} />
+      {node.store_failed && <Badge tone="bad">store failed</Badge>}
       {node.mem_alarm && <Badge tone="bad">memory alarm</Badge>}
       {node.disk_free_alarm && <Badge tone="bad">disk alarm</Badge>}
       {node.partitions.length > 0 && <Badge tone="bad">partitioned</Badge>}

@@ -1,4 +1,5 @@
 import { api, path } from "../core/api";
+import { useRole } from "../core/session";
 import type { Parameter } from "../core/types";
 import { Ask, Delete, type Question, Subject } from "../parts/dialog";
 import { Choice, LongText, Text, VhostChoice } from "../parts/fields";
@@ -45,6 +46,7 @@ const edit = (isGlobal: boolean, old?: Parameter): Question => ({
 });
 
 function ParameterList({ isGlobal }: { isGlobal: boolean }) {
+  const administers = useRole("administrator");
   return (
     <List<Parameter>
       noun={isGlobal ? "global parameters" : "parameters"}
@@ -63,16 +65,17 @@ function ParameterList({ isGlobal }: { isGlobal: boolean }) {
         },
         {
           title: "",
-          cell: (each) => (
-            <>
-              <Ask label="Edit" look="quiet" question={() => edit(isGlobal, each)} />
-              <Delete
-                noun="parameter"
-                name={each.name}
-                target={isGlobal ? globalPath(each.name) : parameterPath(each.component, each)}
-              />
-            </>
-          ),
+          cell: (each) =>
+            (isGlobal || administers || COMPONENTS.includes(each.component)) && (
+              <>
+                <Ask label="Edit" look="quiet" question={() => edit(isGlobal, each)} />
+                <Delete
+                  noun="parameter"
+                  name={each.name}
+                  target={isGlobal ? globalPath(each.name) : parameterPath(each.component, each)}
+                />
+              </>
+            ),
         },
       ]}
     />

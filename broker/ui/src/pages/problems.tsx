@@ -40,6 +40,14 @@ function* ofNode(node: Node): Generator<Problem> {
       remedy: "Open the node",
       to: itsPage,
     };
+  if (node.store_failed)
+    yield {
+      tone: "bad",
+      headline: `The disk of ${name} has failed a write.`,
+      cause: "It refuses persistent messages until it is restarted. Its log has the cause.",
+      remedy: "Open the node",
+      to: itsPage,
+    };
   if (node.mem_alarm)
     yield {
       tone: "bad",

@@ -101,7 +101,7 @@ export function QueuePage({ vhost, name }: Named) {
               <>
                 <State of={queue.state} /> <QueueFeatures of={queue} />
                 <span>
-                  in <Name of={vhost} />
+                  vhost <Name of={vhost} />
                 </span>
               </>
             }

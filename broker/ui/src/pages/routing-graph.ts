@@ -1,5 +1,5 @@
 // Follows an exchange's bindings, and those of the exchanges that they lead to.
-import { api, exchangePath } from "../core/api";
+import { api, exchangePath, unlessGone } from "../core/api";
 import { writeValue } from "../core/json";
 import type { Binding, Exchange, Named, Page, Policy } from "../core/types";
 
@@ -63,9 +63,7 @@ export async function loadGraph(
         `${target}/bindings/source?page=1&page_size=${MOST_BINDINGS_EACH}&sort=destination_type`,
         signal,
       ),
-    ]).catch((error) => {
-      if (error.status !== 404) throw error;
-    });
+    ]).catch(unlessGone);
     stop.type = found ? found[0].type : "missing";
     if (!found) continue;
     const [exchange, { items, total_count }] = found;

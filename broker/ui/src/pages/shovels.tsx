@@ -39,7 +39,7 @@ function EndFields({ side, title, old }: { side: Side; title: string; old: Table
   const isExchange = useValues().text(`${side}-kind`) === "exchange";
   const wasQueue = !initial("uri") || initial("queue") !== undefined;
   return (
-    <fieldset>
+    <fieldset class="group">
       <legend>{title}</legend>
       <div class="side-by-side">
         <Choice
@@ -81,10 +81,8 @@ const edit = (old?: Shovel): Question => ({
   title: old ? "Edit shovel" : "New shovel",
   body: (
     <>
-      <div class="side-by-side">
-        {old ? <Subject name={old.name} /> : <Text name="name" label="Name" required />}
-        <VhostChoice fixed={old?.vhost} />
-      </div>
+      {old ? <Subject name={old.name} /> : <Text name="name" label="Name" required />}
+      <VhostChoice fixed={old?.vhost} />
       <EndFields side="src" title="Source" old={old?.value ?? {}} />
       <EndFields side="dest" title="Destination" old={old?.value ?? {}} />
       <Pairs

@@ -8,7 +8,7 @@ import { Heading } from "../parts/layout";
 import { byName, List } from "../parts/list";
 import { Loaded } from "../parts/states";
 import { Badges, Link } from "../parts/text";
-import { close } from "./connections";
+import { closeAllOfUser } from "./connections";
 import { PermissionTabs } from "./permissions";
 
 const ROLES = new Map([
@@ -92,6 +92,7 @@ const setPassword = ({ name }: User): Question => ({
   title: "Change password",
   body: (
     <>
+      <input hidden autocomplete="username" value={name} />
       <Subject name={name}>This ends the user's sessions in the console.</Subject>
       <PasswordFields />
     </>
@@ -140,17 +141,7 @@ export function UserPage({ name }: { name: string }) {
           >
             <Ask label="Change roles" question={() => setRoles(user)} />
             <Ask label="Change password" question={() => setPassword(user)} />
-            <Ask
-              label="Close connections"
-              look="risky"
-              question={() =>
-                close(
-                  "Close all of this user's connections?",
-                  name,
-                  path`connections/username/${name}`,
-                )
-              }
-            />
+            <Ask label="Close connections" look="risky" question={() => closeAllOfUser(name)} />
             <Delete
               noun="user"
               name={name}

@@ -10,6 +10,7 @@ import { Heading } from "../parts/layout";
 import { byName, List } from "../parts/list";
 import { Loaded } from "../parts/states";
 import { Badges, Link, Name } from "../parts/text";
+import { closeAllInVhost } from "./connections";
 import { PermissionTabs } from "./permissions";
 
 const edit = (old?: Vhost): Question => ({
@@ -138,6 +139,7 @@ export function VhostPage({ name }: { name: string }) {
               label={vhost.tracing ? "Stop tracing" : "Trace"}
               question={() => setTracing(vhost)}
             />
+            <Ask label="Close connections" look="risky" question={() => closeAllInVhost(name)} />
             <Delete
               noun="vhost"
               name={name}

@@ -1,12 +1,13 @@
 // A chart of measures over time.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import uPlot from "uplot";
-import { clock, compact } from "../core/format";
+import { bytes, clock, compact } from "../core/format";
 import { useStore } from "../core/store";
 import { isDark } from "../core/theme";
 import type { Details } from "../core/types";
 
 const HEIGHT_PX = 190;
+const POWERS_OF_TWO = Array.from({ length: 60 }, (_, power) => 2 ** power);
 
 export interface Line {
   label: string;
@@ -21,7 +22,7 @@ interface ChartProps {
   /** Whether to draw how fast the samples grow, and not the samples. */
   isRate?: boolean;
   format: (value?: number) => string;
-  formatAxis?: (value: number) => string;
+  isInBytes?: boolean;
 }
 
 function toData(lines: Line[], isRate: boolean): uPlot.AlignedData {
@@ -44,7 +45,7 @@ function options(
   props: ChartProps,
   point: (at: number | null) => void,
 ): uPlot.Options {
-  const { lines, periodS, formatAxis = compact } = props;
+  const { lines, periodS, isInBytes } = props;
   const style = getComputedStyle(box);
   const colour = (name: string) => style.getPropertyValue(name);
   const axis = {
@@ -56,7 +57,7 @@ function options(
   return {
     width: box.clientWidth,
     height: HEIGHT_PX,
-    padding: [10, 18, 0, 0],
+    padding: [10, 28, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false } },
     hooks: { setCursor: [(plot) => point(plot.cursor.idx ?? null)] },
@@ -79,7 +80,8 @@ function options(
         size: 62,
         space: 36,
         grid: { stroke: colour("--chart-grid"), width: 1 },
-        values: (_, ticks) => ticks.map(formatAxis),
+        ...(isInBytes && { incrs: POWERS_OF_TWO }),
+        values: (_, ticks) => ticks.map((tick) => (isInBytes ? bytes(tick) : compact(tick))),
       },
     ],
     series: [
@@ -87,6 +89,7 @@ function options(
       ...lines.map((_, at) => ({
         stroke: colour(`--line-${at}`),
         fill: at === 0 ? `${colour("--line-0")}18` : undefined,
+        dash: at === 2 ? [4, 4] : undefined, // acknowledgements would hide the deliveries
         width: 2,
         points: { show: false },
       })),

@@ -67,7 +67,7 @@ export function DataTable<Row>({ columns, rows, identify, order }: TableProps<Ro
           {rows.map((row) => (
             <tr key={JSON.stringify(identify(row))}>
               {shown.map((column) => (
-                <td key={column.title} class={classOf(column)}>
+                <td key={column.title} class={classOf(column)} data-title={column.title}>
                   {column.cell(row)}
                 </td>
               ))}
