@@ -65,7 +65,7 @@ def parse_arguments() -> argparse.Namespace:
         ("--features", Features, "each feature's cost, in rounds of 0.7 s after 0.5 s"),
         ("--costs", Costs, "processor time for each message and connection"),
         ("--stalls", Stalls, "how long heavy work holds up other clients; delayed messages"),
-        ("--management", Management, "warrenctl, and importing and listing many queues"),
+        ("--management", Management, "warrenctl, and importing, listing and browsing many queues"),
         ("--vip", Vip, "the balancer's cost, and gaps when a host dies, in a lab; needs root"),
     ):
         mode(option, dest="study", action="store_const", const=study,

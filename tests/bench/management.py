@@ -1,4 +1,4 @@
-"""How long warrenctl, listings and an import take, and how long they hold up another client."""
+"""How long warrenctl, listings, an import and the console take, and hold up another client."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import time
 from typing import Callable
 
 from support.api import Api, path
-from support.brokers import Broker, Warren
+from support.brokers import REPOSITORY, Broker, Warren
 from support.client import Channel
 
 from .measure import IDLE_QUEUES, SETTLE_S, PerfError
@@ -23,6 +23,11 @@ IMPORT = Target("importing the queues, each with a binding", "s", at_most=5)
 PAGE = Target("a page of 100 queues", "ms", at_most=50)
 ALL = Target("all the queues", "s", at_most=2)
 DELAY = Target("longest delay beside those listings", "ms", at_most=10)
+OPENING = Target("the console shows their list, from a click", "ms", at_most=500)
+RELOADING = Target("the same, from a reload", "ms", at_most=500)
+SEARCHING = Target("it shows a search's result, from the last key", "ms", at_most=500)
+TYPING = Target("longest time from a key to its letter", "ms", at_most=100)
+CONSOLE = {"opening": OPENING, "reloading": RELOADING, "searching": SEARCHING, "typing": TYPING}
 
 
 def _median_s(action: Callable[[], object], repeats: int = REPEATS) -> float:
@@ -59,7 +64,22 @@ class Management(Prober):
             self._record(LIST.key, 1e3 * _median_s(lambda: self._list_queues(broker)))
         with self._attempt(IMPORT.key, PAGE.key, ALL.key, DELAY.key), self._connected() as both:
             self._many_queues(*both)
-        return [self._row(target) for target in (LIST, IMPORT, PAGE, ALL, DELAY)]
+        browsing = [target.key for target in CONSOLE.values()]
+        with self._attempt(*browsing), self._fresh_broker() as broker:
+            self._browse(broker)
+        return [self._row(target) for target in (LIST, IMPORT, PAGE, ALL, DELAY, *CONSOLE.values())]
+
+    def _browse(self, broker: Broker) -> None:
+        with Api(broker.management_url) as api:
+            request(api, "POST", path("definitions"), definitions_of(range(self.settings.queues)))
+        time.sleep(SETTLE_S)
+        url = broker.management_url.replace("//", "//guest:guest@")
+        result = subprocess.run(["node", REPOSITORY / "tests" / "console" / "timings.mjs"],
+                                env={**os.environ, "MANAGEMENT_URL": url}, stdout=subprocess.PIPE)
+        if result.returncode != 0:
+            raise PerfError("the browser failed; scripts/setup test installs what it needs")
+        for name, duration_ms in json.loads(result.stdout).items():
+            self._record(CONSOLE[name].key, float(duration_ms))
 
     def _list_queues(self, broker: Broker) -> None:
         if subprocess.run([Warren.program("warrenctl"), "list_queues"], stdout=subprocess.DEVNULL,

@@ -1,9 +1,11 @@
 // A queue's replicas, and how far those that are behind have come.
 import { api, path } from "../core/api";
 import { count } from "../core/format";
+import { useResource } from "../core/resource";
 import { useRole } from "../core/session";
 import type { Queue } from "../core/types";
 import { Ask, type Question, Subject } from "../parts/dialog";
+import { Choice } from "../parts/fields";
 import { Card, Meter } from "../parts/layout";
 import { DataTable } from "../parts/table";
 import { NodeLink, State } from "../parts/text";
@@ -26,26 +28,48 @@ const ACTIONS = {
   },
 };
 
-function Action({
-  queue: { vhost, name },
-  action,
-}: {
-  queue: Queue;
-  action: keyof typeof ACTIONS;
-}) {
+async function order({ vhost, name }: Queue, body: { action: string; node?: string }) {
+  await api.post(path`queues/${vhost}/${name}/actions`, body);
+  return "The order is given.";
+}
+
+function Action({ queue, action }: { queue: Queue; action: keyof typeof ACTIONS }) {
   const { label, effect } = ACTIONS[action];
   const question = (): Question => ({
     title: `${label}?`,
-    body: <Subject name={name}>{effect}</Subject>,
+    body: <Subject name={queue.name}>{effect}</Subject>,
     submit: label,
     isDangerous: action === "force_promote",
-    async run() {
-      await api.post(path`queues/${vhost}/${name}/actions`, { action });
-      return "The order is given.";
-    },
+    run: () => order(queue, { action }),
   });
   return <Ask label={label} question={question} />;
 }
+
+function NodeChoice({ except }: { except: string[] }) {
+  const { data = [] } = useResource<{ name: string }[]>("nodes?columns=name&disable_stats=true");
+  return (
+    <Choice
+      name="node"
+      label="On the node"
+      options={data.map(({ name }) => name).filter((name) => !except.includes(name))}
+    />
+  );
+}
+
+const addReplica = (queue: Queue): Question => ({
+  title: "Add a replica",
+  body: <NodeChoice except={queue.replicas?.map(({ node }) => node) ?? []} />,
+  submit: "Add",
+  run: ({ text }) => order(queue, { action: "add_member", node: text("node") }),
+});
+
+const removeReplica = (queue: Queue, node: string): Question => ({
+  title: "Remove this replica?",
+  body: <Subject name={node}>The queue keeps one copy fewer.</Subject>,
+  submit: "Remove",
+  isDangerous: true,
+  run: () => order(queue, { action: "delete_member", node }),
+});
 
 function Standing({ of: replica, queue }: { of: Replica; queue: Queue }) {
   const progress = queue.sync_progress?.find(({ node }) => node === replica.node);
@@ -69,11 +93,15 @@ export function Replicas({ of: queue }: { of: Queue }) {
       : queue.sync_progress
         ? "cancel_sync"
         : isBehind && "sync";
+  const mayResize = administers && queue.type === "quorum" && queue.replicas !== undefined;
+  const actions = (
+    <>
+      {administers && action && <Action queue={queue} action={action} />}
+      {mayResize && <Ask label="Add a replica" question={() => addReplica(queue)} />}
+    </>
+  );
   return (
-    <Card
-      title="Replicas"
-      actions={administers && action && <Action queue={queue} action={action} />}
-    >
+    <Card title="Replicas" actions={actions}>
       <DataTable<Replica>
         rows={replicas}
         identify={({ node }) => node}
@@ -81,6 +109,13 @@ export function Replicas({ of: queue }: { of: Queue }) {
           { title: "Node", cell: ({ node }) => <NodeLink name={node} /> },
           { title: "Role", cell: ({ leader }) => (leader ? "leader" : "mirror") },
           { title: "State", cell: (replica) => <Standing of={replica} queue={queue} /> },
+          mayResize &&
+            replicas.length > 1 && {
+              title: "",
+              cell: ({ node }) => (
+                <Ask label="Remove" look="quiet" question={() => removeReplica(queue, node)} />
+              ),
+            },
         ]}
       />
       {replicas.length === 1 && <small>This is its only copy.</small>}
