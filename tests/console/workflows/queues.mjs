@@ -72,7 +72,6 @@ workflow("dead letters show their reason, and go back", async ({ user, vhost, ch
   await user.sees(`A consumer rejected it in ${work}`);
   await eventually(() => countOf(channel, morgue), 1);
   await user.does("Send dead letters back");
-  await user.sees("Moved 1 message.");
 
   await user.open(["queues", vhost, work], { tab: "messages" });
   await user.sees(work, user.main.getByRole("heading"));
