@@ -62,6 +62,19 @@ def fill_cache(cache, packages):
         (repository / "Packages").write_text(run("dpkg-scanpackages", ".", cwd=repository))
 
 
+def repack(packages, folder, suffix, server=None):
+    """The same packages as a later version, perhaps with a script in the server's place."""
+    folder.mkdir()
+    for package in packages.glob("*.deb"):
+        tree = folder / package.stem
+        run("dpkg-deb", "--raw-extract", package, tree)
+        run("sed", "-i", f"/^Version:/s/$/+{suffix}/", tree / "DEBIAN/control")
+        if server and (tree / "usr/bin/warren-server").exists():
+            (tree / "usr/bin/warren-server").write_text(server)
+        run("dpkg-deb", "--build", "-Znone", tree, folder)
+    return str(folder)
+
+
 class Hosts:
     def __init__(self, folder, cache):
         self.folder, self.cache = folder, cache

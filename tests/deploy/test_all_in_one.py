@@ -2,28 +2,16 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 from clients import ask, assert_nothing_lost, curl, names, publishing
-from containers import run
+from containers import repack, run
 from support.waiting import wait_until
 
 EXAMPLE = "all-in-one"
 NODES = ["node1", "node2", "node3"]
 pytestmark = pytest.mark.timeout(1800)
-
-
-def repack(packages, folder, suffix, server=None):
-    """The same packages as a later version, perhaps with a script in the server's place."""
-    folder.mkdir()
-    for package in packages.glob("*.deb"):
-        tree = folder / package.stem
-        run("dpkg-deb", "--raw-extract", package, tree)
-        run("sed", "-i", f"/^Version:/s/$/+{suffix}/", tree / "DEBIAN/control")
-        if server and (tree / "usr/bin/warren-server").exists():
-            (tree / "usr/bin/warren-server").write_text(server)
-        run("dpkg-deb", "--build", "-Znone", tree, folder)
-    return str(folder)
 
 
 def on_each(site, script):
@@ -36,6 +24,12 @@ def process_ids(site):
 
 def versions(site):
     return on_each(site, "dpkg-query --show --showformat '${Version}' warren")
+
+
+def handshake(site, node, port):
+    command = ["openssl", "s_client", "-connect", f"{site.addresses()[node]}:{port}"]
+    return subprocess.run(site.hosts.on_controller(*command), input="", capture_output=True,
+                          text=True, timeout=30).stdout
 
 
 def test_the_run_ends_with_the_urls_and_a_cluster_of_three(site):
@@ -98,6 +92,28 @@ def test_a_rolling_upgrade_stops_at_a_failure_and_loses_nothing(site, packages, 
     assert all(new != old for new, old in zip(process_ids(site), old_ids))
     assert summary["connections"] > 1
     assert_nothing_lost(site, summary)
+
+
+def test_certificates_near_their_end_are_renewed_under_load(site):
+    secrets = site.folder / "secrets"
+    ports = {"tls": [5671, 15671, 8404], "etcd": [2379, 2380]}
+    files = {(node, purpose): secrets / f"hosts/{node}/{purpose}.pem"
+             for node in NODES for purpose in ports}
+    for (node, purpose), file in files.items():
+        covered = run("openssl", "x509", "-in", file, "-noout", "-ext", "subjectAltName")
+        run("openssl", "req", "-x509", "-days", "89", "-key", file.with_suffix(".key"),
+            "-CA", secrets / f"{purpose}-ca.pem", "-CAkey", secrets / f"{purpose}-ca.key",
+            "-subj", f"/CN={node}", "-out", file,
+            "-addext", "subjectAltName=" + covered.splitlines()[1].replace(" Address", "").strip())
+
+    with publishing(site, ["renewed.quorum"]) as summary:
+        site.run("site.yml")
+    assert_nothing_lost(site, summary, ["renewed.quorum"])
+    for (node, purpose), file in files.items():
+        run("openssl", "x509", "-in", file, "-checkend", 800 * 86400)
+        for port in ports[purpose]:
+            wait_until(lambda: file.read_text() in handshake(site, node, port),
+                       f"{node} to show its new certificate on port {port}", 90)
 
 
 def test_new_secrets_replace_leaked_ones(site):

@@ -31,6 +31,8 @@ def test_what_is_installed_runs_without_the_checkout(tmp_path):
         run("rabbitmqctl", "--timeout", "60", "await_startup", env=environment, cwd="/")
         run("nsenter", "--net", "--target", server.pid, "warren-perf", "fill", "--messages", "100",
             env=environment, cwd="/")
+        assert "console.js" in run("nsenter", "--net", "--target", server.pid, "curl", "--silent",
+                                   "--fail", "--noproxy", "*", "http://127.0.0.1:15672/")
         assert run("warrenctl", "--silent", "list_queues", "messages", env=environment) == "100\n"
         run("warren-lbagent", "--version", env=environment)
         assert (prefix / "share/man/man1/warrenctl.1").stat().st_size > 0

@@ -31,6 +31,12 @@ def test_the_agent_finds_the_node(host):
                "the agent to report the node ready")
 
 
+def test_the_console_is_served(host):
+    fetch = "python3 -c 'import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read())'"
+    assert "console.js" in host(f"{fetch} http://127.0.0.1:15672/")
+    assert "preact: " in host(f"{fetch} http://127.0.0.1:15672/console.js")
+
+
 def test_manuals_and_completion_are_installed(host):
     host("cd /usr/share; ls man/man1/warrenctl.1.gz man/man1/warren-perf.1.gz "
          "man/man8/warren-server.8.gz man/man8/warren-lbagent.8.gz "

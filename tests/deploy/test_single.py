@@ -2,6 +2,7 @@
 
 import pytest
 from clients import ask, assert_nothing_lost, back_up, names, publishing
+from containers import repack, run
 
 EXAMPLE = "single"
 pytestmark = pytest.mark.timeout(1800)
@@ -51,6 +52,31 @@ def test_a_backup_restores_a_lost_host(site):
     assert names(site, "node1", "list_queues name") == ["load.classic", "load.quorum"]
     site.run("restore.yml", "-e", f"warren_backup={backup} warren_with_messages=true")
     assert_nothing_lost(site, summary)
+
+
+def test_packages_are_installed_and_upgraded_from_an_apt_source(site, packages, tmp_path):
+    def offer(suffix):
+        folder = tmp_path / suffix
+        repack(packages, folder, suffix)
+        (folder / "Packages").write_text(run("dpkg-scanpackages", ".", cwd=folder))
+        site.hosts.copy("node1", folder / "Packages", *folder.glob("*.deb"))
+
+    def versions():
+        script = "dpkg-query --show --showformat '${Version} ' warren warren-lbagent; echo"
+        return [version.rpartition("+")[2] for version in site.hosts.run("node1", script).split()]
+
+    from_apt = "-e", "warren_package_dir= warren_rabbitmq_commands=true"
+    site.hosts.destroy("node1")
+    site.hosts.create(**site.addresses())
+    site.hosts.run("node1", "echo deb [trusted=yes] file:/tmp ./ >>/etc/apt/sources.list")
+    offer("1")
+    site.run("site.yml", *from_apt)
+    offer("2")
+    assert site.run("site.yml", *from_apt).changes == {}
+    assert versions() == ["1", "1"]
+    site.run("upgrade.yml", *from_apt)
+    assert versions() == ["2", "2"]
+    site.hosts.run("node1", "rabbitmqctl ping; readlink -e /proc/$(pidof warren-server)/exe")
 
 
 def test_a_single_node_grows_into_a_cluster_with_its_messages(site):

@@ -64,9 +64,29 @@ def test_a_backup_with_messages_takes_the_site_back(site):
     assert_nothing_lost(site, summary, queues)
 
 
-def test_a_dead_node_is_removed(site):
-    site.hosts.destroy("node2")
-    site.group("retired")["node2"] = site.group("brokers").pop("node2")
-    site.group("etcd")["lb1"] = site.group("etcd").pop("node2")
+def test_a_dead_node_gives_way_to_a_new_one_under_load(site):
+    queues = ["bereft.classic", "bereft.quorum"]
+    with publishing(site, queues) as summary:
+        site.hosts.destroy("node2")
+        site.group("retired")["node2"] = site.group("brokers").pop("node2")
+        site.group("etcd")["lb1"] = site.group("etcd").pop("node2")
+        site.group("brokers")["node5"] = {"ansible_host": "192.0.2.25"}
+        site.hosts.create(node5="192.0.2.25")
+        site.run("remove-node.yml")
+    assert_members(site)
+    assert_nothing_lost(site, summary, queues)
+
+
+def test_neither_of_two_brokers_is_restarted_unless_downtime_is_accepted(site):
+    site.hosts.destroy("node5")
+    site.group("retired").clear()
+    site.group("retired")["node5"] = site.group("brokers").pop("node5")
     site.run("remove-node.yml")
     assert_members(site)
+
+    old = site.hosts.run("node1", "pidof warren-server")
+    refused = site.attempt("site.yml", "-e", "warren_restart=true warren_timeout_s=10")
+    assert not refused.succeeded and "bereft.quorum" in refused.output
+    assert site.hosts.run("node1", "pidof warren-server") == old
+    site.run("site.yml", "-e", "warren_restart=true warren_accept_downtime=true")
+    assert site.hosts.run("node1", "pidof warren-server") != old
