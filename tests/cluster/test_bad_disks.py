@@ -1,5 +1,6 @@
 """One node's disk is damaged, full, failing or stalled: nothing is lost, and it is repaired."""
 
+import errno
 import random
 import shutil
 
@@ -13,7 +14,8 @@ CONFIG = {"journal.file_size": "64KiB"}
 SIZE = 20_000
 BACKLOG = range(30)  # most of it is in segments
 FILES = ["journal/*", "spool/*", "ledger/*", "ledger/data.mdb", "member", "last-sync1"]
-FAULTS = {"full": lambda disk: disk.full(-64 << 20),
+# Even for an overwrite, as on a copy-on-write file system: or the journal might never need space.
+FAULTS = {"full": lambda disk: disk.failing("write", code=errno.ENOSPC),
           "write": lambda disk: disk.failing("write"),
           "sync": lambda disk: disk.failing("sync"),
           "stall": FaultyDisk.stalled}

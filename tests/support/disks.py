@@ -29,9 +29,10 @@ class FaultyDisk:
         preload(broker)
         broker.env["FAULTY_DISK_FAULT"] = str(self._fault)
 
-    def failing(self, operation: str, prefix: str = "") -> ContextManager[None]:
-        """EIO on "read", "write" or "sync", of the paths that start with the prefix."""
-        return self._during(f"{operation} {errno.EIO} ./{prefix}")
+    def failing(self, operation: str, prefix: str = "",
+                code: int = errno.EIO) -> ContextManager[None]:
+        """An error on "read", "write" or "sync", of the paths that start with the prefix."""
+        return self._during(f"{operation} {code} ./{prefix}")
 
     def stalled(self) -> ContextManager[None]:
         return self._during("stall 0 .")

@@ -136,7 +136,7 @@ class TestInputOutputErrors:
     def test_failed_journal_confirms_nothing_more_until_a_restart(self, node, disk, open_api,
                                                                   operation):
         node.channel.declare_durable("doubtful")
-        with disk.failing(operation, "journal"):
+        with disk.failing(operation, "journal/"):
             start_publish(node, "doubtful", 0).expect("basic.nack")
         start_publish(node, "doubtful", 1).expect("basic.nack")
         node.broker.wait_for_log("Input/output error")
