@@ -64,7 +64,7 @@ static const struct cluster_config minority = {.partition_mode = PARTITION_PAUSE
 static void test_a_record_is_read_back_and_no_part_of_one_is(void **state G_GNUC_UNUSED)
 {
     const struct member_record record = {9,     MEMBER_GONE, true, false, true,   "warren@a", "::1",
-                                         25672, 15672,       4,    2,     {7, 8}, 6};
+                                         25672, 15672,       4,    2,     {7, 8}, 6,          9};
     struct member_record parsed;
     struct buffer forms[2] = {{0}};
     member_record_append(&forms[0], &record);
