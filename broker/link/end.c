@@ -120,7 +120,7 @@ static bool open_client(struct end *end, struct dial *dial)
         end->client = client_connect(loop, &dial->options, &handler, end);
         return true;
     }
-    int fd = server_connect_internally(end->host->server, end->local_user, &dial->error);
+    int fd = server_connect_internally(end->host->server, end->local_user, false, &dial->error);
     dial->url.tls.enabled = dial->url.logs_in_by_certificate = false;
     dial->options.address = address_loopback();
     if (fd >= 0)

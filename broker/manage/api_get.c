@@ -119,7 +119,8 @@ static void answer(struct errand *errand)
 
 static void get(struct call *call)
 {
-    static const struct errand_steps steps = {get_next, on_method, on_message, refuse, answer};
+    static const struct errand_steps steps = {get_next, on_method, on_message, refuse,
+                                              .answer = answer};
 
     const struct vhost *vhost = call_vhost(call);
     struct getting *getting = call_keep(call, g_new0(struct getting, 1), free_getting);

@@ -69,6 +69,13 @@ static void begin(struct errand *errand)
     advance(errand);
 }
 
+static bool drops_overflow(const struct queue_settings *settings)
+{
+    return settings->overflow == OVERFLOW_DROP_HEAD && !settings->dead_letters &&
+           (settings->max_length != QUEUE_UNLIMITED ||
+            settings->max_length_bytes != QUEUE_UNLIMITED);
+}
+
 /* What the broker would refuse by closing the channel, or would confirm and drop. */
 static bool check_copy(const struct call *call, const struct client_message *copy,
                        struct amqp_refusal *refusal)
@@ -83,6 +90,10 @@ static bool check_copy(const struct call *call, const struct client_message *cop
     const struct queue_definition *queue = vhost_find_queue(access.vhost, name);
     if (!queue)
         return refuse_missing(refusal, DEFINITION_QUEUE, access.vhost, name);
+    if (drops_overflow(&queue->settings))
+        return amqp_refuse(refusal, AMQP_PRECONDITION_FAILED,
+                           "%s has a length limit, and might drop messages to make room",
+                           destination_describe(&queue->base).text);
     struct message *message = admit_message(
         &(struct admission){.properties = copy->properties, .publisher = &access}, refusal);
     if (!message)
@@ -228,7 +239,6 @@ static bool read_order(struct call *call, struct move *move)
             error_set(body->error, "the destination is the queue itself"));
 }
 
-/* Before anything is got, since a quorum queue counts each message that returns to it. */
 static bool check_way(const struct call *call, const struct move *move,
                       struct amqp_refusal *refusal)
 {
@@ -240,7 +250,8 @@ static bool check_way(const struct call *call, const struct move *move,
 
 static void start(struct call *call)
 {
-    static const struct errand_steps steps = {begin, on_method, on_message, .answer = answer};
+    static const struct errand_steps steps = {begin, on_method, on_message, .answer = answer,
+                                              .returns_unseen = true};
     if (!queue_in_path(call))
         return;
     struct move *move = call_keep(call, g_new(struct move, 1), free_move);

@@ -117,7 +117,8 @@ static bool check_exchange(struct call *call)
 
 static void send_message(struct publishing *publishing)
 {
-    static const struct errand_steps steps = {begin, on_method, on_return, refuse, answer};
+    static const struct errand_steps steps = {begin, on_method, on_return, refuse,
+                                              .answer = answer};
     struct call *call = publishing->call;
     const char *alarm = server_alarm(call->manage->app.server);
     if (alarm)

@@ -99,7 +99,8 @@ void errand_start(struct call *call, const struct vhost *vhost, const struct err
                                                   .on_message = on_message,
                                                   .on_closed = on_closed};
 
-    int fd = server_connect_internally(call->manage->app.server, call->caller.name, &call->error);
+    int fd = server_connect_internally(call->manage->app.server, call->caller.name,
+                                       steps->returns_unseen, &call->error);
     if (fd < 0) {
         call_fail(call, MHD_HTTP_SERVICE_UNAVAILABLE, "%s", call->error.text);
         return;

@@ -21,6 +21,7 @@ struct errand_steps {
     void (*refuse)(struct call *call, const struct amqp_refusal *refusal);
     /* Answers it after errand_finish(); 204 by default. */
     void (*answer)(struct errand *errand);
+    bool returns_unseen; /* see server_connect_internally() */
 };
 
 struct errand {

@@ -72,7 +72,7 @@ struct connection {
     struct vhost *vhost;  /* from connection.open until it closes */
     uint32_t frame_max;
     uint16_t channel_max, heartbeat_s;
-    bool is_internal, over_tls, wants_cancel_notice, wants_blocked_notice;
+    bool is_internal, returns_unseen, over_tls, wants_cancel_notice, wants_blocked_notice;
 
     GHashTable *channels; /* by number */
     struct channel *recent_channel;

@@ -143,7 +143,8 @@ const char *server_cluster_name(const struct server *server)
                      : server->options.config->cluster_name;
 }
 
-int server_connect_internally(struct server *server, struct slice user, struct error *error)
+int server_connect_internally(struct server *server, struct slice user, bool returns_unseen,
+                              struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) != 0) {
@@ -152,6 +153,7 @@ int server_connect_internally(struct server *server, struct slice user, struct e
     }
     struct connection *connection = connection_new(server, ends[0], NULL, false);
     connection->user = slice_copy(user);
+    connection->returns_unseen = returns_unseen;
     connection->account = catalog_find_user(server->options.catalog, user);
     return ends[1];
 }

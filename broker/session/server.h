@@ -70,8 +70,10 @@ const char *server_cluster_name(const struct server *server);
 
 /* Returns the client's end of a new connection from inside this process, or -1. Its handshake is
  * the usual one, but any credentials log it in as `user`, or with every right if that is empty.
- * Observers, listings and limits on connections do not know of it. */
-int server_connect_internally(struct server *server, struct slice user, struct error *error);
+ * Observers, listings and limits on connections do not know of it. If it `returns_unseen`, what it
+ * leaves unacknowledged goes back as it was, and does not count towards a delivery limit. */
+int server_connect_internally(struct server *server, struct slice user, bool returns_unseen,
+                              struct error *error);
 
 /* Closes it with code 320 and the reason. */
 void connection_force_close(struct connection *connection, const char *reason);

@@ -54,7 +54,8 @@ void channel_requeue_all(struct channel *channel)
     struct unacked_entry *entry;
     while ((entry = unacked_first(&channel->unacked))) {
         struct unacked_entry removed = unacked_remove(&channel->unacked, entry);
-        channel_settle(&removed, SETTLE_REQUEUE);
+        channel_settle(&removed,
+                       channel->connection->returns_unseen ? SETTLE_UNSEEN : SETTLE_REQUEUE);
     }
 }
 

@@ -26,8 +26,9 @@ export class Operator {
     return within.getByRole("button", { name, exact: true }).click();
   }
 
-  follow(name, within = this.main) {
-    return within.getByRole("link", { name, exact: true }).click();
+  async follow(name, within = this.main) {
+    await within.getByRole("link", { name, exact: true }).click();
+    await this.page.evaluate(() => new Promise(requestAnimationFrame)); // the old view is gone
   }
 
   region(name) {

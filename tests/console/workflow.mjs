@@ -35,7 +35,11 @@ async function begin(logsIn) {
   await page.goto(base);
   const heading = await page.getByRole("heading", { level: 1 }).textContent();
   const isLoggedIn = heading === "Overview";
-  if (isLoggedIn && !logsIn) await user.press("Log out", page);
+  if (isLoggedIn && !logsIn) {
+    const answered = page.waitForResponse((response) => response.request().method() === "DELETE");
+    await user.press("Log out", page);
+    await answered;
+  }
   if (isLoggedIn || !logsIn) return;
   await user.logIn(administrator);
   await page.getByRole("heading", { name: "Overview" }).waitFor();

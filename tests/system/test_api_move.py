@@ -39,6 +39,22 @@ def test_what_a_full_destination_refuses_stays_in_order(channel, declare, move):
     assert channel.drain(destination) + channel.drain(source) == numbered(500)
 
 
+def test_nothing_moves_to_a_queue_that_would_drop_its_head(channel, declare, move):
+    source, destination = declare(), declare(max_length=10)
+    channel.publish_confirmed(source, numbered(20))
+    outcome = move(source, destination=destination)
+    assert outcome["moved"] == 0 and "length limit" in outcome["reason"]
+    assert channel.drain(source) == numbered(20)
+
+
+def test_staying_does_not_count_towards_a_delivery_limit(api, channel, declare):
+    source = declare(queue_type="quorum", delivery_limit=1)
+    channel.publish_confirmed(source, ["no dead letter"])
+    for _ in range(3):
+        assert api.post("queues", "/", source, "send-back").json["kept"] == 1
+    assert not channel.take(source).redelivered
+
+
 def test_copy_goes_nowhere_else_for_its_cc_header(channel, declare, move):
     source, copied, destination = declare(), declare(), declare()
     channel.publish_confirmed(source, ["one"], headers={"CC": [copied]})

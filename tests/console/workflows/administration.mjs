@@ -36,6 +36,9 @@ workflow(
     await user.does("Delete", {}, user.row("^r"));
     await user.sees("No topic permissions");
 
+    await user.open(["permissions"], { vhost });
+    await user.sees("^w", user.row(name));
+
     await user.open(["limits"], { vhost });
     await user.does("Set limits", { Vhost: vhost, "Most queues": 7 });
     await user.does("Edit", { "Most queues": "", "Most connections": 3 });

@@ -35,6 +35,12 @@ workflow("an alarm is explained, and leads to its remedy", async ({ user }) => {
   await user.follow("See its memory and limit ›", problem(user, `${node} is short of memory`));
   await user.does("Alarm limits", { "Most memory, in MiB": Math.ceil(mem_limit / 2 ** 20) });
   await eventually(async () => (await get("nodes", node)).mem_alarm, false);
+  await user.does("Alarm limits", { "Least free disk, in MiB": 2 ** 30 });
+  await user.open([]);
+  await user.sees(`${node} is short of disk`);
+  await user.open(["nodes", node]);
+  await user.does("Alarm limits", { "Least free disk, in MiB": 1 });
+  await eventually(async () => (await get("nodes", node)).disk_free_alarm, false);
   await user.does("Close ports");
   await user.does("Open ports");
   await user.does("Log level", { Level: { choose: "info" } });

@@ -37,11 +37,21 @@ function lastDeath({ properties: { headers = {} } }: Message): Death | undefined
   return { ...(Array.isArray(history) ? history[0] : {}), queue, reason };
 }
 
-async function transfer({ vhost, name }: Named, verb: string, order: object): Promise<string> {
-  const { moved, kept, reason } = await api.post<{ moved: number; kept: number; reason?: string }>(
-    path`queues/${vhost}/${name}/${verb}`,
-    order,
-  );
+async function transfer(
+  { vhost, name }: Named,
+  verb: string,
+  order: object,
+  cancelled: AbortSignal,
+) {
+  const { moved, kept, reason } = await api
+    .post<{ moved: number; kept: number; reason?: string }>(
+      path`queues/${vhost}/${name}/${verb}`,
+      order,
+      cancelled,
+    )
+    .catch((error) => {
+      throw cancelled.aborted ? new Error("The move is stopped. What has not moved stays.") : error;
+    });
   const done = `Moved ${plural(moved, "message")}.`;
   if (!reason) return done;
   throw new Error(
@@ -74,11 +84,13 @@ export const move = (queue: Queue): Question => ({
     </>
   ),
   submit: "Move",
-  run: (values) =>
-    transfer(queue, "move", {
-      destination: values.text("destination"),
-      count: values.number("count"),
-    }),
+  run: (values, cancelled) =>
+    transfer(
+      queue,
+      "move",
+      { destination: values.text("destination"), count: values.number("count") },
+      cancelled,
+    ),
 });
 
 const sendBack = (queue: Queue, then: () => void): Question => ({
@@ -93,7 +105,8 @@ const sendBack = (queue: Queue, then: () => void): Question => ({
     </>
   ),
   submit: "Send back",
-  run: (values) => transfer(queue, "send-back", { count: values.number("count") }).finally(then),
+  run: (values, cancelled) =>
+    transfer(queue, "send-back", { count: values.number("count") }, cancelled).finally(then),
 });
 
 const take = (queue: Queue, show: (messages: Message[]) => void): Question => ({

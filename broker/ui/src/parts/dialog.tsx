@@ -1,6 +1,6 @@
 // Every change is made through a dialog, which asks first and shows the server's reason on failure.
 import type { ComponentChildren } from "preact";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { api } from "../core/api";
 import { go } from "../core/location";
 import { refreshAll } from "../core/resource";
@@ -15,8 +15,8 @@ export interface Question {
   body?: ComponentChildren;
   submit: string;
   isDangerous?: boolean;
-  /** Returns what to tell the user. */
-  run: (values: Values) => Promise<string>;
+  /** Returns what to tell the user. The signal says that they have closed the dialog. */
+  run: (values: Values, cancelled: AbortSignal) => Promise<string>;
 }
 
 const asked = new Store<Question | null>(null);
@@ -77,12 +77,13 @@ export function Subject({ name, children }: { name: string; children?: Component
 
 function Dialog({ question }: { question: Question }) {
   const dialog = useRef<HTMLDialogElement>(null);
+  const [cancellation] = useState(() => new AbortController());
   useLayoutEffect(() => dialog.current?.showModal(), []);
   const close = () => dialog.current?.close();
 
   async function run(values: Values) {
     try {
-      announce(await question.run(values));
+      announce(await question.run(values, cancellation.signal));
       close();
     } catch (error) {
       if (dialog.current?.open) throw error;
@@ -96,7 +97,10 @@ function Dialog({ question }: { question: Question }) {
     <dialog
       ref={dialog}
       aria-labelledby="question"
-      onClose={() => asked.value === question && dismiss()}
+      onClose={() => {
+        cancellation.abort();
+        if (asked.value === question) dismiss();
+      }}
     >
       <h2 id="question">{question.title}</h2>
       <Form submit={question.submit} isDangerous={question.isDangerous} run={run} cancel={close}>

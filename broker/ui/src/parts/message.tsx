@@ -10,7 +10,7 @@ const BYTES_PER_LINE = 16;
 
 export async function getMessages({ vhost, name }: Named, count: number, keeps: boolean) {
   const ackmode = keeps ? "ack_requeue_true" : "ack_requeue_false";
-  const body = { count, ackmode, encoding: "base64", truncate: SHOWN_BYTES };
+  const body = { count, ackmode, encoding: "base64", truncate: keeps ? SHOWN_BYTES : undefined };
   return parseExactly(
     await request("POST", path`queues/${vhost}/${name}/get`, { body }),
   ) as Message[];
