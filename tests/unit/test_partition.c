@@ -74,7 +74,9 @@ static void test_a_record_is_read_back_and_no_part_of_one_is(void **state G_GNUC
     assert_slice_equal(buffer_slice(&forms[1]), buffer_slice(&forms[0]));
     for (size_t len = 0; len < buffer_len(&forms[0]); len++) {
         struct slice prefix = unit_prefix(buffer_slice(&forms[0]), len);
-        assert_false(member_record_parse(prefix, &parsed));
+        bool lacks_only_run =
+            len + sizeof(record.run) == buffer_len(&forms[0]); /* as in ledger 1 */
+        assert_int_equal(member_record_parse(prefix, &parsed), lacks_only_run);
         slice_free(&prefix);
     }
     buffer_free(&forms[0]);

@@ -392,7 +392,7 @@ static void test_import_and_deletion_exceed_what_one_transaction_holds(void **st
     assert_int_equal(ledger_node_count(rig->b, LEDGER_DEFINITIONS), SEEDED_RECORDS + 3013);
 
     ledger_node_change(rig->b, vhost_deletion("v"));
-    assert_int_equal(catalog_get_counts(rig->a->catalog)->queues_deleted, 1500);
+    TURN_UNTIL(rig->loop, catalog_get_counts(rig->a->catalog)->queues_deleted == 1500);
     TURN_UNTIL(rig->loop, ledger_node_count(rig->b, LEDGER_DEFINITIONS) == SEEDED_RECORDS + 12);
 }
 
