@@ -41,8 +41,9 @@ def costly_declarations(channel):
 
 
 def costly_publishes(channel):
-    bind_many(channel, "amq.headers", 20_000, lambda number: {"number": number})
-    return channel.publish_frames("", exchange="amq.headers") * 1200
+    """Each is compared with half of the bindings, and matches none."""
+    bind_many(channel, "amq.headers", 30_000, lambda number: {"a": 1, "b": 1, "x-n": number})
+    return channel.publish_frames("", exchange="amq.headers", headers={"a": 1}) * 1000
 
 
 @pytest.mark.parametrize("behind_a_wait", [False, True])
