@@ -14,7 +14,7 @@ enum step {
     STEP_DELIVERED,
     STEP_DROPPED,
     STEP_CONSUMER_WAITS, /* for the disk */
-    STEP_HEAD_WAITS,     /* for the disk, or for room for dead letters: counts may be too high */
+    STEP_HEAD_WAITS, /* for the disk, a commit, or room for dead letters: counts may be too high */
 };
 
 struct head {
@@ -169,6 +169,21 @@ static bool has_not_waited(const struct queue *queue, const struct head *head)
            !spool_was_delivered(head->spool, seq) && !spool_was_recovered(head->spool, seq);
 }
 
+/* A message that has reached a replicated queue counts as there, so a get waits for the commit of
+ * one in these lanes, unless that is held up for want of replicas. */
+static bool get_awaits_commit(struct queue *queue, size_t lane, uint64_t now_ms)
+{
+    while (lane < queue->lane_count && lane_hidden_count(&queue->lanes[lane]) == 0)
+        lane++;
+    if (lane == queue->lane_count)
+        return false;
+    if (queue->commit_overdue_ms == 0)
+        queue->commit_overdue_ms = now_ms + LONGEST_WAIT_FOR_COMMIT_MS;
+    if (now_ms < queue->commit_overdue_ms)
+        timer_set_by(queue->host->timetable, &queue->wake, queue->commit_overdue_ms);
+    return now_ms < queue->commit_overdue_ms;
+}
+
 /* With nobody to take it: drops the head if it must go, or else notes when it will expire. */
 static enum step review_head(struct queue *queue, const struct head *head, uint64_t ttl_ms)
 {
@@ -179,6 +194,8 @@ static enum step review_head(struct queue *queue, const struct head *head, uint6
 
     struct queue_request *request = TAILQ_FIRST(&queue->requests);
     if (request && request->kind == REQUEST_GET) {
+        if (get_awaits_commit(queue, head->lane + 1, timetable_now_ms(queue->host->timetable)))
+            return STEP_HEAD_WAITS;
         TAILQ_REMOVE(&queue->requests, request, link);
         deliver(queue, head, request->consumer, true);
         queue_answer(queue, request, REQUEST_OK);
@@ -218,19 +235,9 @@ static enum step step(struct queue *queue, uint64_t now_ms)
     return STEP_DELIVERED;
 }
 
-/* A message that has reached a replicated queue counts as there, so a get waits for its commit,
- * unless that is held up for want of replicas. */
 static bool expects_message(struct queue *queue, uint64_t now_ms)
 {
-    if (queue_sum(queue, lane_ready_count) > 0)
-        return true;
-    if (queue_sum(queue, lane_hidden_count) == 0)
-        return false;
-    if (queue->commit_overdue_ms == 0)
-        queue->commit_overdue_ms = now_ms + LONGEST_WAIT_FOR_COMMIT_MS;
-    if (now_ms < queue->commit_overdue_ms)
-        timer_set_by(queue->host->timetable, &queue->wake, queue->commit_overdue_ms);
-    return now_ms < queue->commit_overdue_ms;
+    return queue_sum(queue, lane_ready_count) > 0 || get_awaits_commit(queue, 0, now_ms);
 }
 
 /* Answers the first request if no message is due to it. */

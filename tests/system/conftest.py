@@ -60,6 +60,11 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
             item.add_marker(pytest.mark.skip(reason=marker.kwargs["reason"]))
 
 
+@pytest.fixture
+def on_cluster(pytestconfig: pytest.Config) -> bool:
+    return may_be_cluster(pytestconfig)
+
+
 @pytest.fixture(scope="session")
 def shared_cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
     """Leaders are spread, so that even a test with one connection mostly uses remote queues."""
