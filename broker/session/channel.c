@@ -49,6 +49,7 @@ static void give_up_resources(struct channel *channel, enum channel_state state)
     transaction_end(channel);
     channel_stop_confirms(channel);
     inquiry_cancel(channel);
+    cancellation_forget(channel);
     channel_cancel_consumers(channel);
     channel_requeue_all(channel);
     timer_cancel(&channel->ack_timeout);

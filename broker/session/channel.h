@@ -54,7 +54,8 @@ struct channel {
     struct change_waiter change;
     struct shard_setup *shard_setup;
     struct inquiry inquiry;
-    struct buffer backlog; /* of frames */
+    struct cancellation *cancellation; /* while a basic.cancel waits */
+    struct buffer backlog;             /* of frames */
     struct task catch_up;
 
     /* Publishing. */
@@ -162,6 +163,9 @@ void incoming_discard(struct channel *channel);
 
 /* Counts memory that the connection holds outside any queue; fails the channel past the limit. */
 bool channel_hold_bytes(struct channel *channel, size_t bytes);
+
+/* cancelling.c */
+void cancellation_forget(struct channel *channel);
 
 /* publishing.c */
 method_handler on_confirm_select;

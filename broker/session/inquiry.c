@@ -159,9 +159,10 @@ static void ask(struct channel *channel)
         return;
 
     drop_queues(channel);
-    if (inquiry->status == REQUEST_QUEUE_GONE)
+    bool may_fail = channel->method_id != AMQP_BASIC_CANCEL;
+    if (may_fail && inquiry->status == REQUEST_QUEUE_GONE)
         channel_refuse_missing_subject(channel);
-    else if (inquiry->status == REQUEST_UNREACHABLE && !deletes_regardless(channel))
+    else if (may_fail && inquiry->status == REQUEST_UNREACHABLE && !deletes_regardless(channel))
         channel_refuse(channel, AMQP_NOT_FOUND, "home node of %s is down or inaccessible",
                        channel_describe_subject(channel).text);
     else

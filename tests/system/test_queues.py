@@ -215,13 +215,11 @@ def test_exclusive_queue_goes_with_its_connection(connect, channel, name, ending
     channel.declare_queue(name, exclusive=True)
 
 
-def test_auto_delete_queue_goes_with_its_last_consumer(channel, name, on_cluster):
+def test_auto_delete_queue_goes_with_its_last_consumer(channel, name):
     channel.declare_queue(name, auto_delete=True)
     for tag in [channel.consume(name), channel.consume(name)]:
         channel.inspect(name)
         channel.call("basic.cancel", consumer_tag=tag)
-    if on_cluster:  # its leader may be on another node
-        channel.wait_until_deleted(name)
     assert_absent(channel, name)
 
 
