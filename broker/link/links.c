@@ -50,9 +50,30 @@ static bool is_ours(const struct links *links, uint64_t id)
     return winner == links->self;
 }
 
+/* True if they have changed. A node that is out of touch, or unfit, leaves its links to others. */
+static bool find_runners(struct links *links)
+{
+    g_autofree struct cluster_status *status = g_new(struct cluster_status, 1);
+    cluster_get_status(links->cluster, status);
+    uint64_t runners[MOST_MEMBERS];
+    size_t count = 0;
+    for (size_t i = 0; i < status->member_count && status->standing.holds_lease; i++) {
+        if (status->members[i].is_running && status->members[i].is_fit)
+            runners[count++] = status->members[i].id;
+    }
+    bool is_same = count == links->runner_count &&
+                   memcmp(runners, links->runners, count * sizeof(runners[0])) == 0;
+    memcpy(links->runners, runners, count * sizeof(runners[0]));
+    links->runner_count = count;
+    links->self = status->self;
+    return !is_same;
+}
+
 static void review_shovels(struct task *task)
 {
     struct links *links = CONTAINER_OF(task, struct links, review_shovels);
+    if (links->cluster)
+        find_runners(links); /* or a new shovel may start on two members, and then move */
     CATALOG_EACH_ENTRY (entry, links->host.options->catalog, DEFINITION_PARAMETER, SLICE("")) {
         if (!slice_equal(entry->key.scope, SLICE(SHOVEL_COMPONENT)))
             continue;
@@ -221,26 +242,6 @@ static void on_removed(struct catalog_observer *observer, struct definition *def
         note_parameter(links, AS_ENTRY(definition));
     else if ((found = g_hash_table_lookup(links->federated, definition)))
         forget_federated(found, true);
-}
-
-/* True if they have changed. A node that is out of touch, or not fit, leaves its links to others.
- */
-static bool find_runners(struct links *links)
-{
-    g_autofree struct cluster_status *status = g_new(struct cluster_status, 1);
-    cluster_get_status(links->cluster, status);
-    uint64_t runners[MOST_MEMBERS];
-    size_t count = 0;
-    for (size_t i = 0; i < status->member_count && status->standing.holds_lease; i++) {
-        if (status->members[i].is_running && status->members[i].is_fit)
-            runners[count++] = status->members[i].id;
-    }
-    bool is_same = count == links->runner_count &&
-                   memcmp(runners, links->runners, count * sizeof(runners[0])) == 0;
-    memcpy(links->runners, runners, count * sizeof(runners[0]));
-    links->runner_count = count;
-    links->self = status->self;
-    return !is_same;
 }
 
 static void poll_cluster(struct task *task)

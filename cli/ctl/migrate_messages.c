@@ -27,6 +27,7 @@ struct move {
     } stage;
     bool has_had_shovel, is_settled;
     json_int_t moved_earlier, forwarded, expected;
+    guint node; /* a hash of the name of the one that has forwarded those */
     int64_t active_us;
 };
 
@@ -141,6 +142,16 @@ static void note_ended(struct move *move)
     move->forwarded = 0;
 }
 
+/* A shovel that has moved to another member counts from 0 again. */
+static void note_forwarded(struct move *move, const json_t *status)
+{
+    guint node = g_str_hash(member_text(status, "node"));
+    if (node != move->node)
+        move->moved_earlier += move->forwarded;
+    move->node = node;
+    move->forwarded = number_in(status, "forwarded");
+}
+
 /* Messages on the wire show on neither side, so fewer than expected call for a wait: they may also
  * have expired, or gone to another consumer. */
 static void follow_shovel(struct move *move, const json_t *status)
@@ -148,7 +159,7 @@ static void follow_shovel(struct move *move, const json_t *status)
     int64_t now_us = g_get_monotonic_time();
     if (number_in(status, "forwarded") != move->forwarded)
         move->active_us = now_us;
-    move->forwarded = number_in(status, "forwarded");
+    note_forwarded(move, status);
     move->is_settled = move->count.ready == 0 && number_in(status, "remaining_unacked") == 0 &&
                        (move->forwarded >= move->expected || now_us - move->active_us > QUIET_US);
     if (json_object_get(status, "reason") && !move->count.refusal) {
@@ -172,7 +183,7 @@ static bool look_at_shovels(struct mover *mover)
             note_begun(move);
         if ((is_left_over || move->stage == ENDING) &&
             g_str_equal(member_text(status, "state"), "terminated")) {
-            move->forwarded = number_in(status, "forwarded");
+            note_forwarded(move, status);
             note_ended(move);
             if (!delete_shovel(mover->ctl, move))
                 return false;

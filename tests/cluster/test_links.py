@@ -74,8 +74,8 @@ def test_migration_fills_replicated_queues(cluster, far):
         far.fill(queue, numbered(200))
     first, second, _ = cluster.nodes
     rows = cluster.ctl(first).json("migrate", far.broker.management_url, far.url)
-    assert [(row["name"], row["at_source"], row["here"]) for row in rows] == [
-        (queue, 0, 200) for queue in queues]
+    assert [(row["name"], row["moved"], row["at_source"], row["here"]) for row in rows] == [
+        (queue, 200, 0, 200) for queue in queues]
     with sites(lambda: second) as make:
         home = make(vhost=far.vhost)
         assert home.api.get("parameters", "shovel", far.vhost) == []
