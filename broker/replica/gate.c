@@ -20,6 +20,7 @@ struct gate {
     GHashTable *relays; /* by feed */
     struct unacked unacked;
     uint64_t last_tag;
+    size_t awaited_returns;
 };
 
 /* A request, and the consumer that it may make. */
@@ -79,14 +80,40 @@ static void end_relay(struct gate *gate, struct relay *relay)
     g_free(relay);
 }
 
+static void resume_relay(gpointer feed G_GNUC_UNUSED, gpointer relay, gpointer queue)
+{
+    ((struct queue_handle *)queue)->operations->resume(queue, &((struct relay *)relay)->consumer);
+}
+
+/* A single active consumer's successor must not overtake what is still on its way to the old one,
+ * or back from it. So the queue delivers nothing until the proxy has answered. */
+static void await_returns(struct gate *gate)
+{
+    gate->awaited_returns++;
+    gate->home->awaited_returns++;
+    frame_end(begin(gate, FRAME_CANCELLED));
+}
+
+static void note_returned(struct gate *gate, size_t count)
+{
+    gate->awaited_returns -= count;
+    gate->home->awaited_returns -= count;
+    struct gate *each;
+    LIST_FOREACH (each, &gate->home->gates, link) {
+        if (each->queue)
+            g_hash_table_foreach(each->relays, resume_relay, each->queue);
+    }
+}
+
 /* Cancelling the last consumer may delete the queue, which closes its gates: so it is unlisted
- * first.
- */
+ * first. */
 static void close_gate(struct gate *gate)
 {
     g_hash_table_remove(gate->peer->gates, GSIZE_TO_POINTER(gate->token));
     if (gate->is_listed)
         LIST_REMOVE(gate, link);
+    if (gate->awaited_returns > 0)
+        note_returned(gate, gate->awaited_returns);
     struct queue_handle *queue = gate->queue;
     if (queue) {
         GHashTableIter relays;
@@ -124,11 +151,6 @@ void gates_close_of(struct peer *peer)
             close_gate(gate);
     }
     g_list_free(tokens);
-}
-
-static void resume_relay(gpointer feed G_GNUC_UNUSED, gpointer relay, gpointer queue)
-{
-    ((struct queue_handle *)queue)->operations->resume(queue, &((struct relay *)relay)->consumer);
 }
 
 void gates_review(struct home *home)
@@ -268,6 +290,7 @@ static bool has_credit(struct queue_consumer *consumer)
 {
     const struct relay *relay = CONTAINER_OF(consumer, struct relay, consumer);
     return relay->sent < relay->granted && relay->sent_bytes < relay->granted_bytes &&
+           (consumer->activity != ACTIVITY_SINGLE || relay->gate->home->awaited_returns == 0) &&
            replication_holds_lease(relay->gate->replication);
 }
 
@@ -350,6 +373,8 @@ static bool take_feed_frame(struct gate *gate, enum frame_type type, struct read
     if (type == FRAME_REQUEST)
         return !relay && take_request(gate, feed, reader);
     if (relay && type == FRAME_CANCEL) {
+        if (relay->consumer.activity == ACTIVITY_SINGLE && unacked_first(&gate->unacked))
+            await_returns(gate);
         end_relay(gate, relay); /* which may close the gate */
     } else if (relay && type == FRAME_RECALL) {
         relay->granted = 0;
@@ -402,6 +427,12 @@ bool gate_take_frame(struct replication *replication, struct peer *peer, enum fr
         return take_publish(gate, reader);
     if (type == FRAME_SETTLE)
         return take_settlements(gate, reader);
+    if (type == FRAME_RETURNED) {
+        bool is_awaited = gate->awaited_returns > 0;
+        if (is_awaited)
+            note_returned(gate, 1);
+        return is_awaited;
+    }
     if (type != FRAME_SYNC)
         return take_feed_frame(gate, type, reader);
     take_numbered(gate, NULL, 0);

@@ -66,6 +66,7 @@ struct home {
     struct proxy *proxy;        /* NULL for a transient queue that lives here */
     struct queue_handle *local; /* while the queue runs here */
     struct gate_list gates;
+    size_t awaited_returns; /* of all its gates */
     struct buffer marks;
     bool is_doomed;
 

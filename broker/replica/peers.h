@@ -22,22 +22,24 @@ enum frame_type {
     /* From a proxy to a gate. Each begins with the token. */
     FRAME_ATTACH, /* boot, first number, queue id; for id 0, short strings: vhost, reply address */
     FRAME_DETACH,
-    FRAME_PUBLISH, /* u8 enum publish_flag, message; the numbers count up */
-    FRAME_SYNC,    /* takes a number too */
-    FRAME_REQUEST, /* feed, u8 kind, u8 exclusive, u8 no_ack, priority */
-    FRAME_CREDIT,  /* feed, and how many deliveries and bytes it may have had in all */
-    FRAME_RECALL,  /* feed: it may have no more */
-    FRAME_CANCEL,  /* feed */
-    FRAME_SETTLE,  /* u8 settlement, first tag, count */
+    FRAME_PUBLISH,  /* u8 enum publish_flag, message; the numbers count up */
+    FRAME_SYNC,     /* takes a number too */
+    FRAME_REQUEST,  /* feed, u8 kind, u8 exclusive, u8 no_ack, priority */
+    FRAME_CREDIT,   /* feed, and how many deliveries and bytes it may have had in all */
+    FRAME_RECALL,   /* feed: it may have no more */
+    FRAME_CANCEL,   /* feed */
+    FRAME_RETURNED, /* it has settled all that it ever will for a FRAME_CANCELLED */
+    FRAME_SETTLE,   /* u8 settlement, first tag, count */
 
     /* From a gate to a proxy. Each begins with the token. */
     FRAME_ATTACHED, /* epoch; 0 if there is no such reply address */
     FRAME_DETACHED,
-    FRAME_RESOLVED, /* count, u8 accepted */
-    FRAME_ANSWER,   /* feed, u8 status, messages, consumers */
-    FRAME_RECALLED, /* feed: no more deliveries are on their way */
-    FRAME_ACTIVITY, /* feed, u8 enum activity */
-    FRAME_DELIVER,  /* feed, tag, u8 redelivered, remaining, message */
+    FRAME_RESOLVED,  /* count, u8 accepted */
+    FRAME_ANSWER,    /* feed, u8 status, messages, consumers */
+    FRAME_RECALLED,  /* feed: no more deliveries are on their way */
+    FRAME_CANCELLED, /* a single active consumer: no more of its deliveries are on their way */
+    FRAME_ACTIVITY,  /* feed, u8 enum activity */
+    FRAME_DELIVER,   /* feed, tag, u8 redelivered, remaining, message */
 };
 
 struct peer {

@@ -254,6 +254,10 @@ bool proxy_take_frame(struct replication *replication, uint64_t member, enum fra
         take_attached(proxy, read_u64(reader));
         return true;
     }
+    if (type == FRAME_CANCELLED) {
+        frame_end(proxy_frame(proxy, FRAME_RETURNED));
+        return true;
+    }
     if (type != FRAME_RESOLVED)
         return feeds_take_frame(proxy, type, reader);
 

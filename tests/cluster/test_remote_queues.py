@@ -219,3 +219,21 @@ def test_sharded_queue_is_consumed_whole_from_any_node(channels, name):
     consumer.consume(name, no_ack=True)
     assert sorted(bodies(consumer.deliveries(30))) == sorted(numbered(30))
     wait_until(lambda: publisher.count(name) == 0, "the shards to be empty")
+
+
+def test_single_active_successor_does_not_overtake_what_was_on_its_way(cluster):
+    leader, slow, _ = cluster.nodes
+    queue = cluster.declare(leader, single_active_consumer=True)
+    cluster.set_policy(queue, ha_mode="exactly", ha_params=1)
+    cluster.wait_for_replicas(queue, [leader])
+    active, successor = cluster.channel(slow), cluster.channel(leader)
+    active.consume(queue)
+    successor.consume(queue, no_ack=True)
+    slow.freeze()
+    try:
+        active.connection.drop()
+        fill(cluster.channel(leader), queue, range(200), size=10_000)
+    finally:
+        slow.thaw()
+    arrived = [payloads.number_of(message.body) for message in successor.deliveries(200)]
+    assert arrived == list(range(200))

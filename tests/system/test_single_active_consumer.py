@@ -46,9 +46,7 @@ def test_standby_that_leaves_changes_nothing(channel, single):
 
 
 @pytest.mark.parametrize("ending", ["channel closed", "connection dropped"])
-def test_successor_starts_with_what_was_unacknowledged(
-    connect, channel, single, ending, on_cluster
-):
+def test_successor_starts_with_what_was_unacknowledged(connect, channel, single, ending):
     active = connect().channel()
     active.call("basic.qos", prefetch_count=2)
     active.consume(single)
@@ -60,8 +58,6 @@ def test_successor_starts_with_what_was_unacknowledged(
     else:
         active.connection.drop()
     messages = channel.deliveries(4)
-    if on_cluster:  # the leader can hear of the cancellation before it gets them back
-        messages.sort(key=lambda message: message.body)
     assert bodies(messages) == list("abcd")
     assert [message.redelivered for message in messages] == [True, True, False, False]
 
