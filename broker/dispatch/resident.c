@@ -71,8 +71,10 @@ static bool holds_dead_letters(struct queue_observer *observer)
 static void on_unused(struct queue_observer *observer)
 {
     const struct resident *resident = CONTAINER_OF(observer, struct resident, observer);
-    if (!resident->dispatch->shutting_down)
-        catalog_submit_deletion(resident->dispatch->catalog, resident->destination);
+    if (resident->dispatch->shutting_down)
+        return;
+    queue_condemn(resident->queue);
+    catalog_submit_deletion(resident->dispatch->catalog, resident->destination);
 }
 
 bool resident_adopt(struct dispatch *dispatch, struct spool *spool)

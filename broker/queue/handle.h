@@ -99,6 +99,7 @@ enum request_status {
     REQUEST_EMPTY,
     REQUEST_IN_EXCLUSIVE_USE,
     REQUEST_QUEUE_GONE,
+    REQUEST_QUEUE_CONDEMNED, /* it is as good as gone, but its deletion is still under way */
     REQUEST_UNREACHABLE
 };
 

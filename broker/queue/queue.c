@@ -354,6 +354,11 @@ bool queue_is_recovering(const struct queue *queue)
     return queue->recent_ids && recent_ids_is_loading(queue->recent_ids);
 }
 
+void queue_condemn(struct queue *queue)
+{
+    queue->is_condemned = true;
+}
+
 static void end(struct queue *queue, bool deleting)
 {
     queue->observer = NULL;

@@ -67,6 +67,9 @@ bool queue_adopt(struct queue *queue, struct spool *recovered);
 /* True until it has read what it needs before it may be published to. */
 bool queue_is_recovering(const struct queue *queue);
 
+/* Its deletion has been submitted, so it takes no more requests: one would seem to renew it. */
+void queue_condemn(struct queue *queue);
+
 /* Each ends the queue's work and its calls to the observer, and drops the caller's reference.
  * Deleting also removes its messages, and ends its consumers and requests. Closing keeps the
  * messages for the next start, and tells no consumer or request. */

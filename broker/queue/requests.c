@@ -48,8 +48,9 @@ void queue_take_request(struct queue_handle *handle, struct queue_request *reque
 {
     struct queue *queue = CONTAINER_OF(handle, struct queue, handle);
     request->message_count = 0;
-    if (queue_has_ended(queue)) {
-        queue_answer(queue, request, REQUEST_QUEUE_GONE);
+    if (queue_has_ended(queue) || queue->is_condemned) {
+        queue_answer(queue, request,
+                     queue_has_ended(queue) ? REQUEST_QUEUE_GONE : REQUEST_QUEUE_CONDEMNED);
         return;
     }
     if (request->kind == REQUEST_DECLARE || request->kind == REQUEST_GET) {

@@ -311,7 +311,7 @@ static bool take_answer(struct feed *feed, struct reader *reader)
     uint64_t message_count = read_u64(reader);
     uint64_t consumer_count = read_u64(reader);
     struct queue_request *request = feed->request;
-    if (!reader_finished(reader) || status > REQUEST_QUEUE_GONE || feed->is_subscribed)
+    if (!reader_finished(reader) || status >= REQUEST_UNREACHABLE || feed->is_subscribed)
         return false;
     if (request) {
         request->message_count = message_count;

@@ -44,12 +44,12 @@ static void give_up_resources(struct channel *channel, enum channel_state state)
 {
     channel->state = state;
     catalog_abandon(&channel->change);
+    declaration_forget(channel);
     shard_setup_abandon(&channel->shard_setup);
     incoming_discard(channel);
     transaction_end(channel);
     channel_stop_confirms(channel);
     inquiry_cancel(channel);
-    cancellation_forget(channel);
     channel_cancel_consumers(channel);
     channel_requeue_all(channel);
     timer_cancel(&channel->ack_timeout);

@@ -34,6 +34,7 @@ struct inquiry {
     bool is_asking, is_pending;
     struct consumer *consumer; /* for REQUEST_GET and REQUEST_CONSUME */
     void (*done)(struct channel *channel);
+    void (*if_gone)(struct channel *channel);
 
     enum request_status status;
     uint64_t message_count, consumer_count;
@@ -51,11 +52,12 @@ struct channel {
     bool no_wait, if_empty, if_unused;
     bool is_waiting, is_busy;
     struct slice subject; /* the name of its queue */
+    uint64_t subject_id;
     struct change_waiter change;
+    struct declaration *declaration;
     struct shard_setup *shard_setup;
     struct inquiry inquiry;
-    struct cancellation *cancellation; /* while a basic.cancel waits */
-    struct buffer backlog;             /* of frames */
+    struct buffer backlog; /* of frames */
     struct task catch_up;
 
     /* Publishing. */
@@ -144,6 +146,9 @@ size_t inquiry_queue_count(const struct channel *channel);
 
 /* Waits, and calls `done` with the totals, unless the queue has gone: that fails the channel. */
 void inquiry_start(struct channel *channel, enum request_kind kind, void (*done)(struct channel *));
+/* The same, but a queue that has gone or is condemned leads to `if_gone`. */
+void inquiry_start_or(struct channel *channel, enum request_kind kind,
+                      void (*done)(struct channel *), void (*if_gone)(struct channel *));
 void inquiry_cancel(struct channel *channel);
 
 /* Replaces an empty name by that of the last queue declared, or else fails the channel. */
@@ -155,6 +160,7 @@ void channel_refuse_missing_subject(struct channel *channel);
 /* declaring.c */
 method_handler on_exchange_declare, on_exchange_delete, on_exchange_binding;
 method_handler on_queue_declare, on_queue_delete, on_queue_binding, on_queue_purge;
+void declaration_forget(struct channel *channel);
 
 /* incoming.c */
 method_handler on_basic_publish;
@@ -163,9 +169,6 @@ void incoming_discard(struct channel *channel);
 
 /* Counts memory that the connection holds outside any queue; fails the channel past the limit. */
 bool channel_hold_bytes(struct channel *channel, size_t bytes);
-
-/* cancelling.c */
-void cancellation_forget(struct channel *channel);
 
 /* publishing.c */
 method_handler on_confirm_select;

@@ -42,6 +42,3 @@ void consumer_cancel(struct consumer *consumer);
 
 /* Gives back the credit of one delivery. */
 void consumer_note_settled(struct consumer *consumer);
-
-/* NULL if there is none with that tag. */
-struct consumer *channel_find_consumer(const struct channel *channel, struct slice tag);

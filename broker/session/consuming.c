@@ -1,4 +1,4 @@
-/* consuming.c: basic.qos, consume and get. */
+/* consuming.c: basic.qos, consume, cancel and get. */
 #include "broker/session/consumer.h"
 
 #include "lib/amqp/table.h"
@@ -20,7 +20,7 @@ void on_basic_qos(struct channel *channel, const struct amqp_method *method)
     channel_send(channel, &(struct amqp_method){.id = AMQP_BASIC_QOS_OK});
 }
 
-struct consumer *channel_find_consumer(const struct channel *channel, struct slice tag)
+static struct consumer *find_consumer(const struct channel *channel, struct slice tag)
 {
     return channel->consumers ? slice_table_get(channel->consumers, tag) : NULL;
 }
@@ -54,7 +54,7 @@ static bool open_reply_queue(struct channel *channel, const struct amqp_method *
 
 void on_basic_consume(struct channel *channel, const struct amqp_method *method)
 {
-    if (channel_find_consumer(channel, method->consumer_tag)) {
+    if (find_consumer(channel, method->consumer_tag)) {
         channel_refuse(channel, AMQP_NOT_ALLOWED, "attempt to reuse consumer tag '%.*s'",
                        SLICE_ARG(method->consumer_tag));
         return;
@@ -92,6 +92,15 @@ void on_basic_consume(struct channel *channel, const struct amqp_method *method)
         consumer->arguments = slice_copy(method->arguments);
     channel->inquiry.consumer = consumer;
     inquiry_start(channel, REQUEST_CONSUME, finish_consume);
+}
+
+void on_basic_cancel(struct channel *channel, const struct amqp_method *method)
+{
+    struct consumer *consumer = find_consumer(channel, method->consumer_tag);
+    if (consumer)
+        consumer_cancel(consumer);
+    channel_finish(channel, &(struct amqp_method){.id = AMQP_BASIC_CANCEL_OK,
+                                                  .consumer_tag = method->consumer_tag});
 }
 
 static void finish_get(struct channel *channel)

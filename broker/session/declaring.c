@@ -1,9 +1,23 @@
 /* declaring.c: the methods that declare, bind, purge and delete exchanges and queues. */
 #include "broker/session/channel.h"
 
+enum {
+    MOST_DECLARATION_ATTEMPTS = 5
+};
+
 struct name {
     uint8_t bytes[UINT8_MAX];
 };
+
+/* A queue.declare, kept in case the queue that it finds is just being deleted. */
+struct declaration {
+    struct change change;
+    unsigned attempts;
+    uint8_t bytes[]; /* its name and arguments */
+};
+
+typedef void change_handler(struct change_waiter *, const struct amqp_refusal *,
+                            struct destination *);
 
 /* RabbitMQ drops line breaks from the names in these methods. */
 static struct slice without_line_breaks(struct slice text, struct name *storage)
@@ -21,9 +35,7 @@ static struct channel *channel_of(struct change_waiter *waiter)
     return CONTAINER_OF(waiter, struct channel, change);
 }
 
-static void submit(struct channel *channel, struct change *change,
-                   void (*done)(struct change_waiter *, const struct amqp_refusal *,
-                                struct destination *))
+static void submit(struct channel *channel, struct change *change, change_handler *done)
 {
     change->user = channel->connection->user;
     change->connection = channel->connection->id;
@@ -129,8 +141,48 @@ static void reply_declared(struct channel *channel, uint64_t message_count, uint
                                                   .consumer_count = wire_count(consumer_count)});
 }
 
+void declaration_forget(struct channel *channel)
+{
+    g_clear_pointer(&channel->declaration, g_free);
+}
+
+/* Submitting a condemned queue's deletion once more is the way to wait for it. */
+static void await_deletion(struct channel *channel, change_handler *done)
+{
+    if (channel->inquiry.status == REQUEST_QUEUE_CONDEMNED)
+        submit(channel,
+               &(struct change){.kind = CHANGE_DELETE_QUEUE,
+                                .name = channel->subject,
+                                .only_id = channel->subject_id},
+               done);
+    else
+        done(&channel->change, NULL, NULL);
+}
+
+static change_handler on_queue_declared;
+
+static void declare_again(struct change_waiter *waiter, const struct amqp_refusal *refusal,
+                          struct destination *declared G_GNUC_UNUSED)
+{
+    struct channel *channel = channel_of(waiter);
+    if (refusal)
+        channel_fail(channel, refusal);
+    else
+        submit(channel, &channel->declaration->change, on_queue_declared);
+}
+
+static void replace_gone_queue(struct channel *channel)
+{
+    struct declaration *declaration = channel->declaration;
+    if (declaration->change.passive || ++declaration->attempts == MOST_DECLARATION_ATTEMPTS)
+        channel_refuse_missing_subject(channel);
+    else
+        await_deletion(channel, declare_again);
+}
+
 static void finish_queue_declare(struct channel *channel)
 {
+    declaration_forget(channel);
     reply_declared(channel, channel->inquiry.message_count, channel->inquiry.consumer_count);
 }
 
@@ -143,8 +195,27 @@ static void on_queue_declared(struct change_waiter *waiter, const struct amqp_re
         return;
     }
     channel_set_subject(channel, declared->name);
+    channel->subject_id = declared->definition.id;
     inquiry_add_queue(channel, declared->handle);
-    inquiry_start(channel, REQUEST_DECLARE, finish_queue_declare);
+    inquiry_start_or(channel, REQUEST_DECLARE, finish_queue_declare, replace_gone_queue);
+}
+
+static void declare_queue(struct channel *channel, const struct amqp_method *method,
+                          struct slice name)
+{
+    struct declaration *declaration = channel->declaration =
+        g_malloc(sizeof(*declaration) + name.len + method->arguments.len);
+    uint8_t *arguments = slice_put(declaration->bytes, name);
+    slice_put(arguments, method->arguments);
+    declaration->attempts = 0;
+    declaration->change = (struct change){.kind = CHANGE_DECLARE_QUEUE,
+                                          .name = slice_of(declaration->bytes, name.len),
+                                          .arguments = slice_of(arguments, method->arguments.len),
+                                          .passive = method->passive,
+                                          .durable = method->durable,
+                                          .exclusive = method->exclusive,
+                                          .auto_delete = method->auto_delete};
+    submit(channel, &declaration->change, on_queue_declared);
 }
 
 static void finish_reply_declare(struct channel *channel)
@@ -180,15 +251,7 @@ void on_queue_declare(struct channel *channel, const struct amqp_method *method)
             inquiry_find_queues(channel, name))
             inquiry_start(channel, REQUEST_DECLARE, finish_queue_declare);
     } else {
-        submit(channel,
-               &(struct change){.kind = CHANGE_DECLARE_QUEUE,
-                                .name = name,
-                                .arguments = method->arguments,
-                                .passive = method->passive,
-                                .durable = method->durable,
-                                .exclusive = method->exclusive,
-                                .auto_delete = method->auto_delete},
-               on_queue_declared);
+        declare_queue(channel, method, name);
     }
 }
 
@@ -218,6 +281,12 @@ static void delete_counted_queue(struct channel *channel)
                on_changed);
 }
 
+static void delete_gone_queue(struct channel *channel)
+{
+    channel->inquiry.message_count = 0;
+    await_deletion(channel, on_changed);
+}
+
 void on_queue_delete(struct channel *channel, const struct amqp_method *method)
 {
     struct name storage;
@@ -228,11 +297,13 @@ void on_queue_delete(struct channel *channel, const struct amqp_method *method)
         return;
     channel->if_empty = method->if_empty;
     channel->if_unused = method->if_unused;
-    if (!vhost_find_queue(channel->connection->vhost, name)) {
+    const struct queue_definition *queue = vhost_find_queue(channel->connection->vhost, name);
+    if (!queue) {
         channel_set_subject(channel, name);
         channel->inquiry.message_count = channel->inquiry.consumer_count = 0;
         delete_counted_queue(channel);
     } else if (inquiry_find_queues(channel, name)) {
-        inquiry_start(channel, REQUEST_COUNT, delete_counted_queue);
+        channel->subject_id = queue->base.definition.id;
+        inquiry_start_or(channel, REQUEST_COUNT, delete_counted_queue, delete_gone_queue);
     }
 }

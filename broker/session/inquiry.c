@@ -159,10 +159,9 @@ static void ask(struct channel *channel)
         return;
 
     drop_queues(channel);
-    bool may_fail = channel->method_id != AMQP_BASIC_CANCEL;
-    if (may_fail && inquiry->status == REQUEST_QUEUE_GONE)
-        channel_refuse_missing_subject(channel);
-    else if (may_fail && inquiry->status == REQUEST_UNREACHABLE && !deletes_regardless(channel))
+    if (inquiry->status == REQUEST_QUEUE_GONE || inquiry->status == REQUEST_QUEUE_CONDEMNED)
+        inquiry->if_gone(channel);
+    else if (inquiry->status == REQUEST_UNREACHABLE && !deletes_regardless(channel))
         channel_refuse(channel, AMQP_NOT_FOUND, "home node of %s is down or inaccessible",
                        channel_describe_subject(channel).text);
     else
@@ -171,11 +170,18 @@ static void ask(struct channel *channel)
 
 void inquiry_start(struct channel *channel, enum request_kind kind, void (*done)(struct channel *))
 {
+    inquiry_start_or(channel, kind, done, channel_refuse_missing_subject);
+}
+
+void inquiry_start_or(struct channel *channel, enum request_kind kind,
+                      void (*done)(struct channel *), void (*if_gone)(struct channel *))
+{
     struct inquiry *inquiry = &channel->inquiry;
     *inquiry = (struct inquiry){.request = {.kind = kind, .done = on_answer},
                                 .queues = inquiry->queues,
                                 .consumer = inquiry->consumer,
                                 .done = done,
+                                .if_gone = if_gone,
                                 .status = REQUEST_QUEUE_GONE};
     channel_wait(channel);
     ask(channel);

@@ -234,6 +234,23 @@ def test_auto_delete_queue_goes_when_its_consumer_vanishes(connect, channel, nam
     channel.wait_until_deleted(name)
 
 
+@pytest.mark.parametrize("ending", ["cancelled", "channel closed"])
+@pytest.mark.parametrize("durable", [False, True])
+def test_auto_delete_queue_can_be_declared_again_at_once(channel, name, ending, durable):
+    """Celery does so with its reply queue. The late deletion must not take the new one."""
+    for _ in range(10):
+        consumer = channel.connection.channel()
+        consumer.declare_queue(name, auto_delete=True, durable=durable)
+        tag = consumer.consume(name, no_ack=True)
+        consumer.publish_confirmed(name, "a")
+        assert consumer.receive("basic.deliver").body == b"a"
+        if ending == "cancelled":
+            consumer.call("basic.cancel", consumer_tag=tag)
+        else:
+            consumer.close()
+    assert channel.call("queue.delete", queue=name).message_count == 0
+
+
 def test_auto_delete_queue_that_never_had_a_consumer_stays(connect, channel, name):
     declarer = connect()
     declaring = declarer.channel()
