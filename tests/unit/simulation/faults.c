@@ -221,6 +221,20 @@ static void order_sync(struct host *host)
         replication_order_sync(host->replication, home->destination, one_in(host->world, 2));
 }
 
+static void order_member(struct host *host)
+{
+    struct world *world = host->world;
+    const struct home *home = host_home(host, TARGET_QUORUM);
+    if (!home || !host_is_awake(host))
+        return;
+    const struct peers *peers = &host->replication->peers;
+    const char *node = peers_at(peers, below(world, peers->all->len))->name;
+    bool is_wanted = one_in(world, 2);
+    world_trace(host, "orders %s %s", node, is_wanted ? "in" : "out");
+    replication_order_member(host->replication, home->destination, slice_of_string(node), is_wanted,
+                             &(struct error){0});
+}
+
 static void change_policy(struct host *host)
 {
     host->world->policy = (unsigned)below(host->world, POLICIES);
@@ -257,6 +271,7 @@ static const struct fault {
     {"a drain", drain, 3, false},
     {"a rebalancing", rebalance, 2, false},
     {"an order about syncing", order_sync, 1, false},
+    {"an order about a member", order_member, 4, false},
     {"a change of policy", change_policy, 4, false},
     {"a deletion", delete_target, 2, false},
     {"an end", end, 8, true},
