@@ -214,6 +214,7 @@ static void await_echoes(struct cluster *cluster)
 void cluster_collect_settlements(struct cluster *cluster)
 {
     await_echoes(cluster); /* from the consumers' nodes */
+    replication_flush(cluster->replication);
     await_echoes(cluster); /* to the mirrors */
 }
 

@@ -48,6 +48,9 @@ struct replication {
     struct buffer owed_syncs;
     struct task on_sync, on_room;
 
+    struct task_list unhurried_flushes; /* of leaders */
+    struct timer flush_unhurried;
+
     struct task_list to_review;
     struct task review_some;
     struct timer review_all;
@@ -128,8 +131,8 @@ struct leader {
     struct operations batch;
     bool wants_commit;
     struct task flush;
-    uint64_t last_batch;            /* that was closed */
-    uint64_t synced, owed_since_ms; /* by its own disk */
+    uint64_t last_batch, last_batch_ms; /* that was closed */
+    uint64_t synced, owed_since_ms;     /* by its own disk */
 
     uint64_t levelling_batch; /* it serves once this is committed */
     bool is_levelled;

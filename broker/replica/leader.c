@@ -8,6 +8,9 @@
 #include <inttypes.h>
 
 #define FULL_BATCH_BYTES (256 * KIB)
+enum {
+    UNHURRIED_MS = 2
+};
 
 static struct leader *leader_of(struct group_observer *observer)
 {
@@ -42,9 +45,10 @@ void leader_flush(struct leader *leader)
     uint64_t batch = 0;
     if (leader->wants_commit) {
         batch = leader->last_batch = group_close_batch(home->group);
+        leader->last_batch_ms = replication_now_ms(home->replication);
         mirror_owe_sync(home, home->replication->self, leader->epoch, batch);
         if (leader->owed_since_ms == 0)
-            leader->owed_since_ms = replication_now_ms(home->replication);
+            leader->owed_since_ms = leader->last_batch_ms;
         home_review_by(home, leader->owed_since_ms + STALL_MS);
     }
     struct follower *follower;
@@ -62,9 +66,28 @@ static void on_flush(struct task *task)
     leader_flush(CONTAINER_OF(task, struct leader, flush));
 }
 
-static void flush_later(struct leader *leader)
+static void flush_this_turn(struct leader *leader)
 {
-    loop_defer_output(leader->home->replication->loop, &leader->flush);
+    struct replication *replication = leader->home->replication;
+    if (leader->flush.list == &replication->unhurried_flushes)
+        task_cancel(&leader->flush);
+    loop_defer_output(replication->loop, &leader->flush);
+}
+
+/* Nobody waits for records that want no commit, so while commits are frequent they ride with the
+ * next, and wake no mirror by themselves. */
+static void flush_soon(struct leader *leader)
+{
+    struct replication *replication = leader->home->replication;
+    if (leader->flush.list)
+        return;
+    uint64_t due_ms = leader->last_batch_ms + UNHURRIED_MS;
+    if (replication_now_ms(replication) >= due_ms) {
+        flush_this_turn(leader);
+        return;
+    }
+    task_schedule(&leader->flush, &replication->unhurried_flushes);
+    timer_set_by(replication->timetable, &replication->flush_unhurried, due_ms);
 }
 
 static void on_record(struct group_observer *observer, uint64_t lane, const struct record *record)
@@ -81,21 +104,21 @@ static void on_record(struct group_observer *observer, uint64_t lane, const stru
     if (buffer_len(&leader->batch.bytes) >= FULL_BATCH_BYTES && lane >> 1 != LANE_MESSAGE_IDS)
         leader_flush(leader);
     operations_add_record(&leader->batch, lane, record);
-    flush_later(leader);
+    flush_soon(leader);
 }
 
 static void on_lane_ended(struct group_observer *observer, uint64_t lane)
 {
     struct leader *leader = leader_of(observer);
     operations_add_lane_end(&leader->batch, lane);
-    flush_later(leader);
+    flush_soon(leader);
 }
 
 static void on_commit_wanted(struct group_observer *observer)
 {
     struct leader *leader = leader_of(observer);
     leader->wants_commit = true;
-    flush_later(leader);
+    flush_this_turn(leader);
 }
 
 static void on_damage(struct group_observer *observer)

@@ -250,6 +250,7 @@ static void stop(struct dispatch_homes *homes)
         gates_close_of(peers_at(&replication->peers, i));
 
     timer_cancel(&replication->review_all);
+    timer_cancel(&replication->flush_unhurried);
     task_cancel(&replication->review_some);
     task_cancel(&replication->on_sync);
     task_cancel(&replication->on_room);
@@ -271,6 +272,16 @@ static void on_room(struct task *task)
     mirror_pay_syncs(CONTAINER_OF(task, struct replication, on_room));
 }
 
+void replication_flush(struct replication *replication)
+{
+    task_list_run(&replication->unhurried_flushes);
+}
+
+static void on_flush_timer(struct task *task)
+{
+    replication_flush(CONTAINER_OF(task, struct replication, flush_unhurried.task));
+}
+
 struct replication *replication_new(const struct replication_options *options)
 {
     const struct queue_host *host = options->host;
@@ -290,10 +301,12 @@ struct replication *replication_new(const struct replication_options *options)
                              .last_token = options->fabric->boot >> 1,
                              .on_sync.run = on_sync,
                              .on_room.run = on_room,
+                             .flush_unhurried.task.run = on_flush_timer,
                              .review_some.run = review_some,
                              .review_all.task.run = on_review_timer,
                              .started_ms = timetable_now_ms(host->timetable)};
     TAILQ_INIT(&replication->to_review);
+    TAILQ_INIT(&replication->unhurried_flushes);
     g_snprintf(replication->reply_prefix, sizeof(replication->reply_prefix), "%016" PRIx64 ".",
                replication->self);
     peers_init(&replication->peers, options->fabric, host->loop);

@@ -21,6 +21,9 @@ struct replication_options {
 struct replication *replication_new(const struct replication_options *options);
 struct dispatch_homes *replication_homes(struct replication *replication);
 
+/* Sends the mirrors what was waiting to ride with a commit. */
+void replication_flush(struct replication *replication);
+
 /* After dispatch_stop(). Nothing may be called afterwards. */
 void replication_free(struct replication *replication);
 
