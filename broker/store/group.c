@@ -212,8 +212,7 @@ static void carry_out_consequences(struct spool_group *group, uint64_t batch)
             spool_settle_taken(due.spool, due.seqs, due.body_bytes);
         else
             spool_reveal(due.spool, due.seqs, due.body_bytes);
-        if (due.spool->on_loaded)
-            loop_defer(group->store->options.loop, due.spool->on_loaded);
+        spool_tell_watcher(due.spool);
     }
     if (consequence_count(group) == 0)
         buffer_free(&group->consequences);

@@ -144,6 +144,7 @@ void spool_settle_taken(struct spool *spool, struct range seqs, uint64_t body_by
 void spool_reveal(struct spool *spool, struct range seqs, uint64_t body_bytes);
 void spool_reset_to_idle(struct spool *spool);
 void spool_mirror_record(struct spool *spool, const struct record *record);
+void spool_tell_watcher(struct spool *spool);
 void spool_free(struct spool *spool);
 void spool_free_if_done(struct spool *spool);
 

@@ -105,8 +105,7 @@ static void finish_load(struct job *job)
     if (load->succeeded && !spool->deleted && !spool->store->stopped) {
         keep_new_marks(upkeep_find_segment(spool, load->seqs.first), &load->marks);
         note_loaded(spool, load);
-        if (spool->on_loaded)
-            loop_defer(spool->store->options.loop, spool->on_loaded);
+        spool_tell_watcher(spool);
     }
     count_unreadable_ticks(spool, load);
     buffer_free(&load->marks);
@@ -130,8 +129,7 @@ void load_start(struct spool *spool, uint64_t seq)
     if (!segment || segment->file.first_seq > seq) {
         uint64_t end = segment ? segment->file.first_seq : spool->spooled_end;
         spool_drop_lost(spool, (struct range){seq, end});
-        if (spool->on_loaded)
-            loop_defer(spool->store->options.loop, spool->on_loaded);
+        spool_tell_watcher(spool);
         return;
     }
     struct load *load = g_new(struct load, 1);

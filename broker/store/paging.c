@@ -50,8 +50,7 @@ static bool start_wanted_load(struct spool *spool)
         load_start(spool, seq);
         return true;
     }
-    if (spool->on_loaded)
-        loop_defer(spool->store->options.loop, spool->on_loaded);
+    spool_tell_watcher(spool);
     return false;
 }
 

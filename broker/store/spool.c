@@ -481,6 +481,12 @@ void spool_watch(struct spool *spool, struct task *on_loaded)
     spool->on_loaded = on_loaded;
 }
 
+void spool_tell_watcher(struct spool *spool)
+{
+    if (spool->on_loaded && !spool->store->stopped)
+        loop_defer(spool->store->options.loop, spool->on_loaded);
+}
+
 void spool_set_lazy(struct spool *spool, bool lazy)
 {
     spool->lazy = lazy;

@@ -28,7 +28,7 @@ uint64_t spool_key_lane(struct spool_key key);
 uint64_t spool_lane(const struct spool *spool);
 
 /* Defers the task whenever a message that was asked for has arrived from disk or proved lost, and
- * when its group has committed something. */
+ * when its group has committed something. From store_stop() on, the task may be gone. */
 void spool_watch(struct spool *spool, struct task *on_loaded);
 
 /* Keeps as little in memory as is reasonable. */

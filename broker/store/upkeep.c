@@ -158,8 +158,7 @@ void upkeep_review(struct task *task)
 
     if (spool->failing) {
         spool->may_retry = true;
-        if (spool->on_loaded)
-            loop_defer(spool->store->options.loop, spool->on_loaded);
+        spool_tell_watcher(spool);
         paging_run(&spool->page);
     }
     checkpoint_continue_spool(spool);

@@ -96,8 +96,7 @@ static void finish_scrubbing(struct job *job)
         scrub->next_seq = work->seqs.end;
         drop_what_is_lost(work);
     }
-    if (spool->on_loaded)
-        loop_defer(spool->store->options.loop, spool->on_loaded);
+    spool_tell_watcher(spool);
     range_set_free(&work->intact);
     paging_job_finished(spool, work->succeeded ? NULL : &work->error);
     g_free(work);

@@ -185,6 +185,22 @@ static void test_failed_read_is_retried_and_loses_nothing(void **state)
     rig_consume(rig, spool, 0, 1000, BODY);
 }
 
+static void test_stopped_store_leaves_its_watchers_alone(void **state)
+{
+    struct rig *rig = *state;
+    struct spool *spool = rig_spool(rig, 0);
+    struct flag loaded = flag_make();
+    rig_publish(rig, spool, 0, 1000, BODY);
+    spool_watch(spool, &loaded.task);
+    rig->disk->read_error = EIO;
+    assert_null(spool_get(spool, 0));
+    rig_run_until_idle(rig);
+
+    store_tick(rig->store);
+    rig_stop(rig);
+    assert_false(loaded.raised);
+}
+
 static void test_one_record_serves_a_message_in_many_spools(void **state)
 {
     struct rig *rig = *state;
@@ -452,6 +468,7 @@ int main(void)
         rig_test(test_lack_of_descriptors_delays_confirms_until_one_is_free),
         rig_test(test_publisher_waits_while_nothing_can_be_paged_out),
         rig_test(test_failed_read_is_retried_and_loses_nothing),
+        rig_test(test_stopped_store_leaves_its_watchers_alone),
         rig_test(test_one_record_serves_a_message_in_many_spools),
         rig_test(test_each_place_of_a_shared_message_counts_as_memory),
         rig_test(test_message_consumed_in_time_is_written_once),
