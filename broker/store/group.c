@@ -27,11 +27,6 @@ struct spool_group {
     struct task_list commit_waiters;
 };
 
-static int order_lanes(gconstpointer a, gconstpointer b)
-{
-    return order_u64(GPOINTER_TO_SIZE(a), GPOINTER_TO_SIZE(b));
-}
-
 struct spool_group *group_new(struct store *store, uint64_t owner, struct group_observer *observer)
 {
     struct spool_group *group = g_new(struct spool_group, 1);
@@ -39,7 +34,7 @@ struct spool_group *group_new(struct store *store, uint64_t owner, struct group_
     *group = (struct spool_group){.store = store,
                                   .owner = owner,
                                   .observer = observer,
-                                  .spools = g_tree_new(order_lanes),
+                                  .spools = g_tree_new(order_direct_keys),
                                   .copy = (uint16_t)(last_copy + 1),
                                   .open_batch = 1};
     TAILQ_INIT(&group->commit_waiters);

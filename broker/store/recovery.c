@@ -5,6 +5,7 @@
 #include "broker/store/journal_replay.h"
 #include "broker/store/removal.h"
 #include "lib/base/log.h"
+#include "lib/base/order.h"
 
 #include <stdlib.h>
 
@@ -96,8 +97,8 @@ static int compare_segments(const void *a, const void *b)
     const struct segment_file *left = a;
     const struct segment_file *right = b;
     if (left->first_seq != right->first_seq)
-        return left->first_seq < right->first_seq ? -1 : 1;
-    return (left->salt > right->salt) - (left->salt < right->salt);
+        return order_u64(left->first_seq, right->first_seq);
+    return order_u64(left->salt, right->salt);
 }
 
 /* Takes as live whatever the file holds that the journal does not show as settled. Some of that may

@@ -2,6 +2,7 @@
 #include "broker/store/internal.h"
 
 #include "lib/base/log.h"
+#include "lib/base/order.h"
 
 #include <inttypes.h>
 
@@ -11,11 +12,6 @@
 enum {
     PREFETCH_DISTANCE = 4
 };
-
-static int compare_seqs(gconstpointer a, gconstpointer b)
-{
-    return (a > b) - (a < b);
-}
 
 static void forget_returns(struct spool *spool, struct range seqs)
 {
@@ -60,7 +56,7 @@ static void apply_returned(struct spool *spool, const struct record *record)
     if (!spool_is_live(spool, record->seqs.first))
         return;
     if (!spool->returns)
-        spool->returns = g_tree_new(compare_seqs);
+        spool->returns = g_tree_new(order_direct_keys);
     g_tree_insert(spool->returns, GSIZE_TO_POINTER(record->seqs.first),
                   GUINT_TO_POINTER(record->returns));
 }

@@ -14,3 +14,9 @@ static inline int order_u64_keys(gconstpointer a, gconstpointer b, gpointer unus
 {
     return order_u64(*(const uint64_t *)a, *(const uint64_t *)b);
 }
+
+/* For a GTree whose keys are GSIZE_TO_POINTER() of a number. */
+static inline int order_direct_keys(gconstpointer a, gconstpointer b)
+{
+    return order_u64(GPOINTER_TO_SIZE(a), GPOINTER_TO_SIZE(b));
+}
