@@ -109,8 +109,7 @@ static void renew(struct forwarder *forwarder, struct transfer *transfer)
 {
     struct message *stale = transfer->message;
     if (stale->references > 1) {
-        struct message_parts parts = message_get_parts(stale);
-        transfer->message = message_derive(stale, &parts);
+        transfer->message = message_copy(stale);
         message_unref(stale);
     }
     dispatch_stamp(forwarder->dispatch, transfer->message);
@@ -216,7 +215,6 @@ const struct message *forwarder_peek(const struct forwarder *forwarder, struct l
 void forwarder_send_head(struct forwarder *forwarder, struct spool *spool,
                          const struct message *head, struct queue_list queues)
 {
-    struct message_parts parts = message_get_parts(head);
-    struct message *copy = message_derive(head, &parts);
+    struct message *copy = message_copy(head);
     forwarder_send(forwarder, spool, spool_take(spool, head), copy, queues);
 }

@@ -71,6 +71,12 @@ struct message *message_derive(const struct message *original, const struct mess
     return message;
 }
 
+struct message *message_copy(const struct message *original)
+{
+    const struct message_parts parts = message_get_parts(original);
+    return message_derive(original, &parts);
+}
+
 struct message *message_with_header(const struct message *original, const char *name, int64_t value)
 {
     struct message_parts parts = message_get_parts(original);

@@ -41,6 +41,9 @@ void message_extend_body(struct message **message, struct slice bytes, size_t fi
 /* Returns a message like the original, but with other parts. */
 struct message *message_derive(const struct message *original, const struct message_parts *parts);
 
+/* The same with the same parts: one that nobody shares, and that has not arrived yet. */
+struct message *message_copy(const struct message *original);
+
 /* Returns a message like the original, but with one header set. */
 struct message *message_with_header(const struct message *original, const char *name,
                                     int64_t value);

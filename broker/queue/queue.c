@@ -81,9 +81,8 @@ G_NO_INLINE static uint64_t append_with_ttl(struct spool *spool,
     struct message *own = NULL;
     struct message **stamped = publication->stamped ? publication->stamped : &own;
     if (!*stamped || (*stamped)->ttl_ms != ttl_ms) {
-        struct message_parts parts = message_get_parts(original);
         g_clear_pointer(stamped, message_unref);
-        *stamped = message_derive(original, &parts);
+        *stamped = message_copy(original);
         (*stamped)->serial = original->serial;
         (*stamped)->received_ms = original->received_ms;
         (*stamped)->ttl_ms = ttl_ms;
