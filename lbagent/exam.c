@@ -12,8 +12,6 @@ enum {
     REQUEST_TIMEOUT_US = 2 * G_USEC_PER_SEC,
     REPORT_TIMEOUT_US = G_USEC_PER_SEC / 5,
     GREETING_TIMEOUT_S = 1,
-    HTTP_OK = 200,
-    HTTP_NOT_FOUND = 404,
 };
 
 bool vitals_say_running(const struct vitals *vitals)

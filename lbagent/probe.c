@@ -13,8 +13,7 @@ enum {
 };
 
 enum {
-    TIMEOUT_US = 800 * 1000,
-    HTTP_OK = 200
+    TIMEOUT_US = 800 * 1000
 };
 
 static bool fetch_percent(const union address *agent, uint64_t *percent, struct error *error)

@@ -10,12 +10,6 @@
 
 #define MAX_ROW_BYTES (64 * MIB)
 
-enum {
-    HTTP_BAD_REQUEST = 400,
-    HTTP_UNAUTHORIZED = 401,
-    HTTP_NOT_FOUND = 404
-};
-
 bool call_broke(struct ctl *ctl, const struct error *error)
 {
     if (error->os_code == ETIMEDOUT)

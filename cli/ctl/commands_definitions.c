@@ -113,8 +113,9 @@ static bool import_definitions(struct ctl *ctl)
                              &exchange);
     buffer_free(&text);
     if (ok)
-        output_banner(ctl, exchange.status == 200 ? "Skipped the definitions, which are unchanged."
-                                                  : "Successfully imported the definitions.");
+        output_banner(ctl, exchange.status == HTTP_OK
+                               ? "Skipped the definitions, which are unchanged."
+                               : "Successfully imported the definitions.");
     return ok;
 }
 

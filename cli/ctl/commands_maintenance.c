@@ -8,10 +8,6 @@
 #define DOES_NOT_APPLY                                                                             \
     "Target node seems to be the only one in a single node cluster, the command does not apply"
 
-enum {
-    HTTP_UNAVAILABLE = 503
-};
-
 /* Returns a reference to the check's answer, also if it has failed for some queues. */
 static json_t *run_check(struct ctl *ctl)
 {

@@ -152,7 +152,7 @@ static bool read_local_status(struct ctl *ctl)
         struct http_exchange exchange = {
             .method = "GET", .path = STATE_PATH, .deadline_us = ctl->deadline_us, .answer = answer};
         if (http_exchange(ctl->http, &exchange, &error)) {
-            if (exchange.status == 200)
+            if (exchange.status == HTTP_OK)
                 ctl->status = json_loadb(answer->str, answer->len, 0, NULL);
             if (ctl->status)
                 return true;

@@ -6,6 +6,14 @@
 
 struct http;
 
+enum {
+    HTTP_OK = 200,
+    HTTP_BAD_REQUEST = 400,
+    HTTP_UNAUTHORIZED = 401,
+    HTTP_NOT_FOUND = 404,
+    HTTP_UNAVAILABLE = 503
+};
+
 /* It borrows these; all but the URL may be NULL. */
 struct http_remote {
     const char *url; /* what precedes /api */
