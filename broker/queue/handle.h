@@ -31,7 +31,8 @@ enum publish_outcome {
     PUBLISH_PENDING
 };
 
-/* The claim to a delivered message. It is settled exactly once. */
+/* The claim to a delivered message. It is settled exactly once, and only the handle that gave it
+ * knows what its members mean. */
 struct receipt {
     uint64_t seq;
     uint32_t body_size;
@@ -63,7 +64,7 @@ enum activity {
     ACTIVITY_SINGLE
 };
 
-/* Embedded in the session's side of a subscription. Its callbacks do not call the handle. */
+/* Embedded in the session's side of a subscription. Only on_ended() may call the handle. */
 struct queue_consumer {
     /* After saying no, the consumer is not asked again until it calls resume(). */
     bool (*has_credit)(struct queue_consumer *consumer);

@@ -83,6 +83,7 @@ void queue_run(struct queue *queue);
 void queue_acknowledge(struct queue *queue, struct receipt receipt);
 
 /* requests.c */
+void queue_note_use(struct queue *queue);
 void queue_take_request(struct queue_handle *handle, struct queue_request *request);
 void queue_withdraw_request(struct queue_handle *handle, struct queue_request *request);
 void queue_answer(struct queue *queue, struct queue_request *request, enum request_status status);
@@ -91,4 +92,3 @@ void queue_answer(struct queue *queue, struct queue_request *request, enum reque
 void queue_read(struct queue_handle *handle, struct queue_readings *readings);
 void queue_read_storage(struct queue_handle *handle, struct queue_storage *storage);
 void queue_tally(struct task *task);
-void queue_note_use(struct queue *queue);

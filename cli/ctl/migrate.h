@@ -14,6 +14,9 @@ struct source {
 
 bool migrate_run(struct ctl *ctl);
 
+/* A line for the operator, on standard error so that the table stands alone. */
+void migrate_note(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
 /* migrate_source.c. Close it also if opening fails. */
 bool source_open(struct ctl *ctl, struct source *source);
 void source_close(struct source *source);
@@ -37,6 +40,3 @@ bool definitions_import(struct ctl *ctl, const json_t *definitions);
 /* migrate_messages.c: moves those of the queues, or in a dry run only counts them, and prints the
  * table. */
 bool messages_migrate(struct ctl *ctl, const struct source *source, const json_t *queues);
-
-/* A line for the operator, on standard error so that the table stands alone. */
-void migrate_note(const char *format, ...) G_GNUC_PRINTF(1, 2);
