@@ -1,13 +1,15 @@
-"""What the load balancer costs, and how long a client waits when one of the lab's hosts dies."""
+"""What the balancer and TLS cost, and how long a client waits when one of the lab's hosts dies."""
 
 import json
 import statistics
 import tempfile
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from lab.lab_driver import Lab
 from support.brokers import Warren
+from warren_lab.programs import CERTIFICATE
 from warren_lab.topology import BALANCERS, NODES, VIP, find_host
 
 from .measure import Measurer, PerfError
@@ -18,8 +20,8 @@ from .targets import Figure, Target
 CASES = {f"`{workload}`, {name}": (workload, replicas)
          for name, replicas in (("one replica", 1), ("three replicas", 3))
          for workload in ("acked", "durable")}
-ROUTES = ("direct", "through the VIP")
-PAIRS = 3
+DIRECT, BALANCED, ENCRYPTED = ROUTES = ("direct", "through the VIP", "over TLS")
+TURNS = 3
 SHARE = Target("VIP", "% of direct", at_least=100 * 2 / 3)
 GAP = Target("gap", "s", at_most=3)
 LOSSES = {host.name: f"gap when {host.name} loses power" for host in BALANCERS + NODES}
@@ -38,7 +40,8 @@ class Vip(Measurer):
                     self._measure_gaps(lab)
             except AssertionError as failure:
                 raise PerfError(f"the lab failed: {failure}") from None
-        return [*map(self._rate_row, CASES), *map(self._gap_row, LOSSES.values())]
+        return [*(self._rate_row(case, route) for route in ROUTES[1:] for case in CASES),
+                *map(self._gap_row, LOSSES.values())]
 
     def _measure_rates(self, lab: Any) -> None:
         """Source hash keeps the client on one node, so the routes differ by the balancer alone."""
@@ -46,13 +49,16 @@ class Vip(Measurer):
         overview = lab.run("exec", "client", "curl", "-q", "--silent", "--noproxy", "*",
                            f"{urls['MANAGEMENT_URL']}/api/node")
         node = find_host(json.loads(overview)["name"].partition("@")[2])
+        direct = urlsplit(urls["AMQP_URL"].replace(VIP, node.address))
+        encrypted = (f"amqps://{direct.username}:{direct.password}@{node.address}"
+                     f"?cacertfile={lab.directory / CERTIFICATE}")
+        routes = {DIRECT: direct.geturl(), BALANCED: urls["AMQP_URL"], ENCRYPTED: encrypted}
         for case, (workload, replicas) in CASES.items():
             lab.run("exec", node.name, "warrenctl", "set_policy", "replicas", "^perf",
                     json.dumps({"ha-mode": "exactly", "ha-params": replicas}))
             rates: dict[str, list[float]] = {route: [] for route in ROUTES}
-            for route, address in list(zip(ROUTES, (node.address, VIP))) * PAIRS:
-                command = self._command(urls["AMQP_URL"].replace(VIP, address), workload,
-                                        *self.settings.perf_options)
+            for route in ROUTES * TURNS:
+                command = self._command(routes[route], workload, *self.settings.perf_options)
                 report = json.loads(lab.run("exec", "client", *command))
                 self.version = report["broker"]
                 rates[route].append(report["rate"])
@@ -69,16 +75,16 @@ class Vip(Measurer):
                 lab.repair()
             self._record(LOSSES[victim], gap_s)
 
-    def _rate_row(self, case: str) -> Row:
-        direct, balanced = (self.figures[f"{case}, {route}"] for route in ROUTES)
-        return _row(case, SHARE, share(balanced, direct), direct, balanced)
+    def _rate_row(self, case: str, route: str) -> Row:
+        direct, other = (self.figures[f"{case}, {each}"] for each in (DIRECT, route))
+        return _row(f"{case}, {route}", SHARE, share(other, direct), direct, other)
 
     def _gap_row(self, key: str) -> Row:
         return _row(key, GAP, self.figures[key])
 
 
 def _row(name: str, target: Target, figure: Figure, direct: Figure = "",
-         balanced: Figure = "") -> Row:
-    return {"Workload": name, "direct, msg/s": direct, "through the VIP, msg/s": balanced,
+         other: Figure = "") -> Row:
+    return {"Workload": name, "direct, msg/s": direct, "this way, msg/s": other,
             "Figure": figure, "Unit": target.unit, "Target": target.limits(),
             "Result": target.verdict({"warren": figure})}
