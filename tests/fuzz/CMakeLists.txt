@@ -5,9 +5,11 @@ file(GLOB sources CONFIGURE_DEPENDS *.c ../unit/simulation/*.c)
 list(FILTER sources EXCLUDE REGEX "/(test_[a-z]+|fuzzer)\\.c$")
 add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL ${sources} ../unit/fake_disk.c
   ../unit/manual_worker.c ../unit/node_rig.c ../unit/store_rig.c ../unit/unit.c)
-target_link_libraries(fuzz_targets PUBLIC manage PkgConfig::CMOCKA)
+target_link_libraries(fuzz_targets PUBLIC manage ctl lbagent PkgConfig::CMOCKA)
 target_link_options(fuzz_targets PUBLIC
   LINKER:--wrap=getrandom,--wrap=clock_gettime,--wrap=getaddrinfo,--wrap=mesh_tls_new
+  LINKER:--wrap=connect,--wrap=curl_multi_add_handle,--wrap=http_exchange,--wrap=membership_save
+  LINKER:--wrap=ev_timer_start,--wrap=ev_timer_again
   LINKER:--wrap=database_open,--wrap=database_close,--wrap=database_read,--wrap=database_commit)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

@@ -62,6 +62,9 @@ void fuzz_turn(struct loop *loop, unsigned turns);
 
 /* stand_ins.c: LMDB is replaced by tables in memory, which each run finds empty. */
 void databases_forget(void);
+/* While it is set, a timer that is started fires at once if it is nearly due, and otherwise never.
+ */
+extern bool timers_stand_still;
 
 /* amqp.c: a table with a value of every type, and properties with all of theirs. */
 void sample_table(struct buffer *table);

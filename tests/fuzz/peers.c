@@ -1,5 +1,5 @@
 /* peers.c: the links between nodes, from behind their TLS, and the records that nodes share. */
-#include "fuzz.h"
+#include "member_rig.h"
 
 #include "broker/cluster/census.h"
 #include "broker/cluster/ledger_internal.h"
@@ -77,8 +77,16 @@ static void do_nothing(struct task *task G_GNUC_UNUSED)
 {
 }
 
+void wire_send_frame(int fd, uint8_t type, struct slice payload)
+{
+    struct buffer frame = {0};
+    mesh_frame_append(&frame, type, payload);
+    wire_send(fd, buffer_slice(&frame));
+    buffer_free(&frame);
+}
+
 /* Like greeting_accept(), without TLS. */
-static int call_on(struct mesh *mesh)
+int mesh_call_on(struct mesh *mesh)
 {
     const union address here = address_loopback();
     struct line *line = mesh_line_new(mesh, NULL);
@@ -92,21 +100,18 @@ static void talk_to(struct mesh *mesh, struct requests *requests, struct slice i
 {
     static const struct survey_handler handler = {.on_part = take_part, .on_done = forget_survey};
     struct survey *survey = NULL;
-    int fds[] = {call_on(mesh), call_on(mesh)};
+    int fds[] = {mesh_call_on(mesh), mesh_call_on(mesh)};
     struct piece_of_input piece;
     for (struct reader reader = reader_of(input); piece_next(&reader, &piece);) {
         int *fd = &fds[!!(piece.kind & ON_BEATS)];
         if (piece.kind & RECONNECTS) {
             close(*fd);
-            *fd = call_on(mesh);
+            *fd = mesh_call_on(mesh);
         }
-        struct buffer bytes = {0};
         if (piece.kind & TYPE_MASK)
-            mesh_frame_append(&bytes, piece.kind & TYPE_MASK, piece.bytes);
+            wire_send_frame(*fd, piece.kind & TYPE_MASK, piece.bytes);
         else
-            buffer_append(&bytes, piece.bytes);
-        wire_send(*fd, buffer_slice(&bytes));
-        buffer_free(&bytes);
+            wire_send(*fd, piece.bytes);
         fuzz_turn(mesh->options.loop, 2);
         if (!survey && mesh_link_status(mesh, PEER).is_linked)
             survey =

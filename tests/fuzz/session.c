@@ -1,5 +1,5 @@
 /* session.c: two clients say anything to a node, while its disk and clock move on. */
-#include "fuzz.h"
+#include "member_rig.h"
 
 #include "broker/announce/announce.h"
 #include "broker/session/connection.h"
@@ -91,6 +91,11 @@ static void write_login(struct buffer *out, struct amqp_method start_ok)
     buffer_free(&properties);
 }
 
+void sample_login(struct buffer *out)
+{
+    write_login(out, sample_of(AMQP_CONNECTION_START_OK));
+}
+
 static void connect_anew(struct scene *scene, size_t client)
 {
     const union address here = address_loopback();
@@ -109,7 +114,7 @@ static void act(struct scene *scene, struct piece_of_input piece)
     if (deed == DEED_CONNECT || deed == DEED_CONNECT_AND_LOG_IN)
         connect_anew(scene, client);
     if (deed == DEED_CONNECT_AND_LOG_IN) {
-        write_login(&said, sample_of(AMQP_CONNECTION_START_OK));
+        sample_login(&said);
     } else if (deed == DEED_WAIT) {
         scene->node->now_ms += read_u16(&reader);
         timetable_fire(scene->node->timetable);

@@ -1,12 +1,18 @@
 /* stand_ins.c: the linker sends these calls here, so that an input can be the contents of a
- * database, and can have no name looked up. The simulation's entropy.c does the same for time. */
+ * database, and can have no name looked up and no connection made. The simulation's entropy.c does
+ * the same for time. */
 #include "fuzz.h"
 
 #include "broker/catalog/database.h"
+#include "broker/cluster/membership.h"
 #include "broker/cluster/mesh_tls.h"
 
+#include <errno.h>
 #include <netdb.h>
 
+static const ev_tstamp NEARLY_DUE_S = 0.02, NEVER_S = 1e6;
+
+bool timers_stand_still;
 static GHashTable *databases; /* from the last part of a directory's name to a GTree of GBytes */
 
 void databases_forget(void)
@@ -45,6 +51,10 @@ __typeof__(database_read) __wrap_database_read;
 __typeof__(database_commit) __wrap_database_commit;
 __typeof__(getaddrinfo) __wrap_getaddrinfo, __real_getaddrinfo;
 __typeof__(mesh_tls_new) __wrap_mesh_tls_new, __real_mesh_tls_new;
+__typeof__(connect) __wrap_connect;
+__typeof__(membership_save) __wrap_membership_save;
+__typeof__(ev_timer_start) __wrap_ev_timer_start, __real_ev_timer_start;
+__typeof__(ev_timer_again) __wrap_ev_timer_again, __real_ev_timer_again;
 
 bool __wrap_database_read(const char *directory, database_visitor *visit, void *context,
                           struct error *error)
@@ -90,6 +100,35 @@ int __wrap_getaddrinfo(const char *host, const char *service, const struct addri
     struct addrinfo numeric = *hints;
     numeric.ai_flags |= AI_NUMERICHOST;
     return __real_getaddrinfo(host, service, &numeric, found);
+}
+
+int __wrap_connect(int fd G_GNUC_UNUSED, __CONST_SOCKADDR_ARG address G_GNUC_UNUSED,
+                   socklen_t len G_GNUC_UNUSED)
+{
+    errno = ECONNREFUSED;
+    return -1;
+}
+
+bool __wrap_membership_save(const struct config *config G_GNUC_UNUSED,
+                            const struct membership *membership G_GNUC_UNUSED,
+                            struct error *error G_GNUC_UNUSED)
+{
+    return true;
+}
+
+void __wrap_ev_timer_start(struct ev_loop *ev, ev_timer *timer)
+{
+    if (timers_stand_still && !ev_is_active(timer))
+        timer->at = timer->at <= NEARLY_DUE_S && timer->repeat == 0 ? -1 : NEVER_S;
+    __real_ev_timer_start(ev, timer);
+}
+
+void __wrap_ev_timer_again(struct ev_loop *ev, ev_timer *timer)
+{
+    if (timers_stand_still && timer->repeat > 0)
+        __wrap_ev_timer_start(ev, timer);
+    else
+        __real_ev_timer_again(ev, timer);
 }
 
 /* Deriving the key is slow by design. */
