@@ -94,14 +94,25 @@ static void run_dial(struct job *job)
     OPENSSL_thread_stop(); /* the thread may end only after OpenSSL has */
 }
 
+static bool is_administrators(const struct end *end)
+{
+    const struct access creator = {.catalog = end->host->options->catalog, .user = end->local_user};
+    return access_has_role(&creator, ROLE_ADMINISTRATOR);
+}
+
+/* The node's files may hold anybody's identity, in any vhost. */
+static bool check_certificate(const struct end *end, struct dial *dial)
+{
+    return !(*dial->url.tls.certfile || *dial->url.tls.keyfile) || is_administrators(end) ||
+           error_set(&dial->error, "only an administrator's link may use a certfile or keyfile");
+}
+
 /* The node's own connection would count as local, whoever had asked for it. */
 static bool check_local_login(const struct end *end, struct dial *dial)
 {
-    const struct server_options *options = end->host->options;
-    const struct access creator = {.catalog = options->catalog, .user = end->local_user};
     return !address_reaches_loopback(&dial->options.address) ||
-           !g_hash_table_contains(options->config->loopback_users, dial->url.user) ||
-           access_has_role(&creator, ROLE_ADMINISTRATOR) ||
+           !g_hash_table_contains(end->host->options->config->loopback_users, dial->url.user) ||
+           is_administrators(end) ||
            error_set(&dial->error,
                      "user '%s' may log in only from this machine, so only an administrator's link "
                      "may use it",
@@ -143,9 +154,7 @@ static void finish_dial(struct job *job)
 
 static void finish_local_dial(struct task *task)
 {
-    struct dial *dial = CONTAINER_OF(task, struct dial, local);
-    dial->succeeded = true;
-    finish_dial(&dial->job);
+    finish_dial(&CONTAINER_OF(task, struct dial, local)->job);
 }
 
 void end_connect(struct end *end)
@@ -163,7 +172,8 @@ void end_connect(struct end *end)
         dial->url.heartbeat_s = HEARTBEAT_S;
     slice_free(&end->vhost);
     end->vhost = slice_copy(slice_of_string(dial->url.vhost));
-    if (dial->url.has_host)
+    dial->succeeded = check_certificate(end, dial);
+    if (dial->succeeded && dial->url.has_host)
         worker_submit(end->host->worker, &dial->job);
     else
         loop_defer(end->host->options->loop, &dial->local);

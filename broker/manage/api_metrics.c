@@ -276,15 +276,15 @@ static void serve(struct call *call)
                               .endpoint = call->route->variant,
                               .families = read_set(call, "family"),
                               .vhosts = read_set(call, "vhost")};
-    /* Without a login, only the Prometheus port gives that role. */
-    if (scrape->endpoint == ENDPOINT_AGGREGATED && caller_is(&call->caller, ROLE_MONITORING) &&
+    if (scrape->endpoint == ENDPOINT_AGGREGATED &&
         call->manage->host.config->http.has_per_object_metrics)
         scrape->endpoint = ENDPOINT_PER_OBJECT;
     call_stream(call, TEXT_TYPE, produce, scrape);
 }
 
+/* Even the totals would tell one of two tenants all about the other's traffic. */
 const struct route metrics_routes[] = {
-    {"GET", "/metrics", ACCESS_ANYONE, serve, ROUTE_PROMETHEUS, ENDPOINT_AGGREGATED},
+    {"GET", "/metrics", ACCESS_MONITORING, serve, ROUTE_PROMETHEUS, ENDPOINT_AGGREGATED},
     {"GET", "/metrics/per-object", ACCESS_MONITORING, serve, ROUTE_PROMETHEUS, ENDPOINT_PER_OBJECT},
     {"GET", "/metrics/detailed", ACCESS_MONITORING, serve, ROUTE_PROMETHEUS, ENDPOINT_DETAILED},
     {0},

@@ -129,7 +129,6 @@ ROUTES = [
     *routes("DELETE", ADMINISTRATOR, "reset", "reset/{node}", is_harmless=False),
 
     # RabbitMQ lacks these, or does something else.
-    *routes("GET", ANYONE, "/metrics", is_warrens=True),
     *routes("GET", MANAGEMENT, "", is_warrens=True),
     *routes("GET", PERMITTED, "aliveness-test/{vhost}", is_warrens=True),
     *routes("POST", PERMITTED, "node/ping", body={"vhost": "{vhost}"}, is_warrens=True),
@@ -143,7 +142,8 @@ ROUTES = [
     *routes("DELETE", ADMINISTRATOR, "cluster/nodes/{node}", is_warrens=True, is_harmless=False),
     *routes("PUT", OPERATOR, "node/type", is_warrens=True),
     *routes("POST", OPERATOR, "node/join", "cluster/reseed", is_warrens=True),
-    *routes("GET", MONITORING, "/metrics/per-object", "/metrics/detailed", is_warrens=True),
+    *routes("GET", MONITORING, "/metrics", "/metrics/per-object", "/metrics/detailed",
+            is_warrens=True),
     *routes("PATCH", ADMINISTRATOR, "vhosts/{spare}", "users/{user}", is_warrens=True),
     *routes("GET", ADMINISTRATOR, "node", "node/environment", is_warrens=True),
     *routes("PUT", ADMINISTRATOR, "node/memory-watermark", "node/disk-free-limit", "node/log-level",

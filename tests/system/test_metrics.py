@@ -107,18 +107,18 @@ def test_totals_tell_what_has_happened(start_exporting, connect):
 
 
 @own_metrics
-def test_only_monitors_see_objects_on_the_management_port(open_api, make_user, vhost, connect_to):
+def test_only_monitors_see_any_on_the_management_port(open_api, make_user, vhost, connect_to):
     channel = connect_to(vhost).channel()
     channel.fill(channel.declare_queue("secret"), "ab")
-    anyone = open_api(user=None)
-    totals = scrape(anyone).text
+    anyone, monitor = open_api(user=None), make_user("monitoring").api
+    totals = scrape(monitor).text
     assert "rabbitmq_queue_messages_ready " in totals
     assert vhost not in totals and "secret" not in totals
-    for target in ("/metrics/per-object", "/metrics/detailed?family=queue_metrics"):
+    for target in ("/metrics", "/metrics/per-object", "/metrics/detailed?family=queue_metrics"):
         assert anyone.request("GET", target).status == 401
         assert make_user("management", vhost).api.request("GET", target).status == 401
 
-    metrics = scrape(make_user("monitoring").api, "/metrics/per-object")
+    metrics = scrape(monitor, "/metrics/per-object")
     name = connection_name(channel.connection)
     assert metrics.sum("rabbitmq_queue_messages", vhost=vhost, queue="secret") == 2
     assert metrics.sum("rabbitmq_exchange_messages_published_total", vhost=vhost, exchange="") == 2
@@ -127,11 +127,11 @@ def test_only_monitors_see_objects_on_the_management_port(open_api, make_user, v
 
 
 @own_metrics
-def test_setting_for_objects_concerns_only_the_prometheus_port(start_exporting, open_api):
+def test_setting_gives_objects_in_place_of_totals(start_exporting, open_api):
     broker, exporter = start_exporting({"prometheus.return_per_object_metrics": True})
     open_api(broker).put("queues", "/", "secret")
     assert "secret" in scrape(exporter).text
-    assert "secret" not in scrape(open_api(broker, user=None)).text
+    assert "secret" in scrape(open_api(broker)).text
 
 
 @own_metrics

@@ -10,6 +10,8 @@ from urllib.parse import quote
 import pytest
 
 from support.access import EVERYTHING
+from support.brokers import LOOPBACK
+from support.certificates import Authority
 from support.client import CAPABILITIES, channel_error, dead_letters_to
 from support.links import keys
 from support.waiting import wait_until
@@ -158,6 +160,7 @@ def test_filters_and_totals_count_nothing_of_theirs(neighbour, tenant):
     assert [name for name, count in totals.items() if isinstance(count, int) and count] == [
         "exchanges"]
     assert totals["exchanges"] == len(tenant.api.get("exchanges"))
+    assert tenant.api.request("GET", "/metrics").status == 401
 
 
 @pytest.mark.parametrize("host", [None, "127.0.0.1", "localhost"])
@@ -166,6 +169,17 @@ def test_no_link_reaches_them_with_the_default_user(here, neighbour, tenant, hos
     theirs = neighbour.site
     uri = dataclasses.replace(theirs.endpoint, host=host).url if host else theirs.local
     refusal = "only an administrator's link" if host else f"refused for user '{tenant.name}'"
+    assert_links_are_refused(here, neighbour, tenant, uri, refusal)
+
+
+def test_no_link_shows_a_certificate_that_the_node_can_read(here, neighbour, tenant, tmp_path):
+    theirs = Authority(tmp_path).issue(f"/CN={neighbour.user}")
+    uri = (f"amqps://{LOOPBACK}:{here.broker.port}/{neighbour.vhost}?auth_mechanism=external"
+           f"&certfile={theirs.certfile}&keyfile={theirs.keyfile}")
+    assert_links_are_refused(here, neighbour, tenant, uri, "may use a certfile or keyfile")
+
+
+def assert_links_are_refused(here, neighbour, tenant, uri, refusal):
     here.fill("mine", ["intruder"])
     for name, ends in {
         "out": keys(src_uri=uri, src_queue=neighbour.queue, dest_uri=here.local, dest_queue="loot"),
