@@ -1,10 +1,15 @@
 """One node's disk is damaged, full, failing or stalled: nothing is lost, and it is repaired."""
 
+import contextlib
 import errno
+import itertools
 import random
 import shutil
+import signal
 
 from rig import assert_holds, assert_replica_holds, fill
+from support import payloads
+from support.client import Disconnected
 from support.disks import DAMAGES, FaultyDisk, check_data, complaints
 from support.power import Disk
 from support.traffic import Consumer, Publisher
@@ -20,6 +25,7 @@ FAULTS = {"full": lambda disk: disk.failing("write", code=errno.ENOSPC),
           "sync": lambda disk: disk.failing("sync"),
           "stall": FaultyDisk.stalled}
 ROLES = ["leader", "mirror"]
+STEPS = range(1, 300)  # a member's first start takes about 60 file operations
 
 
 def pytest_generate_tests(metafunc):
@@ -32,6 +38,8 @@ def pytest_generate_tests(metafunc):
         "fault": ([(role, fault) for role in ROLES for fault in FAULTS], [("leader", "sync")]),
         "copied": ([(role, state) for role in ROLES for state in ("stopped", "running")],
                    [("leader", "stopped")]),
+        "unreadable": ([(role,) for role in ROLES], [("leader",)]),
+        "step": ([(step,) for step in STEPS[::5]], [(150,)]),
         "seed": ([(seed,) for seed in range(10)], [(0,)]),
     }
     for name, (every, sample) in cases.items():
@@ -54,13 +62,27 @@ def in_role(cluster, queue, role):
     return replicas.leader if role == "leader" else cluster.others(replicas.leader)[0]
 
 
-def test_damaged_node_loses_nothing_and_is_repaired(start_cluster, damage):
-    role, files, kind, how = damage
-    cluster = start_cluster(config=CONFIG)
+def declare_with_backlog(cluster):
     queue = cluster.declare(cluster.nodes[0])
     channel = cluster.channel(cluster.nodes[0])
     for number in BACKLOG:
         fill(channel, queue, [number], SIZE)
+    return queue
+
+
+def assert_is_repaired(cluster, node, queue):
+    fill(cluster.channel(node), queue, [len(BACKLOG)])
+    cluster.wait_for_replicas(queue)
+    assert_replica_holds(cluster, node, queue, [*BACKLOG, len(BACKLOG)])
+    end_all(cluster, "stop")
+    checked = check_data(node.data_dir)
+    assert checked.returncode == 0, checked.stderr
+
+
+def test_damaged_node_loses_nothing_and_is_repaired(start_cluster, damage):
+    role, files, kind, how = damage
+    cluster = start_cluster(config=CONFIG)
+    queue = declare_with_backlog(cluster)
     damaged = in_role(cluster, queue, role)
     end_all(cluster, how)
     paths = sorted(damaged.data_dir.glob(files))
@@ -72,14 +94,9 @@ def test_damaged_node_loses_nothing_and_is_repaired(start_cluster, damage):
 
     cluster.start()
     cluster.wait_until_serving()
-    fill(cluster.channel(damaged), queue, [len(BACKLOG)])
     if files == "spool/*":
         damaged.wait_for_log("to a damaged or missing file")
-    cluster.wait_for_replicas(queue)
-    assert_replica_holds(cluster, damaged, queue, [*BACKLOG, len(BACKLOG)])
-    end_all(cluster, "stop")
-    checked = check_data(damaged.data_dir)
-    assert checked.returncode == 0, checked.stderr
+    assert_is_repaired(cluster, damaged, queue)
 
 
 def test_queue_serves_while_one_disk_does_not(make_cluster, long, fault):
@@ -103,6 +120,25 @@ def test_queue_serves_while_one_disk_does_not(make_cluster, long, fault):
             cluster.wait_for_replicas(queue, asked=healthy[0])
         consumer.assert_gets_all_from(publisher)
     assert not publisher.nacked
+
+
+def test_replica_that_cannot_be_read_loses_nothing_and_is_repaired(make_cluster, unreadable):
+    cluster = make_cluster(config=CONFIG)
+    disks = {node: FaultyDisk(node) for node in cluster.nodes}
+    cluster.start()
+    queue = declare_with_backlog(cluster)
+    sick = in_role(cluster, queue, *unreadable)
+    end_all(cluster, "kill")  # so that nothing is left in memory
+    with disks[sick].failing("read", "spool"):
+        cluster.start()
+        cluster.wait_until_serving()
+        channel = cluster.channel(cluster.others(sick)[0])
+        channel.consume(queue)
+        assert {payloads.number_of(each.body)
+                for each in channel.deliveries(len(BACKLOG))} == set(BACKLOG)
+        channel.close()
+        sick.wait_for_log("to a damaged or missing file")
+    assert_is_repaired(cluster, sick, queue)
 
 
 def test_earlier_copy_of_a_data_directory_is_refilled(start_cluster, tmp_path, copied):
@@ -129,6 +165,45 @@ def test_earlier_copy_of_a_data_directory_is_refilled(start_cluster, tmp_path, c
     assert_replica_holds(cluster, restored, queue, range(21))
 
 
+def assert_is_undamaged(node):
+    """A cut early in its first start leaves a directory that is not yet a node's."""
+    checked = check_data(node.data_dir)
+    assert checked.returncode == 0 or "not a node's" in checked.stderr, checked.stderr
+
+
+def test_member_rejoins_after_a_power_cut_at_one_of_its_steps(make_cluster, step):
+    """It dies in its first start, or else as the leader of one queue and a mirror of another."""
+    cluster = make_cluster(config=CONFIG)
+    victim, survivor, _ = cluster.nodes
+    disk = Disk()
+    trace = disk.install(victim, last_step=step[0])
+    cluster.start(cluster.others(victim))
+    victim.launch()
+    wait_until(lambda: not victim.running or victim.ready_marker in victim.log(), "its start")
+    queues = ["led", "mirrored"]
+    with contextlib.suppress(ConnectionError, Disconnected):
+        cluster.declare(victim, "led")
+    channel = cluster.channel(survivor)
+    for queue in queues:
+        channel.declare_durable(queue)
+    for last in itertools.count():
+        for queue in queues:
+            fill(channel, queue, [last], SIZE)
+        if not victim.running:
+            break
+    assert victim.wait_for_exit() == -signal.SIGKILL
+
+    assert sum(1 for _ in disk.follow(trace)) == step[0]
+    disk.after_power_cut(random.Random(*step)).install(victim, traces=False)
+    assert_is_undamaged(victim)
+    cluster.start()
+    cluster.wait_until_serving()
+    for queue in queues:
+        cluster.wait_for_replicas(queue)
+        assert_replica_holds(cluster, victim, queue, range(last + 1))
+    assert not [line for line in complaints(victim) if "[error]" in line]
+
+
 def test_every_node_loses_power_at_once(make_cluster, long, seed):
     """With --long, one node's files are also checked after a cut at each of its steps."""
     rng = random.Random(*seed)
@@ -149,8 +224,7 @@ def test_every_node_loses_power_at_once(make_cluster, long, seed):
         for _ in disk.follow(traces[node]):
             if long and node is cluster.nodes[0]:
                 disk.after_power_cut(rng).install(node)
-                checked = check_data(node.data_dir)
-                assert checked.returncode == 0 or "not a node's" in checked.stderr, checked.stderr
+                assert_is_undamaged(node)
                 steps += 1
         disk.after_power_cut(rng).install(node, traces=False)
     print(f"checked {steps} power cuts of a member")

@@ -4,6 +4,8 @@
  *
  *     KIND INODE OFFSET LENGTH PATH OTHER_PATH \n   and after a write, its bytes
  *
+ * With $FAULTY_DISK_LAST_STEP, the process is killed once it has traced that many.
+ *
  * It covers the calls that warren and LMDB make; the tests notice if that stops being enough. */
 #include "faults.h"
 
@@ -13,6 +15,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -119,6 +122,11 @@ static void record(struct event event)
                                   {(void *)event.bytes, event.bytes ? (size_t)event.len : 0}};
     if (syscall(SYS_writev, trace, parts, 2) < 0)
         abort();
+
+    static long steps;
+    const char *last = getenv("FAULTY_DISK_LAST_STEP");
+    if (last && ++steps == strtol(last, NULL, 10))
+        (void)raise(SIGKILL);
 }
 
 /* Ends what `in_order` was taken for. */

@@ -89,8 +89,9 @@ class Disk:
         self._unsynced: list[_Renaming] = []
         self._by_inode: dict[int, _File] = {}
 
-    def install(self, broker: Broker, traces: bool = True) -> Path:
-        """Makes it the stopped broker's directory. Returns where its next run will be traced."""
+    def install(self, broker: Broker, traces: bool = True, last_step: int = 0) -> Path:
+        """Makes it the stopped broker's directory. Returns where its next run will be traced.
+        With `last_step`, that run is killed as soon as it has taken so many."""
         shutil.rmtree(broker.data_dir, ignore_errors=True)
         self._by_inode = {}
         for name, file in sorted(_renamed(self._names, self._unsynced).items()):
@@ -106,6 +107,7 @@ class Disk:
         trace = broker.directory / "trace"
         trace.write_bytes(b"")
         preload(broker)
+        broker.env["FAULTY_DISK_LAST_STEP"] = str(last_step)
         broker.env.pop("FAULTY_DISK_TRACE", None)
         if traces:
             broker.env["FAULTY_DISK_TRACE"] = str(trace)
