@@ -1,6 +1,5 @@
 """Plays a sequence to two brokers in step, and shrinks one on which they differ."""
 
-import re
 import time
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from player import Player
 # Nothing says when a broker has done all that an operation sets off. A hasty run takes two equal
 # observations for that; a difference counts only if it also outlasts each of these waits.
 PATIENCE_S = [0.3, 1, 3]
+OF_THE_PLACE = ["consumer_tag", "delivery_tag", "message_count"]
 ENDING = [*(Operation(client, "channel.close", {}) for client in range(CLIENTS)),
           *(Operation(0, "basic.consume", {"queue": queue, "consumer_tag": queue, "no_ack": True})
             for queue in QUEUES)]
@@ -18,12 +18,7 @@ ENDING = [*(Operation(client, "channel.close", {}) for client in range(CLIENTS))
 class Difference(NamedTuple):
     operations: list  # it shows after the last
     observations: dict  # by broker, where they differ
-
-    def is_order_of_requeued(self):
-        """RabbitMQ's quorum queue delivers them in the order in which they came back."""
-        texts = [str(seen) for seen in self.observations.values()]
-        first, second = (re.findall(r"'body': b'(\w+)", text) for text in texts)
-        return first != second and all("x-delivery-count" in text for text in texts)
+    is_order_of_requeued: bool
 
     def __str__(self):
         return "\n".join([*map(str, self.operations),
@@ -40,6 +35,22 @@ def observe_at_rest(player, pause_s):
             return seen
 
 
+def without_order_of_requeued(seen):
+    """RabbitMQ's quorum queue delivers them in the order in which they came back. This keeps each
+    place at which one was delivered, and each whole message, but not which was where."""
+    messages = []
+
+    def place_of(name, arguments):
+        if not arguments.get("headers", {}).get("x-delivery-count"):
+            return name, arguments
+        messages.append(str({key: arguments[key] for key in arguments if key not in OF_THE_PLACE}))
+        return name, {key: arguments.get(key) for key in OF_THE_PLACE}
+
+    places = {source: [place_of(*event) for event in events] if isinstance(events, list) else events
+              for source, events in seen.items()}
+    return places, sorted(messages)
+
+
 class Comparison:
     """`brokers` gives the endpoints of each of two, by name."""
 
@@ -50,7 +61,7 @@ class Comparison:
     def check(self, operations):
         """Returns the smallest Difference that it can make of them, if there is any."""
         difference = self._play(operations + ENDING, PATIENCE_S[0])
-        if difference and "rabbitmq" in self._brokers and difference.is_order_of_requeued():
+        if difference and "rabbitmq" in self._brokers and difference.is_order_of_requeued:
             self.cut_short += 1
             return None
         if difference and self._is_steady(difference.operations):
@@ -72,12 +83,17 @@ class Comparison:
                 while (seen := observe_at_rest(one, pause_s)) != (
                         also_seen := observe_at_rest(other, pause_s)):
                     if time.monotonic() > deadline:
-                        return Difference(operations[:count], {
-                            name: {key: value for key, value in own.items()
-                                   if seen.get(key) != also_seen.get(key)}
-                            for name, own in zip(self._brokers, (seen, also_seen))})
+                        return self._describe(operations[:count], {one: seen, other: also_seen})
                     time.sleep(0.01)
         return None
+
+    def _describe(self, operations, seen_by):
+        first, second = seen_by.values()
+        whole = [without_order_of_requeued(seen | player.drain())
+                 for player, seen in seen_by.items()]
+        return Difference(operations, {
+            name: {key: value for key, value in own.items() if first.get(key) != second.get(key)}
+            for name, own in zip(self._brokers, (first, second))}, whole[0] == whole[1])
 
     def _shrink(self, original):
         """Leaves out runs of operations, halving their length."""

@@ -52,6 +52,9 @@ class Author(random.Random):
         # RabbitMQ drops requeued messages over a length limit even if a consumer is ready. So a
         # sequence does without one of the three.
         self._lacks = self.choice(["drop-head", "drop-head", "consumers", "acknowledgements"])
+        # Which message is a quorum queue's head, to be dropped, differs after a requeue.
+        if self._is_quorum and self._lacks == "consumers":
+            self._lacks = "drop-head"
         # And it is slow to notice an expired message that a priority has put at the head.
         self._priorities, self._expirations = self.choice([([0, 1, 3], ["600000"]),
                                                            ([], ["0", "600000"])])

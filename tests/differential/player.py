@@ -209,6 +209,18 @@ class Player:
                      for source, events in client.events.items()}
         return seen
 
+    def drain(self):
+        """Takes what is ready in each queue, and gives it in the form of an observation."""
+        rest = {}
+        for queue in QUEUES:
+            client = Client(self._endpoints[0])
+            client.unreliable.add(("basic.get-ok", "message_count"))
+            while set(client.events) <= {"basic.get-ok"}:
+                client.play("basic.get", {"queue": queue, "no_ack": True})
+            client.close()
+            rest[f"the rest of {queue}"] = client.events["basic.get-ok"]
+        return rest
+
 
 def is_deleted(connection, queue):
     """An exclusive queue outlives its connection by a moment."""

@@ -5,7 +5,7 @@ The seeds count up from WARREN_TEST_SEED, so a failure's own seed and --sequence
 
 import pytest
 
-from comparison import Comparison
+from comparison import Comparison, without_order_of_requeued
 from operations import Author
 from support.brokers import RabbitMQ, Warren
 from support.cluster import Cluster
@@ -29,3 +29,18 @@ def test_no_sequence_shows_a_difference(tmp_path, pytestconfig):
     print(f"{count:,} sequences, {comparison.steps:,} operations; "
           f"{comparison.cut_short} ended at the order of a quorum queue's requeued messages, "
           f"and {comparison.races} at a difference that did not repeat")
+
+
+def test_only_the_order_of_requeued_messages_is_forgiven():
+    def seen(*messages):
+        return without_order_of_requeued({"client 0, c0": [
+            ("basic.deliver", {"body": body, "headers": {"x-delivery-count": count}})
+            for body, count in messages]})
+
+    usual = seen(("a", 1), ("b", 2), ("c", 0), ("d", 0))
+    assert usual == seen(("b", 2), ("a", 1), ("c", 0), ("d", 0))
+    for wrong in ([("a", 1), ("a", 2), ("c", 0), ("d", 0)], [("a", 1), ("c", 0), ("d", 0)],
+                  [("b", 1), ("a", 2), ("c", 0), ("d", 0)],
+                  [("a", 1), ("c", 0), ("b", 2), ("d", 0)],
+                  [("a", 1), ("b", 2), ("d", 0), ("c", 0)]):
+        assert usual != seen(*wrong)
