@@ -127,7 +127,26 @@ static void test_control_socket_is_private_and_replaces_only_a_stale_one(void **
     assert_false(g_rmdir(directory) || g_rmdir(parent));
 }
 
-static void test_control_socket_admits_only_root_and_its_own_user(void **state G_GNUC_UNUSED)
+static void check_server_hangs_up_on(struct http_rig *rig, uid_t user)
+{
+    g_autofree char *directory = g_dir_make_tmp("warren-http-XXXXXX", NULL);
+    g_autofree char *path = g_build_filename(directory, CONTROL_SOCKET_NAME, NULL);
+    struct error error;
+    int fd = control_socket_open(directory, &error);
+    http_server_listen_control(rig->server, fd);
+    assert_false(g_chmod(directory, 0755) || g_chmod(path, 0666) || seteuid(user));
+    int theirs = control_socket_connect(directory, &error);
+    assert_int_equal(seteuid(0), 0);
+    struct http_client *client = http_client_adopt(rig, theirs);
+    http_client_send(client, GET_NOW);
+    TURN_UNTIL(rig->loop, !client->stream || client->input->len > 0);
+    assert_string_equal(client->input->str, "");
+    http_rig_close(rig);
+    control_socket_close(fd, directory);
+    assert_int_equal(g_rmdir(directory), 0);
+}
+
+static void test_control_socket_admits_only_root_and_its_own_user(void **state)
 {
     const uid_t nobody = 65534;
     int ends[2];
@@ -139,6 +158,7 @@ static void test_control_socket_admits_only_root_and_its_own_user(void **state G
     assert_true(admitted_by_nobody);
     assert_false(control_socket_admits(ends[0]));
     assert_false(close(ends[0]) || close(ends[1]));
+    check_server_hangs_up_on(*state, nobody);
 }
 
 static void test_silent_and_trickling_clients_are_dropped(void **state)
@@ -266,7 +286,7 @@ int main(void)
         HTTP_TEST(test_tls_carries_large_bodies_both_ways),
         HTTP_TEST(test_control_socket_outlives_a_server_and_ignores_its_limits),
         cmocka_unit_test(test_control_socket_is_private_and_replaces_only_a_stale_one),
-        cmocka_unit_test(test_control_socket_admits_only_root_and_its_own_user),
+        HTTP_TEST(test_control_socket_admits_only_root_and_its_own_user),
         HTTP_TEST(test_silent_and_trickling_clients_are_dropped, .timeout_ms = TIMEOUT_MS),
         HTTP_TEST(test_steady_transfers_and_slow_answers_outlast_the_timeout,
                   .timeout_ms = TIMEOUT_MS),

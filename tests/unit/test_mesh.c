@@ -1,7 +1,8 @@
 #include "self_signed.h"
 #include "turning.h"
 
-#include "broker/cluster/mesh_wire.h"
+#include "broker/cluster/mesh_internal.h"
+#include "broker/cluster/mesh_tls.h"
 #include "broker/cluster/requests.h"
 #include "lib/base/log.h"
 #include "lib/net/listener.h"
@@ -358,6 +359,72 @@ static void test_a_malformed_frame_ends_the_link_and_a_new_one_follows(void **st
     assert_int_equal(high->frames, 0);
 }
 
+/* It has the cookie, and says no hello. */
+struct stranger {
+    struct stream *stream; /* NULL once it has been hung up on */
+    bool is_answered;
+};
+
+static size_t note_answer(void *stranger, struct slice input)
+{
+    ((struct stranger *)stranger)->is_answered |= input.len > 0;
+    return input.len;
+}
+
+static void note_hang_up(void *stranger, const struct error *error G_GNUC_UNUSED)
+{
+    ((struct stranger *)stranger)->stream = NULL;
+}
+
+static struct buffer *call_as_stranger(struct stranger *stranger)
+{
+    static const struct stream_handler handler = {note_answer, .on_closed = note_hang_up};
+    *stranger =
+        (struct stranger){stream_connect(low->loop, &low->address, &handler, stranger), false};
+    stream_connect_tls(stranger->stream, low->mesh->tls, MESH_TLS_HOST);
+    return &stream_output(stranger->stream)->bytes;
+}
+
+static void test_a_first_frame_is_at_most_16_kib(void **state G_GNUC_UNUSED)
+{
+    open_node(low, "secret");
+    for (size_t len = 16 * KIB; len <= 16 * KIB + 1; len++) {
+        struct stranger stranger;
+        struct buffer *out = call_as_stranger(&stranger);
+        mesh_hello_append(out, &(struct mesh_hello){.versions = MESH_VERSIONS});
+        size_t padding = sizeof(uint32_t) + len - buffer_len(out);
+        memset(buffer_extend(out, padding), 0, padding);
+        mesh_frame_end(out, 0);
+        AWAIT(!stranger.stream);
+        assert_int_equal(stranger.is_answered, len == 16 * KIB);
+    }
+}
+
+static void test_a_stranger_that_says_no_hello_is_dropped(void **state G_GNUC_UNUSED)
+{
+    struct stranger stranger;
+    open_node(low, "secret");
+    call_as_stranger(&stranger);
+    AWAIT(!stranger.stream);
+    assert_false(stranger.is_answered);
+}
+
+/* Only its length is sent, in the same record as the frame before it. */
+static void test_a_later_frame_is_at_most_1_gib(void **state)
+{
+    for (size_t len = GIB; len <= GIB + 1; len++) {
+        link_both();
+        struct buffer *out = mesh_output(low->mesh, high->id);
+        mesh_frame_append(out, TYPE, SLICE("before it"));
+        buffer_append_u32(out, (uint32_t)len);
+        AWAIT(high->frames == 1);
+        bool is_refused = strstr(mesh_link_status(high->mesh, low->id).fault, "impossible length");
+        assert_int_equal(is_refused, len > GIB);
+        assert_int_equal(high->downs, len > GIB);
+        tear_down(state);
+    }
+}
+
 static void test_idle_strangers_make_way(void **state G_GNUC_UNUSED)
 {
     int fds[100];
@@ -487,6 +554,9 @@ int main(void)
         cmocka_unit_test_teardown(test_a_stall_of_its_own_is_not_taken_for_silence, tear_down),
         cmocka_unit_test_teardown(test_a_malformed_frame_ends_the_link_and_a_new_one_follows,
                                   tear_down),
+        cmocka_unit_test_teardown(test_a_first_frame_is_at_most_16_kib, tear_down),
+        cmocka_unit_test_teardown(test_a_stranger_that_says_no_hello_is_dropped, tear_down),
+        cmocka_unit_test_teardown(test_a_later_frame_is_at_most_1_gib, tear_down),
         cmocka_unit_test_teardown(test_idle_strangers_make_way, tear_down),
         cmocka_unit_test_teardown(test_everyone_answers_in_parts_at_the_askers_pace, tear_down),
         cmocka_unit_test_teardown(test_a_slow_answer_fails_and_is_cancelled, tear_down),

@@ -107,6 +107,19 @@ def put_shovel(client, uris):
         "src-uri": ["amqp:///absent"] * uris, "src-queue": "q", "dest-uri": "amqp:///absent"}})
 
 
+def sort_bindings(client, count):
+    """Each row's key is nine names of 255 bytes and a few short ones: about 2,500 bytes."""
+    channel = client.dial().handshake().channel()
+    queue = channel.declare_queue(str(count))
+    channel.connection.write(b"".join(
+        channel.frame("queue.bind", queue=queue, exchange="amq.direct", nowait=True,
+                      routing_key=str(number).ljust(255)) for number in range(count)))
+    channel.sync()
+    status = client.http("GET", "bindings", ..., page=1, sort=",".join(["routing_key"] * 8))
+    channel.call("queue.delete", queue=queue)
+    return status
+
+
 PUBLICATION = json.dumps(
     {"properties": {}, "routing_key": "", "payload": "", "payload_encoding": "string"}).encode()
 
@@ -160,6 +173,8 @@ EDGES = [
         "PUT", "parameters", "federation-upstream", ..., "u",
         body={"value": {"uri": "amqp://", "max-hops": n}})),
     Edge("page", 500, 400, lambda c, n: c.http("GET", "queues", ..., page=1, page_size=n)),
+    Edge("sorted lists, in 10,000 rows", 10, 503, lambda c, n: sort_bindings(c, n * 10_000), 900,
+         is_slow=True),
     Edge("samples", 500, 400,
          lambda c, n: c.http("GET", "vhosts", ..., lengths_age=n, lengths_incr=1)),
     Edge("HTTP head, in 2 KiB", 15, 431,

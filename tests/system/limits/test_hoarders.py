@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import selectors
 import socket
 
 import pytest
@@ -14,6 +15,7 @@ from support.client import Channel, channel_error, connection_error
 from support.node import is_sanitized
 from support.stalling import assert_all_are_dropped, client_hello, stall
 from support.tls import TlsNode
+from support.waiting import wait_until
 
 pytestmark = pytest.mark.warren_only(reason="warren's own limits")
 
@@ -53,6 +55,42 @@ def test_crowd_that_never_finishes_a_request_makes_way(start_broker, open_api, l
                  for _ in range(CROWD)]
         assert open_api(broker).get("whoami")["name"] == "guest"
         assert_all_are_dropped(crowd if long else crowd[:CROWD - 256])
+
+
+def begin_upload(cleanup, api, broker, size):
+    """Returns the socket, and the status with which the server asks for the body or refuses it."""
+    peer = stall(cleanup, (LOOPBACK, broker.management_port),
+                 api.head("POST", "/api/definitions", size)[:-2] + b"Expect: 100-continue\r\n\r\n")
+    return peer, int(peer.recv(4096).split()[1])
+
+
+def test_bodies_in_progress_end_at_256_mib(start_broker, open_api, long):
+    if not long:
+        pytest.skip("needs --long")
+    broker = start_broker({"vm_memory_high_watermark.absolute": "4GiB"})
+    api = open_api(broker)
+    with capped(broker, 400 * MIB), contextlib.ExitStack() as cleanup:
+        for _ in range(2):
+            begin_upload(cleanup, api, broker, 128 * MIB)[0].sendall(b" " * (120 * MIB))
+        wait_until(lambda: begin_upload(cleanup, api, broker, 20 * MIB)[1] == 503, "a refusal")
+        assert begin_upload(cleanup, api, broker, 16 * MIB)[1] == 100
+
+
+def test_requests_in_progress_end_at_512(start_broker, open_api):
+    broker = start_broker()
+    api = open_api(broker)
+    with capped(broker, 64 * MIB), contextlib.ExitStack() as cleanup:
+        crowd, statuses = zip(*(begin_upload(cleanup, api, broker, 2) for _ in range(512)))
+        assert set(statuses) == {100} and count_dropped(crowd) == 0
+        wait_until(lambda: begin_upload(cleanup, api, broker, 2)[1] == 100, "one to make way")
+        wait_until(lambda: count_dropped(crowd) == 1, "that one to be dropped")
+
+
+def count_dropped(peers):
+    with selectors.DefaultSelector() as selector:
+        for peer in peers:
+            selector.register(peer, selectors.EVENT_READ)
+        return len(selector.select(0))
 
 
 def begin_messages(connection, channels, size):
