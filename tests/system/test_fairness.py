@@ -1,19 +1,12 @@
-"""However costly one client's requests are, the others are served meanwhile."""
-
-import contextlib
-import select
-import time
+"""However costly one client's requests are, the others are served meanwhile, and the result is
+right. limits/test_growth.py shows that no one of them costs more than its size."""
 
 import pytest
 
-from support.client import x_arguments
-from support.waiting import wait_until
+from support.client import channel_error, x_arguments
 from support.wire import encode_table_entries
 
 pytestmark = pytest.mark.warren_only(reason="RabbitMQ's scheduler pre-empts its processes")
-
-# Many times what is needed, and a fraction of what comparing every pair would take.
-PROMPT_S = 0.5
 
 
 @pytest.fixture
@@ -61,49 +54,34 @@ def test_flood_that_fits_one_read_lets_others_in(
     bystander.wait_for_count("finished", 1)
 
 
-@contextlib.contextmanager
-def promptly():
-    start = time.monotonic()
-    yield
-    assert time.monotonic() - start < PROMPT_S
-
-
-def test_many_headers_are_matched_against_many_arguments_promptly(channel):
+def test_many_headers_are_matched_against_many_arguments(channel):
     table = {f"{number:x}": None for number in range(20_000)}
     queue = bind_many(channel, "amq.headers", 1, lambda _: table)
     del table["0"]
     messages = [channel.publish_frames("", body, "amq.headers", headers=encode_table_entries(h))
                 for body, h in [("all", {**table, "0": 1})] * 3 + [("all but one", table)]]
-    with promptly():
-        channel.connection.write(b"".join(messages))
-        assert channel.drain(queue) == ["all"] * 3
+    channel.connection.write(b"".join(messages))
+    assert channel.drain(queue) == ["all"] * 3
 
 
 @pytest.mark.parametrize("exchange", ["amq.direct", "amq.topic"])
-def test_many_cc_keys_that_reach_many_bindings_are_routed_promptly(channel, exchange):
+def test_many_cc_keys_that_reach_many_bindings_deliver_once(channel, exchange):
     queue = bind_many(channel, exchange, 20_000, lambda number: {"number": number})
-    message = channel.publish_frames("", "once", exchange, headers={"CC": [""] * 25_000})
-    with promptly():
-        channel.connection.write(message)
-        assert channel.drain(queue) == ["once"]
+    channel.publish("", "once", exchange=exchange, headers={"CC": [""] * 25_000})
+    assert channel.drain(queue) == ["once"]
 
 
-def test_timeout_of_many_busy_consumers_changes_promptly(broker, channel, open_api):
-    api, queue, consumers, prefetch = open_api(broker), channel.declare_queue("q"), 15_000, 10
+def test_new_timeout_reaches_many_busy_consumers(broker, channel, connect, open_api):
+    queue, consumers, prefetch = channel.declare_queue("q"), 1500, 10
     channel.call("basic.qos", prefetch_count=prefetch)
     channel.connection.write(channel.publish_frames(queue) * consumers * prefetch + b"".join(
         channel.frame("basic.consume", queue=queue, consumer_tag=str(number), nowait=True)
         for number in range(consumers)))
-
-    def all_are_delivered():
-        while select.select([channel.connection.socket], [], [], 0.01)[0]:
-            assert channel.connection.socket.recv(1 << 20)
-        return api.get("queues", "/", queue)["messages_unacknowledged"] == consumers * prefetch
-
-    wait_until(all_are_delivered, "the deliveries")
-    with promptly():
-        api.put("policies", "/", "p", pattern="q", definition={"consumer-timeout": 600_000})
-        api.get("whoami")
+    channel.deliveries(consumers * prefetch)
+    open_api(broker).put("policies", "/", "p", pattern="q", definition={"consumer-timeout": 1})
+    with channel_error(None, 406):
+        channel.receive("channel.close")
+    connect(broker.endpoint).channel().wait_for_count(queue, consumers * prefetch)
 
 
 def test_deleting_users_among_many_takes_only_their_permissions(broker, open_api):

@@ -60,6 +60,22 @@ def headers(channel, api, count):
     send_all(channel, [channel.publish_frames("", exchange="amq.match", headers=table)] * 20)
 
 
+def cc_keys(channel, api, count):
+    channel.declare_queue("q")
+    for exchange in "amq.direct", "amq.topic":
+        send_all(channel, (channel.frame("queue.bind", queue="q", exchange=exchange, nowait=True,
+                                         arguments={"n": number}) for number in range(count)))
+        send_all(channel, [channel.publish_frames("", "", exchange, headers={"CC": [""] * count})])
+
+
+def timeouts_of_busy_consumers(channel, api, count):
+    consumers(channel, api, count)
+    send_all(channel, [channel.publish_frames("q") * count])
+    channel.deliveries(count)
+    for timeout_ms in range(600_000, 600_010):
+        api.put("policies", "/", "p", pattern="q", definition={"consumer-timeout": timeout_ms})
+
+
 def body_frames(channel, api, count):
     send_all(channel, [channel.frame("basic.publish", exchange="", routing_key=""),
                        wire.header_frame(1, 16 * count, wire.encode_properties()),
@@ -87,8 +103,9 @@ def definitions(channel, api, count):
 
 
 JOBS = {channels: 8000, consumers: 10_000, queues: 5000, bindings: 10_000, exchange_chain: 5000,
-        wildcards: 7, headers: 2000, body_frames: 200_000, transaction: 50_000,
-        acknowledgements_out_of_order: 10_000, definitions: 2500}
+        wildcards: 7, headers: 2000, cc_keys: 3000, timeouts_of_busy_consumers: 2500,
+        body_frames: 200_000, transaction: 50_000, acknowledgements_out_of_order: 10_000,
+        definitions: 2500}
 
 
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.__name__)
