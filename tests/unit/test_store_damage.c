@@ -245,14 +245,19 @@ static void test_ready_bytes_recover_from_a_torn_purge_without_running_empty(voi
     assert_int_equal(spool_ready_bytes(spool), 10 * BODY);
 }
 
-static void test_missing_segment_costs_only_its_messages(void **state)
+static void spread_over_three_segments(struct rig *rig)
 {
-    struct rig *rig = *state;
     for (uint64_t id = 0; id < 1500; id += 500) {
         publish_to_segment(rig, id, id + 500);
         rig_restart(rig, rig_stop);
     }
     rig_stop(rig);
+}
+
+static void test_missing_segment_costs_only_its_messages(void **state)
+{
+    struct rig *rig = *state;
+    spread_over_three_segments(rig);
     remove_at(rig, "spool", 1);
 
     assert_true(rig_open(rig));
@@ -274,11 +279,7 @@ static void test_segment_that_vanishes_while_running_costs_only_its_messages(voi
 static void test_node_with_replicas_finds_damage_in_segments_that_nobody_reads(void **state)
 {
     struct rig *rig = *state;
-    for (uint64_t id = 0; id < 1500; id += 500) {
-        publish_to_segment(rig, id, id + 500);
-        rig_restart(rig, rig_stop);
-    }
-    rig_stop(rig);
+    spread_over_three_segments(rig);
     *find_body(contents_at(rig, "spool", 2), 1200) ^= 1;
     remove_at(rig, "spool", 0);
 
