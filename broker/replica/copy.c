@@ -88,15 +88,16 @@ bool copy_is_ahead(const struct copy *copy)
     return false;
 }
 
-/* What the mirror lacks was never confirmed, or has been settled for good. Its tail begins after
- * its last message, not at its cursor, which jumps if it leads for a moment. */
+/* What the mirror lacks was never confirmed, or has been settled for good. So one that is in sync
+ * and whole is never emptied to be filled again, which would leave only this copy of its messages.
+ */
 void copy_level_leader(const struct copy *copy, bool keeps_tail)
 {
     static const struct mirrored_lane nothing = {.delivered_end = UINT64_MAX};
     GROUP_EACH_SPOOL (spool, copy->group) {
         const struct mirrored_lane *found = find_lane(copy, spool_lane(spool));
         const struct mirrored_lane *lane = found ? found : &nothing;
-        for (struct range rest = {0, keeps_tail ? range_set_end(&lane->held) : UINT64_MAX}, run;
+        for (struct range rest = {0, keeps_tail ? lane->cursor : UINT64_MAX}, run;
              range_set_next_not_in(spool_live_seqs(spool), &lane->held, &rest, &run);)
             spool_discard(spool, run);
         if (!keeps_tail) /* or else the mirror cannot speak for all that stays */

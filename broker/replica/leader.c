@@ -205,7 +205,7 @@ void leader_start(struct home *home)
     home->led_epoch = leader->epoch;
     home->source.token = 0;
     group_follow(home->group);
-    group_lead(home->group, leader->epoch << EPOCH_SHIFT);
+    group_lead(home->group);
     leader_follow_placement(leader);
     if (!group_is_damaged(home->group))
         leader_begin_levelling(leader);
@@ -221,6 +221,8 @@ void leader_review(struct leader *leader)
     if (leader->is_levelled && !home->local) {
         log_debug("leading %s in epoch %" PRIu64, destination_describe(home->destination).text,
                   leader->epoch);
+        /* Only now: one that makes way must be able to take the tail that it lacks. */
+        group_number_from(home->group, leader->epoch << EPOCH_SHIFT);
         home->local =
             dispatch_start_here(home->replication->dispatch, home->destination, home->group);
     }

@@ -108,15 +108,21 @@ struct spool *group_open_spool(struct spool_group *group, uint64_t lane)
     return open_at(group, lane, group->seq_floor);
 }
 
-void group_lead(struct spool_group *group, uint64_t first_seq)
+void group_lead(struct spool_group *group)
 {
     group->leads = true;
+    GROUP_EACH_SPOOL (spool, group) {
+        spool->inherited_end = spool->delivered_end;
+        spool_doubt_bytes(spool);
+    }
+}
+
+void group_number_from(struct spool_group *group, uint64_t first_seq)
+{
     group->seq_floor = first_seq;
     GROUP_EACH_SPOOL (spool, group) {
         WR_ASSERT(spool->next_seq <= first_seq);
         spool->next_seq = spool->recovered_end = first_seq;
-        spool->inherited_end = spool->delivered_end;
-        spool_doubt_bytes(spool);
     }
 }
 

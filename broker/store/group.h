@@ -49,8 +49,11 @@ uint64_t group_live_count(const struct spool_group *group);
 bool group_is_damaged(const struct spool_group *group);
 void group_set_damaged(struct spool_group *group, bool damaged);
 
-/* Leading. New messages get numbers from first_seq on, which no replica may have used. */
-void group_lead(struct spool_group *group, uint64_t first_seq);
+/* Leading. */
+void group_lead(struct spool_group *group);
+/* Before its first new message. No replica may have used first_seq, and from now on this one can
+ * take no earlier message without being emptied. */
+void group_number_from(struct spool_group *group, uint64_t first_seq);
 struct spool *group_open_spool(struct spool_group *group, uint64_t lane);
 
 /* Returns the number of the open batch, and has the observer hurry it. */
