@@ -74,8 +74,10 @@ void election_consider(struct home *home)
         return;
     struct placement next = home->placement;
     placement_pass_lead(&next, replication->self, replication->options.fabric->boot);
-    /* In the same swap, to save a second. A damaged replica must not shed those it may need. */
-    for (size_t i = 0; i < next.count && !group_is_damaged(home->group); i++) {
+    /* In the same swap, to save a second. One that may lack messages must not shed those it needs.
+     */
+    bool is_whole = !home->doubts_tail && !group_is_damaged(home->group);
+    for (size_t i = 0; i < next.count && is_whole; i++) {
         if (replication_misses(replication, replication_peer(replication, next.members[i])))
             placement_demote(&next, next.members[i], wishes_need_majority(home->destination));
     }

@@ -29,24 +29,24 @@ static void review_damaged(struct leader *leader)
 {
     struct home *home = leader->home;
     const struct follower *best = NULL;
-    bool has_heard_all = true;
+    bool have_all_answered = true;
     struct follower *follower;
     TAILQ_FOREACH (follower, &leader->followers, link) {
         if (!is_in_sync(follower) || !follower->peer->is_member)
             continue;
-        has_heard_all &= follower->has_answered;
+        have_all_answered &= follower->has_answered;
         if (follower->has_answered &&
             (!best || (best->is_damaged &&
                        (!follower->is_damaged || follower->live_count > best->live_count))))
             best = follower;
     }
     uint64_t own_count = group_live_count(home->group);
-    if (best && (!best->is_damaged || (has_heard_all && best->live_count > own_count))) {
+    if (best && (!best->is_damaged || (have_all_answered && best->live_count > own_count))) {
         struct placement next = home->placement;
         pass_lead(home, &next, best->peer);
         return;
     }
-    if (!has_heard_all)
+    if (!have_all_answered)
         return;
     log_error("every replica of %s that is in sync is damaged, so messages may have been lost; "
               "going on with the %" PRIu64 " that this node has",
@@ -95,6 +95,16 @@ static const struct peer *choose_successor(struct leader *leader, const struct p
     return should_go && count > 0 ? candidates[leader->home->id % count] : NULL;
 }
 
+static bool has_heard_all(const struct leader *leader, const struct placement *placement)
+{
+    const struct follower *follower;
+    TAILQ_FOREACH (follower, &leader->followers, link) {
+        if (!follower->has_answered && placement_is_in_sync(placement, follower->peer->id))
+            return false;
+    }
+    return true;
+}
+
 static void follow_mirrors(const struct leader *leader, struct placement *next)
 {
     const struct home *home = leader->home;
@@ -105,14 +115,18 @@ static void follow_mirrors(const struct leader *leader, struct placement *next)
         else if (follower_is_caught_up(follower))
             placement_set(next, follower->peer->id, REPLICA_IN_SYNC);
     }
+    struct placement fewer = *next;
     TAILQ_FOREACH (follower, &leader->followers, link) {
         /* One that has to copy again would hold up confirms for as long as that takes. */
         bool is_refilling =
             follower->state == FOLLOWER_COPYING && (follower->is_damaged || leader->is_levelled);
         if (follower->has_stalled || is_refilling ||
             replication_misses(home->replication, follower->peer))
-            placement_demote(next, follower->peer->id, wishes_need_majority(home->destination));
+            placement_demote(&fewer, follower->peer->id, wishes_need_majority(home->destination));
     }
+    /* Any of them may have a tail that this one has lost, so they stay until that would help. */
+    if (!home->doubts_tail || has_heard_all(leader, &fewer))
+        *next = fewer;
 }
 
 /* A replica that is in sync stays until all that are wished for are in sync too. */
