@@ -4,6 +4,11 @@
 #include "broker/replica/marks.h"
 #include "broker/replica/proxy.h"
 
+enum {
+    STARTING_CHECK_MS = 5,
+    DISK_CHECK_MS = 500
+};
+
 struct gate {
     struct replication *replication;
     struct peer *peer;
@@ -38,6 +43,13 @@ static struct frame begin(const struct gate *gate, enum frame_type type)
     return frame_begin(&gate->replication->peers, gate->peer->id, type, gate->token);
 }
 
+/* A leader learns that its disk has stalled from a sync, so one must be asked for meanwhile. */
+static void check_disk_later(const struct gate *gate)
+{
+    if (gate->on_room.list && gate->home)
+        home_review_by(gate->home, replication_now_ms(gate->replication) + DISK_CHECK_MS);
+}
+
 /* Holding results back while the disk is behind is what slows the publishers. */
 static void send_results(struct gate *gate)
 {
@@ -48,6 +60,7 @@ static void send_results(struct gate *gate)
         buffer_append_u8(frame.out, run.accepted);
         frame_end(frame);
     }
+    check_disk_later(gate);
 }
 
 static void on_result(struct task *task)
@@ -155,9 +168,6 @@ void gates_close_of(struct peer *peer)
 
 void gates_review(struct home *home)
 {
-    enum {
-        STARTING_CHECK_MS = 5
-    };
     struct replication *replication = home->replication;
     if (!home->local)
         return;
@@ -171,6 +181,9 @@ void gates_review(struct home *home)
             g_hash_table_foreach(gate->relays, resume_relay, gate->queue); /* the lease is back */
         else
             open_to(gate, home->local, home->placement.epoch);
+        if (gate->on_room.list && home->leader)
+            group_request_commit(home->group);
+        check_disk_later(gate);
     }
 }
 
