@@ -67,6 +67,16 @@ bool sharding_check_read(const struct access *access, struct slice queue_name,
     return true;
 }
 
+const struct queue_definition *sharding_first_shard(const struct vhost *vhost,
+                                                    struct slice queue_name)
+{
+    const struct exchange *exchange = sharding_find(vhost, queue_name);
+    const struct binding *binding = exchange ? TAILQ_FIRST(&exchange->outbound) : NULL;
+    while (binding && !destination_is_queue(binding->destination))
+        binding = TAILQ_NEXT(binding, among_outbound);
+    return binding ? AS_QUEUE(binding->destination) : NULL;
+}
+
 bool sharding_get_turn(struct slice queue_name, uint64_t *turn)
 {
     g_autofree char *name = g_strndup((const char *)queue_name.data, queue_name.len);

@@ -10,6 +10,10 @@ const struct exchange *sharding_find(const struct vhost *vhost, struct slice que
 /* Appends each struct queue_definition * that is bound to the exchange, once. */
 void sharding_list(const struct exchange *exchange, struct buffer *shards);
 
+/* NULL if the name is no sharded queue's, or it has no shard. */
+const struct queue_definition *sharding_first_shard(const struct vhost *vhost,
+                                                    struct slice queue_name);
+
 /* Checks the permission to read a queue that may be sharded. That covers its own shards, but not
  * other queues bound to the exchange, since binding one takes only the permission to write. */
 bool sharding_check_read(const struct access *access, struct slice queue_name,

@@ -78,7 +78,8 @@ struct queue_consumer {
     void (*on_activity)(struct queue_consumer *consumer);
     int64_t priority;
     bool exclusive, no_ack, ends_on_failover;
-    bool is_relay; /* it stands for one behind a handle, and settles even with no_ack */
+    bool outlasts_outage; /* it waits for a queue that cannot be reached, instead of ending */
+    bool is_relay;        /* it stands for one behind a handle, and settles even with no_ack */
 
     /* The queue's. */
     bool is_attached, is_available;

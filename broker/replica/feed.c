@@ -92,6 +92,28 @@ static void conclude(struct feed *feed, enum request_status status)
     }
 }
 
+static void accept_consumer(struct feed *feed)
+{
+    struct queue_request *request = g_steal_pointer(&feed->request);
+    TAILQ_INSERT_TAIL(&feed->proxy->consumers, feed->consumer, among_all);
+    request->feed = NULL;
+    request->status = REQUEST_OK;
+    request->done(request);
+}
+
+static bool outlasts_outage(const struct feed *feed)
+{
+    return feed->kind == REQUEST_CONSUME && feed->consumer->outlasts_outage;
+}
+
+static void note_outage(struct feed *feed)
+{
+    if (outlasts_outage(feed))
+        accept_consumer(feed);
+    else
+        conclude(feed, REQUEST_UNREACHABLE);
+}
+
 static void hand_over(struct feed *feed, const struct delivery *delivery)
 {
     struct queue_consumer *consumer = feed->consumer;
@@ -202,8 +224,8 @@ void feeds_take_request(struct queue_handle *handle, struct queue_request *reque
     struct proxy *proxy = CONTAINER_OF(handle, struct proxy, handle);
     struct replication *replication = proxy->replication;
     request->message_count = request->consumer_count = 0;
-    if (!replication || proxy->is_down) {
-        request->status = replication ? REQUEST_UNREACHABLE : REQUEST_QUEUE_GONE;
+    if (!replication) {
+        request->status = REQUEST_QUEUE_GONE;
         request->done(request);
         return;
     }
@@ -220,6 +242,10 @@ void feeds_take_request(struct queue_handle *handle, struct queue_request *reque
     if (feed->consumer)
         feed->consumer->feed = feed;
     TAILQ_INSERT_TAIL(&proxy->unsent, feed, link);
+    if (proxy->is_down) {
+        note_outage(feed);
+        return;
+    }
     proxy_attach(proxy);
     feeds_send_due(proxy);
     if (!feed->id)
@@ -257,6 +283,7 @@ void feeds_detach(struct proxy *proxy)
     }
 }
 
+/* Any if `applies` is NULL. Concluding one can free others, so each search starts again. */
 static struct feed *first_unsent(const struct proxy *proxy, bool (*applies)(const struct feed *))
 {
     struct feed *feed = TAILQ_FIRST(&proxy->unsent);
@@ -266,15 +293,6 @@ static struct feed *first_unsent(const struct proxy *proxy, bool (*applies)(cons
     return feed; /* NOLINT(clang-analyzer-unix.Malloc) */
 }
 
-/* All of them if `applies` is NULL. Concluding one can free others, so each search starts again. */
-static void conclude_where(struct proxy *proxy, bool (*applies)(const struct feed *),
-                           enum request_status status)
-{
-    struct feed *feed;
-    while ((feed = first_unsent(proxy, applies)))
-        conclude(feed, status);
-}
-
 static bool ends_on_failover(const struct feed *feed)
 {
     return !feed->request && feed->consumer->ends_on_failover;
@@ -282,7 +300,8 @@ static bool ends_on_failover(const struct feed *feed)
 
 void feeds_note_failover(struct proxy *proxy)
 {
-    conclude_where(proxy, ends_on_failover, REQUEST_UNREACHABLE);
+    for (struct feed *feed; (feed = first_unsent(proxy, ends_on_failover));)
+        conclude(feed, REQUEST_UNREACHABLE);
 }
 
 static bool is_overdue(const struct feed *feed)
@@ -295,14 +314,27 @@ static bool is_overdue(const struct feed *feed)
 
 void feeds_lose_patience(struct task *task)
 {
-    conclude_where(CONTAINER_OF(task, struct proxy, patience.task), is_overdue,
-                   REQUEST_UNREACHABLE);
+    const struct proxy *proxy = CONTAINER_OF(task, struct proxy, patience.task);
+    for (struct feed *feed; (feed = first_unsent(proxy, is_overdue));)
+        note_outage(feed);
+}
+
+static bool minds_outage(const struct feed *feed)
+{
+    return feed->request || !outlasts_outage(feed);
+}
+
+void feeds_note_outage(struct proxy *proxy)
+{
+    for (struct feed *feed; (feed = first_unsent(proxy, minds_outage));)
+        note_outage(feed);
 }
 
 /* The proxy is detached, so none is sent. */
 void feeds_end(struct proxy *proxy, enum request_status status)
 {
-    conclude_where(proxy, NULL, status);
+    for (struct feed *feed; (feed = first_unsent(proxy, NULL));)
+        conclude(feed, status);
 }
 
 static bool take_answer(struct feed *feed, struct reader *reader)
@@ -322,14 +354,9 @@ static bool take_answer(struct feed *feed, struct reader *reader)
         return true;
     }
     feed->is_subscribed = true;
-    feed->request = NULL;
     pump_later(feed);
-    if (request) {
-        TAILQ_INSERT_TAIL(&feed->proxy->consumers, feed->consumer, among_all);
-        request->feed = NULL;
-        request->status = status;
-        request->done(request);
-    }
+    if (request)
+        accept_consumer(feed);
     return true;
 }
 

@@ -13,10 +13,9 @@ static void add_lane(struct buffer *out, const struct spool *spool)
     buffer_append_u64(out, spool_lane(spool));
     buffer_append_u64(out, spool_next_seq(spool));
     buffer_append_u64(out, spool_delivered_end(spool));
-    struct buffer ranges = {0};
-    range_set_encode(&ranges, spool_live_seqs(spool));
-    buffer_append_long_string(out, buffer_slice(&ranges));
-    buffer_free(&ranges);
+    size_t start = buffer_begin_long_string(out);
+    range_set_encode(out, spool_live_seqs(spool));
+    buffer_end_long_string(out, start);
 }
 
 void mirror_start_again(struct home *home)

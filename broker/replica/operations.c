@@ -20,10 +20,9 @@ void operations_add_record(struct operations *operations, uint64_t lane,
     if (sent.type == RECORD_SETTLE && record_merge(out, &operations->last, &sent))
         return;
     buffer_append_u8(out, OPERATION_RECORD);
-    size_t start = buffer_len(out);
-    buffer_append_u32(out, 0);
+    size_t start = buffer_begin_long_string(out);
     record_encode(out, &sent);
-    store_u32(buffer_at(out, start), (uint32_t)(buffer_len(out) - start - sizeof(uint32_t)));
+    buffer_end_long_string(out, start);
     operations->last = sent;
 }
 

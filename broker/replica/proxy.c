@@ -194,7 +194,7 @@ void proxy_aim(struct proxy *proxy, uint64_t member, bool is_down)
     proxy->is_down = is_down;
     if (is_down) {
         resolve_first(proxy, unresolved_count(proxy), false);
-        feeds_end(proxy, REQUEST_UNREACHABLE);
+        feeds_note_outage(proxy);
     } else {
         proxy_attach(proxy);
     }

@@ -78,6 +78,7 @@ void feeds_cancel(struct queue_handle *handle, struct queue_consumer *consumer);
 void feeds_send_due(struct proxy *proxy);
 void feeds_detach(struct proxy *proxy);
 void feeds_note_failover(struct proxy *proxy);
+void feeds_note_outage(struct proxy *proxy);
 void feeds_end(struct proxy *proxy, enum request_status status);
 void feeds_lose_patience(struct task *task);
 bool feeds_take_frame(struct proxy *proxy, enum frame_type type, struct reader *reader);

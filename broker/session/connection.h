@@ -138,16 +138,16 @@ void connection_end(struct connection *connection, enum log_level level, const c
 /* The same at once, without its unsent output. It must not have ended yet. */
 void connection_drop(struct connection *connection, const char *why);
 
+/* Fails the connection with a text of its own. */
+COLD void connection_refuse(struct connection *connection, enum amqp_method_id cause,
+                            enum amqp_reply_code code, const char *format, ...) G_GNUC_PRINTF(4, 5);
+
 /* frames.c */
 size_t connection_take_input(void *context, struct slice input);
 
 /* Decodes a method frame, or fails the connection. */
 bool connection_decode(struct connection *connection, const struct amqp_frame *frame,
                        struct amqp_method *method);
-
-/* Fails the connection with a text of its own. */
-COLD void connection_refuse(struct connection *connection, enum amqp_method_id cause,
-                            enum amqp_reply_code code, const char *format, ...) G_GNUC_PRINTF(4, 5);
 
 /* handshake.c */
 void handshake_forget_start(struct server *server);

@@ -93,11 +93,10 @@ static void deliver(struct queue_consumer *base, const struct delivery *delivery
         await_settlement(subscription, delivery->receipt);
 }
 
-static void on_ended(struct queue_consumer *base)
+static void cancel_if_ended(struct consumer *consumer)
 {
-    struct consumer *consumer = subscription_of(base)->consumer;
     struct channel *channel = consumer->channel;
-    if (++consumer->ended_count < consumer->subscription_count || !consumer->is_started ||
+    if (consumer->ended_count < consumer->subscription_count || !consumer->is_started ||
         consumer->is_cancelled)
         return;
     if (channel->connection->wants_cancel_notice && channel_is_open(channel))
@@ -105,6 +104,13 @@ static void on_ended(struct queue_consumer *base)
                                                     .consumer_tag = consumer->tag,
                                                     .no_wait = true});
     consumer_cancel(consumer);
+}
+
+static void on_ended(struct queue_consumer *base)
+{
+    struct consumer *consumer = subscription_of(base)->consumer;
+    consumer->ended_count += base->ends_on_failover ? consumer->subscription_count : 1;
+    cancel_if_ended(consumer);
 }
 
 static uint64_t ack_timeout_ms(const struct channel *channel, const struct queue_settings *settings)
@@ -144,6 +150,7 @@ struct consumer *consumer_new(struct channel *channel, const struct queue_consum
             .queue =
                 queue_handle_ref(*BUFFER_ITEM(&channel->inquiry.queues, struct queue_handle *, i)),
             .resume.run = resume};
+        subscription->base.outlasts_outage = count > 1; /* or nobody would learn of the gap */
         subscription->base.has_credit = has_credit;
         subscription->base.count_credit = count_credit;
         subscription->base.deliver = deliver;
@@ -164,6 +171,7 @@ void consumer_start(struct consumer *consumer)
         SERVER_TELL(channel->connection->server, consumer_started, consumer);
     }
     wake_in_turn(channel_server(channel)->loop, &consumer->awaiting_credit);
+    cancel_if_ended(consumer);
 }
 
 static void free_if_done(struct consumer *consumer)

@@ -34,7 +34,7 @@ struct consumer *consumer_new(struct channel *channel, const struct queue_consum
 /* For when a policy may have changed the timeout, also of what has been delivered already. */
 void consumer_follow_settings(struct consumer *consumer, const struct queue_settings *settings);
 
-/* Lets deliveries begin, now that the client knows the tag. */
+/* Lets deliveries begin, now that the client knows the tag. Cancels it if its queues have gone. */
 void consumer_start(struct consumer *consumer);
 
 /* Stops deliveries. It is freed when the last of them has been settled. */

@@ -48,20 +48,13 @@ static const char *read_external(const struct connection *connection,
     return NULL;
 }
 
-static bool is_enabled(const struct config *config, struct slice mechanism)
-{
-    for (char **name = config->tls.mechanism_names; *name; name++) {
-        if (slice_equal(mechanism, slice_of_string(*name)))
-            return true;
-    }
-    return false;
-}
-
 static const char *read_credentials(const struct connection *connection,
                                     const struct amqp_method *start_ok,
                                     struct credentials *credentials)
 {
-    if (!is_enabled(connection_config(connection), start_ok->mechanism))
+    const char *const *enabled =
+        (const char *const *)connection_config(connection)->tls.mechanism_names;
+    if (!slice_find_among(start_ok->mechanism, enabled, &(unsigned){0}))
         return "the mechanism is not in auth_mechanisms";
     if (slice_equal(start_ok->mechanism, SLICE("PLAIN")))
         return read_plain(start_ok->secret, credentials);

@@ -158,6 +158,8 @@ static void review_consumers(gpointer pointer, gpointer unused G_GNUC_UNUSED)
             return;
         }
         const struct queue_definition *queue = vhost_find_queue(access.vhost, consumer->queue_name);
+        if (!queue)
+            queue = sharding_first_shard(access.vhost, consumer->queue_name);
         if (queue)
             consumer_follow_settings(consumer, &queue->settings);
     }

@@ -7,6 +7,7 @@ import pytest
 
 from rig import assert_holds, assert_replica_holds, fill, names, start_publish, stays_silent
 from support import payloads
+from support.client import bodies, numbered
 from support.disks import damage_text
 from support.traffic import Publisher
 from support.waiting import wait_until
@@ -165,3 +166,29 @@ def test_operator_may_accept_the_loss(only_a_stale_replica):
     cluster.wait_for_replicas("orders")
     fill(cluster.channel(second), "orders", [11])
     assert_holds(cluster.channel(leader), "orders", [*range(10), 11])
+
+
+@pytest.mark.parametrize("subscribes", ["before", "meanwhile"])
+def test_sharded_consumer_waits_for_a_shard_whose_node_is_down(cluster, name, subscribes):
+    first, _, third = cluster.nodes
+    cluster.api(first).put("policies", "/", "one", pattern="^sharding",
+                           definition={"ha-mode": "exactly", "ha-params": 1})
+    channel, consumer = cluster.channel(first), cluster.channel(first)
+    channel.declare_exchange(name, "x-modulus-hash", durable=True,
+                             arguments={"x-shards-per-node": 3})
+    if subscribes == "before":
+        consumer.consume(name, no_ack=True)
+    third.kill()
+
+    def offer(keys):
+        return [key for key in keys if channel.offer(key, [key], exchange=name) == [True]]
+
+    keys = numbered(30)
+    confirmed = offer(keys)
+    assert 0 < len(confirmed) < len(keys)
+    if subscribes == "meanwhile":
+        consumer.consume(name, no_ack=True)
+    third.start()
+    wait_until(lambda: confirmed.extend(offer(set(keys) - set(confirmed))) or
+               len(confirmed) == len(keys), "the shard to return")
+    assert sorted(bodies(consumer.deliveries(len(keys)))) == sorted(keys)
