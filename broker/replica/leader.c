@@ -128,12 +128,12 @@ static void on_damage(struct group_observer *observer)
         mirror_start_again(CONTAINER_OF(observer, struct home, observer));
         return;
     }
-    /* At once: a copy that went on would settle on its mirror what has been lost here. */
+    /* At once: a copy that went on would settle on its mirror what has been lost here, and later
+     * marks would vouch for messages that are no longer sent. */
+    leader_flush(leader);
     struct follower *follower;
-    TAILQ_FOREACH (follower, &leader->followers, link) {
-        if (follower->state == FOLLOWER_COPYING)
-            follower_reset(follower);
-    }
+    TAILQ_FOREACH (follower, &leader->followers, link)
+        follower_reset(follower);
     leader->is_spoilt = true;
     home_review_soon(leader->home);
 }
