@@ -136,6 +136,8 @@ static bool take_summary(struct follower *follower, struct reader *reader)
 
     if (levels) {
         copy_level_leader(follower->copy, doubts_tail);
+        /* It has all that a sure mirror has. To keep a longer tail now would leave a gap in it. */
+        home->doubts_tail &= doubts_tail;
         marks_intersect(&home->marks, marks);
         leader_begin_levelling(leader);
     }

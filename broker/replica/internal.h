@@ -77,7 +77,7 @@ struct home {
     struct group_observer observer;
     struct leader *leader; /* while that leads */
     uint64_t led_epoch;
-    bool doubts_tail;       /* since a crash, until it has been levelled */
+    bool doubts_tail;       /* since a crash, until others have vouched for it */
     uint64_t yielded_epoch; /* to a mirror with more: in one only, so the lead cannot go round */
     struct {
         uint64_t member, token;
