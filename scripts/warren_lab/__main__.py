@@ -20,10 +20,10 @@ EPILOG = f"""environment:
   WARREN_LAB_DIR   holds a directory for each lab (default: {DEFAULT_PARENT})
   WARREN_BIN_DIR   holds warren's programs (default: build/release/bin)"""
 HINT = """
-On the lab's hosts, AMQP_URL reaches the VIP:  scripts/lab exec client COMMAND...
-On this machine, LOCAL_AMQP_URL does:          eval "$(scripts/lab env)"
+On the lab's hosts, AMQP_URL reaches the VIP:  sudo scripts/lab exec client COMMAND...
+On this machine, LOCAL_AMQP_URL does:          eval "$(sudo scripts/lab env)"
 MANAGEMENT_URL and LOCAL_MANAGEMENT_URL do the same for the HTTP API.
-To remove the lab and its data:                scripts/lab down"""
+To remove the lab and its data:                sudo scripts/lab down"""
 
 
 def parse_arguments() -> argparse.Namespace:
