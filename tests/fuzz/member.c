@@ -15,8 +15,12 @@ static void live_with_etcd(struct member_rig *member)
     member_stop(member);
 }
 
+/* All goes well, or else one of the first replies is a failure. */
 static void make_replies(GPtrArray *seeds)
 {
+    enum {
+        FAILING_SEEDS = 32
+    };
     static const char *const failures[] = {
         "{\"error\":\"\",\"code\":11,\"message\":\"compacted\"}",
         "{\"error\":{\"message\":\"no leader\"}}",
@@ -24,8 +28,16 @@ static void make_replies(GPtrArray *seeds)
         "{\"header\":{\"revision\":\"2\"},\"more\":true}"};
     struct buffer input = {0};
     live_with_etcd(&(struct member_rig){.etcd.transcript = &input});
-    for (size_t i = 0; i < G_N_ELEMENTS(failures); i++)
-        piece_add(&input, 0, slice_of_string(failures[i]));
+    struct reader rest = reader_of(buffer_slice(&input));
+    for (struct piece_of_input reply; seeds->len < FAILING_SEEDS; piece_next(&rest, &reply)) {
+        for (size_t i = 0; i < G_N_ELEMENTS(failures); i++) {
+            struct buffer failing = {0};
+            buffer_append(&failing,
+                          slice_of(buffer_at(&input, 0), buffer_len(&input) - rest.rest.len));
+            piece_add(&failing, 0, slice_of_string(failures[i]));
+            seed_take(seeds, &failing);
+        }
+    }
     seed_take(seeds, &input);
 }
 

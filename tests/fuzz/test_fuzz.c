@@ -111,6 +111,9 @@ int main(int argc, char **argv)
 {
     fuzz_prepare();
     sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_failure}, NULL);
+#ifndef __SANITIZE_ADDRESS__ /* which would say more */
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_failure}, NULL);
+#endif
     for (int i = 1; i < argc; i++) {
         assert_non_null(fuzz_find_target(argv[i]));
         test_target(fuzz_find_target(argv[i]));
