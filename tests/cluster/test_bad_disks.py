@@ -25,7 +25,7 @@ FAULTS = {"full": lambda disk: disk.failing("write", code=errno.ENOSPC),
           "sync": lambda disk: disk.failing("sync"),
           "stall": FaultyDisk.stalled}
 ROLES = ["leader", "mirror"]
-STEPS = range(1, 300)  # a member's first start takes about 60 file operations
+STEPS = range(1, 300)  # a member's first start takes about 130 file operations
 
 
 def pytest_generate_tests(metafunc):
@@ -39,7 +39,7 @@ def pytest_generate_tests(metafunc):
         "copied": ([(role, state) for role in ROLES for state in ("stopped", "running")],
                    [("leader", "stopped")]),
         "unreadable": ([(role,) for role in ROLES], [("leader",)]),
-        "step": ([(step,) for step in STEPS[::5]], [(150,)]),
+        "step": ([(step,) for step in STEPS[::5]], [(201,)]),
         "seed": ([(seed,) for seed in range(10)], [(0,)]),
     }
     for name, (every, sample) in cases.items():
