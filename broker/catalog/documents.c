@@ -193,8 +193,25 @@ static unsigned roles_of_tag(const char *tag)
     return 0;
 }
 
+static void read_logouts(const struct reading *reading)
+{
+    json_t *earlier = given(reading, "logouts");
+    json_t *added = given(reading, "logout");
+    if (!earlier && !added)
+        return;
+    json_t *all = keep(reading, "logouts", earlier ? json_copy(earlier) : json_array());
+    size_t at = json_array_size(all);
+    while (at > 0 && json_integer_value(json_array_get(all, at - 1)) >= json_integer_value(added))
+        at--;
+    if (added && !json_equal(added, json_array_get(all, at)))
+        json_array_insert(all, at, added);
+    if (json_array_size(all) > MOST_LOGOUTS)
+        json_array_remove(all, 0);
+}
+
 static bool read_user(const struct reading *reading)
 {
+    read_logouts(reading);
     const json_t *tags = read_tags(reading);
     for (size_t i = 0; i < json_array_size(tags); i++)
         reading->value->roles |= roles_of_tag(json_string_value(json_array_get(tags, i)));

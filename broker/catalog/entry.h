@@ -4,7 +4,8 @@
  *   kind              vhost  scope      name      document
  *   vhost                               vhost     description, tags, default_queue_type, tracing,
  *                                                 protected_from_deletion
- *   user                                user      password_hash, hashing_algorithm, tags, limits
+ *   user                                user      password_hash, hashing_algorithm, tags, limits;
+ *                                                 logouts, if there were any
  *   permission        vhost  user                 configure, write, read
  *   topic permission  vhost  user       exchange  write, read
  *   policy, operator  vhost             policy    pattern, apply-to, definition, priority
@@ -12,7 +13,8 @@
  *                                                 shovel, bindings
  *   global parameter                    name      value
  *
- * The catalog fills in defaults, drops other members, and turns a user's "password" into a hash. */
+ * The catalog fills in defaults, drops other members, and turns a user's "password" into a hash.
+ * A number under "logout" joins "logouts", which keeps the highest, in ascending order. */
 #pragma once
 
 #include "broker/catalog/definition.h"
@@ -28,6 +30,7 @@
 
 #define ENTRY_MAX_DOCUMENT_BYTES (256 * KIB)
 #define NO_LIMIT UINT64_MAX
+#define MOST_LOGOUTS 64U
 
 struct entry_key {
     enum definition_kind kind;

@@ -121,6 +121,7 @@ static bool is_as_seeded(const struct entry *entry, const struct catalog *seeded
     if (!model)
         return false;
     json_auto_t *document = json_copy(entry->value->document);
+    json_object_del(document, "logouts");
     if (entry->key.kind == DEFINITION_USER &&
         password_matches(&entry->value->password, seeded_password(seeded, entry->key.name)))
         json_object_set(document, "password_hash",

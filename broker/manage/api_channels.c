@@ -116,20 +116,40 @@ static void list_of_connection(struct call *call)
         snapshot_add(listing_reply(call, &kind), connection);
 }
 
-static void show(struct call *call)
+/* If it returns NULL, it has seen to the answer. */
+static struct channel *channel_in_path(struct call *call)
 {
     const char *name = (const char *)call_param(call, "name").data;
     const char *suffix = g_strrstr(name, " (");
     const struct connection *connection =
         connections_find(call, slice_of(name, suffix ? (size_t)(suffix - name) : 0));
     if (!connection || !suffix)
-        return;
+        return NULL;
     uint16_t number = (uint16_t)g_ascii_strtoull(suffix + strlen(" ("), NULL, 10);
     struct channel *channel = g_hash_table_lookup(connection->channels, GUINT_TO_POINTER(number));
     g_autofree char *its_name = channel ? channel_name(channel) : NULL;
     if (its_name && g_str_equal(its_name, name))
+        return channel;
+    call_not_found(call);
+    return NULL;
+}
+
+static void show(struct call *call)
+{
+    struct channel *channel = channel_in_path(call);
+    if (channel)
         shape_reply(call, &shape, channel);
-    else
+}
+
+static void show_consumer(struct call *call)
+{
+    const struct channel *channel = channel_in_path(call);
+    struct consumer *consumer = channel && channel->consumers
+                                    ? slice_table_get(channel->consumers, call_param(call, "tag"))
+                                    : NULL;
+    if (consumer)
+        shape_reply(call, &consumer_shape, consumer);
+    else if (channel)
         call_not_found(call);
 }
 
@@ -138,5 +158,6 @@ const struct route channel_routes[] = {
     {"GET", "/api/vhosts/{vhost}/channels", ACCESS_VHOST, list, .flags = ROUTE_EVERYWHERE},
     {"GET", "/api/connections/{name}/channels", ACCESS_MANAGEMENT, .handle = list_of_connection},
     {"GET", "/api/channels/{name}", ACCESS_MANAGEMENT, .handle = show},
+    {"GET", "/api/channels/{name}/consumers/{tag}", ACCESS_MANAGEMENT, .handle = show_consumer},
     {0},
 };

@@ -106,14 +106,15 @@ static void ping(struct call *call)
         name.data ? catalog_find_vhost(call_catalog(call), name) : first_open_to(call);
     if (vhost)
         start_ping(call, vhost);
+    else if (name.data)
+        call_fail(call, MHD_HTTP_NOT_FOUND, "vhost_not_found");
     else
-        call_fail(call, MHD_HTTP_NOT_FOUND, "%s",
-                  name.data ? "vhost_not_found" : "there is no vhost that this user may enter");
+        call_fail(call, MHD_HTTP_CONFLICT, "there is no vhost that this user may enter");
 }
 
 const struct route errand_routes[] = {
     {"DELETE", "/api/queues/{vhost}/{queue}/contents", ACCESS_VHOST, .handle = purge},
     {"GET", "/api/aliveness-test/{vhost}", ACCESS_VHOST, .handle = test_aliveness},
-    {"POST", "/api/node/ping", ACCESS_MANAGEMENT, .handle = ping},
+    {"POST", "/api/node/ping", ACCESS_MANAGEMENT, ping, .flags = ROUTE_FOR_ANY_NODE},
     {0},
 };

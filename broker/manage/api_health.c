@@ -270,15 +270,16 @@ static void check_size(struct call *call)
 }
 
 #define CHECKS "/api/health/checks/"
+#define OF_ANY_NODE ACCESS_MANAGEMENT, .flags = ROUTE_FOR_ANY_NODE
 
 const struct route health_routes[] = {
     {"GET", CHECKS "alarms", ACCESS_MANAGEMENT, .handle = check_alarms},
-    {"GET", CHECKS "local-alarms", ACCESS_MANAGEMENT, .handle = check_alarms, .variant = true},
-    {"GET", CHECKS "certificate-expiration/{within}/{unit}", ACCESS_MANAGEMENT,
+    {"GET", CHECKS "local-alarms", OF_ANY_NODE, .handle = check_alarms, .variant = true},
+    {"GET", CHECKS "certificate-expiration/{within}/{unit}", OF_ANY_NODE,
      .handle = check_certificates},
-    {"GET", CHECKS "port-listener/{port}", ACCESS_MANAGEMENT, .handle = check_port},
-    {"GET", CHECKS "protocol-listener/{protocols}", ACCESS_MANAGEMENT, .handle = check_protocols},
-    {"GET", CHECKS "virtual-hosts", ACCESS_MANAGEMENT, .handle = check_vhosts},
+    {"GET", CHECKS "port-listener/{port}", OF_ANY_NODE, .handle = check_port},
+    {"GET", CHECKS "protocol-listener/{protocols}", OF_ANY_NODE, .handle = check_protocols},
+    {"GET", CHECKS "virtual-hosts", OF_ANY_NODE, .handle = check_vhosts},
     {"GET", CHECKS "metadata-store/initialized", ACCESS_MANAGEMENT, .handle = check_catalog},
     {"GET", CHECKS "metadata-store/initialized/with-data", ACCESS_MANAGEMENT,
      .handle = check_catalog, .variant = true},

@@ -1,6 +1,8 @@
 /* api_move.c: moves messages to another queue, or dead letters back to where they died.
  * A message is acknowledged only once its copy is confirmed, so a failure can repeat one but loses
- * none. Those that cannot move are held to the end, and then return to their places. */
+ * none. Those that cannot move are held to the end, and then return to their places.
+ * Any publisher can write the header that says where a message died, so a dead letter goes only to
+ * a queue that the caller has listed. */
 #include "broker/manage/destinations.h"
 #include "broker/manage/errand.h"
 #include "broker/manage/routes.h"
@@ -9,7 +11,8 @@
 #define MAX_UNCONFIRMED_BYTES (16 * MIB)
 
 enum {
-    MAX_UNCONFIRMED = 256
+    MAX_UNCONFIRMED = 256,
+    MOST_DESTINATIONS = 1000
 };
 
 /* A copy that has been published. */
@@ -21,6 +24,8 @@ struct copy {
 
 struct move {
     struct slice destination; /* its data is NULL for dead letters that go back */
+    json_t *listed;           /* where those may go: a set of names */
+    json_t *unlisted;         /* by name, the other queues that they would go to */
     int64_t wanted;
     bool is_getting;
 
@@ -34,8 +39,11 @@ struct move {
 
 static void free_move(void *state)
 {
-    buffer_free(&((struct move *)state)->copies);
-    g_free(state);
+    struct move *move = state;
+    buffer_free(&move->copies);
+    json_decref(move->listed);
+    json_decref(move->unlisted);
+    g_free(move);
 }
 
 static void keep(struct move *move, const char *reason)
@@ -76,10 +84,35 @@ static bool drops_overflow(const struct queue_settings *settings)
             settings->max_length_bytes != QUEUE_UNLIMITED);
 }
 
-/* What the broker would refuse by closing the channel, or would confirm and drop. */
-static bool check_copy(const struct call *call, const struct client_message *copy,
+static void count_unlisted(json_t *unlisted, struct slice name,
+                           const struct queue_definition *queue)
+{
+    const json_t *row = json_object_getn(unlisted, (const char *)name.data, name.len);
+    json_int_t earlier = json_integer_value(json_object_get(row, "messages"));
+    if (earlier || json_object_size(unlisted) < MOST_DESTINATIONS)
+        json_object_setn_new(unlisted, (const char *)name.data, name.len,
+                             json_pack("{sI sb}", "messages", earlier + 1, "dead_letters",
+                                       queue->settings.dead_letters));
+}
+
+static bool check_listed(struct move *move, const struct queue_definition *queue,
+                         struct amqp_refusal *refusal)
+{
+    if (move->destination.data)
+        return true;
+    json_auto_t *name = json_from_bytes(queue->base.name);
+    if (json_object_getn(move->listed, json_string_value(name), json_string_length(name)))
+        return true;
+    count_unlisted(move->unlisted, json_slice(name), queue);
+    return amqp_refuse(refusal, AMQP_ACCESS_REFUSED, "%s is not among the destinations",
+                       destination_describe(&queue->base).text);
+}
+
+/* Also for what the broker would refuse by closing the channel, or would confirm and drop. */
+static bool check_copy(const struct errand *errand, const struct client_message *copy,
                        struct amqp_refusal *refusal)
 {
+    const struct call *call = errand->call;
     const struct access access = {call_catalog(call), call->caller.name, call_vhost(call)};
     struct slice name = copy->method.routing_key;
     if (!name.len || slice_equal(name, call_param(call, "queue")))
@@ -90,6 +123,8 @@ static bool check_copy(const struct call *call, const struct client_message *cop
     const struct queue_definition *queue = vhost_find_queue(access.vhost, name);
     if (!queue)
         return refuse_missing(refusal, DEFINITION_QUEUE, access.vhost, name);
+    if (!check_listed(errand->state, queue, refusal))
+        return false;
     if (drops_overflow(&queue->settings))
         return amqp_refuse(refusal, AMQP_PRECONDITION_FAILED,
                            "%s has a length limit, and might drop messages to make room",
@@ -136,7 +171,7 @@ static void publish_copy(struct errand *errand, const struct client_message *ori
         original->body};
 
     struct amqp_refusal refusal;
-    if (check_copy(errand->call, &copy, &refusal)) {
+    if (check_copy(errand, &copy, &refusal)) {
         client_publish(errand->client, ERRAND_CHANNEL, &copy, NULL, NULL);
         *BUFFER_PUSH(&move->copies, struct copy) =
             (struct copy){.original_tag = original->method.delivery_tag, .bytes = copy.body.len};
@@ -221,8 +256,23 @@ static void answer(struct errand *errand)
     const char *alarm = server_alarm(errand->call->manage->app.server);
     const char *reason = move->kept ? move->reason.text : alarm;
     call_reply(errand->call, MHD_HTTP_OK,
-               json_pack("{sI sI so*}", "moved", move->moved, "kept", move->kept, "reason",
-                         reason ? json_from_bytes(slice_of_string(reason)) : NULL));
+               json_pack("{sI sI so* sO*}", "moved", move->moved, "kept", move->kept, "reason",
+                         reason ? json_from_bytes(slice_of_string(reason)) : NULL, "unlisted",
+                         move->unlisted));
+}
+
+static bool read_destinations(const struct input *body, struct move *move)
+{
+    move->listed = json_object();
+    move->unlisted = json_object();
+    const json_t *names = input_member(body, "destinations");
+    bool is_list = json_is_array(names);
+    for (size_t i = 0; is_list && i < json_array_size(names); i++) {
+        const json_t *name = json_array_get(names, i);
+        is_list = json_object_setn_new(move->listed, json_string_value(name),
+                                       json_string_length(name), json_true()) == 0;
+    }
+    return is_list || error_set(body->error, "'destinations' must be an array of queues' names");
 }
 
 static bool read_order(struct call *call, struct move *move)
@@ -232,7 +282,7 @@ static bool read_order(struct call *call, struct move *move)
     if (!input_integer(body, "count", 1, INT64_MAX, &move->wanted))
         return false;
     if (goes_back)
-        return true;
+        return read_destinations(body, move);
     return input_require(body, "destination", NULL) &&
            input_name(body, "destination", &move->destination) &&
            (!slice_equal(move->destination, call_param(call, "queue")) ||

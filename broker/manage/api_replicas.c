@@ -274,12 +274,14 @@ static void rebalance(struct call *call)
 #define LEADERS CHECKS "quorum-queues-without-elected-leaders/"
 
 const struct route replica_routes[] = {
-    {"GET", CHECKS "node-is-quorum-critical", ACCESS_MANAGEMENT, check, .variant = QUORUM_CRITICAL},
-    {"GET", CHECKS "node-is-mirror-sync-critical", ACCESS_MANAGEMENT, check,
-     .variant = MIRROR_SYNC_CRITICAL},
+    {"GET", CHECKS "node-is-quorum-critical", ACCESS_MANAGEMENT, check, ROUTE_FOR_ANY_NODE,
+     QUORUM_CRITICAL},
+    {"GET", CHECKS "node-is-mirror-sync-critical", ACCESS_MANAGEMENT, check, ROUTE_FOR_ANY_NODE,
+     MIRROR_SYNC_CRITICAL},
     {"GET", LEADERS "all-vhosts", ACCESS_MANAGEMENT, check, .variant = LEADERLESS},
     {"GET", LEADERS "vhost/{vhost}", ACCESS_MANAGEMENT, check, .variant = LEADERLESS},
-    {"POST", "/api/queues/{vhost}/{queue}/actions", ACCESS_ADMINISTRATOR, .handle = act},
+    {"POST", "/api/queues/{vhost}/{queue}/actions", ACCESS_ADMINISTRATOR, act,
+     .flags = ROUTE_FOR_ANY_NODE},
     {"POST", "/api/rebalance/queues", ACCESS_ADMINISTRATOR, .handle = rebalance},
     {"POST", "/api/cluster/rebalance", ACCESS_ADMINISTRATOR, rebalance, .variant = true},
     {0},

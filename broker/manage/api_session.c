@@ -1,6 +1,7 @@
 /* api_session.c: logs a browser in and out. */
 #include "broker/manage/gate.h"
 #include "broker/manage/routes.h"
+#include "broker/manage/submit.h"
 #include "broker/manage/ticket.h"
 
 /* The password may have changed while the login was held, and the ticket would be for the new. */
@@ -29,8 +30,11 @@ static void log_in(struct call *call)
 
 static void log_out(struct call *call)
 {
-    ticket_withdraw(call);
-    call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
+    struct change change;
+    if (ticket_withdraw(call, &change))
+        submit_update(call, &change);
+    else
+        call_reply(call, MHD_HTTP_NO_CONTENT, NULL);
 }
 
 const struct route session_routes[] = {

@@ -171,9 +171,27 @@ static void show_environment(struct call *call)
     call_reply(call, MHD_HTTP_OK, settings);
 }
 
+static void add_log_line(void *lines, const struct log_line *line)
+{
+    g_autoptr(GString) message = g_string_new(NULL);
+    log_append_escaped(message, line->text);
+    json_array_append_new(
+        lines, json_pack("{sI ss so}", "timestamp", (json_int_t)line->time_us / 1000, "level",
+                         log_level_names[line->level], "msg", text(message->str)));
+}
+
+/* From memory, so that no request reads a file. */
+static void show_log(struct call *call)
+{
+    json_t *lines = json_array();
+    logs_visit_recent(add_log_line, lines);
+    call_reply(call, MHD_HTTP_OK, lines);
+}
+
 const struct route status_routes[] = {
     {"GET", "/api/node", ACCESS_ADMINISTRATOR, show_status, .flags = ROUTE_WHILE_STOPPED},
     {"GET", "/api/node/environment", ACCESS_ADMINISTRATOR, show_environment,
      .flags = ROUTE_WHILE_STOPPED | ROUTE_FOR_ANY_NODE},
+    {"GET", "/api/node/log", ACCESS_ADMINISTRATOR, show_log, .flags = ROUTE_FOR_ANY_NODE},
     {0},
 };

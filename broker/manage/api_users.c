@@ -3,8 +3,15 @@
 #include "broker/manage/routes.h"
 #include "broker/manage/submit.h"
 
+static json_t *public_document(const struct row *row)
+{
+    json_t *document = json_copy(((const struct entry *)row->object)->value->document);
+    json_object_del(document, "logouts");
+    return document;
+}
+
 static const struct field user_fields[] = {{"name", .text = entry_name}, {0}};
-static const struct shape user_shape = {{user_fields}, .more = entry_document};
+static const struct shape user_shape = {{user_fields}, .more = public_document};
 const struct listing_kind user_listing = {&user_shape, .order = "name"};
 
 static bool has_no_permissions(const struct row *row)
@@ -93,10 +100,16 @@ static void who_am_i(struct call *call)
 
 static void hash_password(struct call *call)
 {
+    struct slice password = call_param(call, "password");
+    if (!password.data && !(input_require(&call->body, "password", NULL) &&
+                            input_string(&call->body, "password", &password))) {
+        call_reject_body(call);
+        return;
+    }
     unsigned algorithm = PASSWORD_SHA256;
     slice_find_among(slice_of_string(call->manage->host.config->password_hashing_module),
                      password_algorithm_names, &algorithm);
-    const struct password_hash hash = password_hash_new(algorithm, call_param(call, "password"));
+    const struct password_hash hash = password_hash_new(algorithm, password);
     g_autofree char *text = password_hash_encode(&hash);
     call_reply(call, MHD_HTTP_OK, json_pack("{ss}", "ok", text));
 }
@@ -114,5 +127,6 @@ const struct route user_routes[] = {
     {"PATCH", USER, ACCESS_ADMINISTRATOR, patch_user, .variant = DEFINITION_USER},
     {"DELETE", USER, ACCESS_ADMINISTRATOR, delete_user, .variant = DEFINITION_USER},
     {"GET", "/api/auth/hash_password/{password}", ACCESS_ADMINISTRATOR, .handle = hash_password},
+    {"POST", "/api/auth/hash_password", ACCESS_ADMINISTRATOR, .handle = hash_password},
     {0},
 };

@@ -33,13 +33,15 @@ struct output {
 };
 
 static struct {
-    GMutex lock; /* over the levels and the tap */
+    GMutex lock; /* over the levels, the tap and the recent lines */
     struct output outputs[OUTPUT_COUNT];
     int console_fd;
     struct log_file *file;
     atomic_bool must_reopen;
     logs_tap *tap;
     void *tap_context;
+    struct log_line recent[LOGS_RECENT_LINES]; /* a ring, which owns its texts */
+    size_t line_count;
 } logs;
 
 void logs_format(GString *out, const struct log_line *line, bool as_json)
@@ -92,9 +94,17 @@ static bool write_to_journald(const struct log_line *line, struct error *error)
     return errno == 0 || error_from_errno(error, "cannot send to it");
 }
 
+static void remember(const struct log_line *line)
+{
+    struct log_line *slot = &logs.recent[logs.line_count++ % LOGS_RECENT_LINES];
+    g_free((char *)slot->text);
+    *slot = (struct log_line){line->level, line->time_us, g_strdup(line->text)};
+}
+
 static void distribute(const struct log_line *line)
 {
     g_mutex_lock(&logs.lock);
+    remember(line);
     for (struct output *output = logs.outputs; output < logs.outputs + OUTPUT_COUNT; output++) {
         if (!output->is_on || line->level < output->level)
             continue;
@@ -226,6 +236,15 @@ void logs_set_tap(logs_tap *tap, void *context)
     logs.tap_context = context;
     logs.outputs[TO_TAP].is_on = tap;
     log_set_level(lowest_level());
+    g_mutex_unlock(&logs.lock);
+}
+
+void logs_visit_recent(logs_tap *visit, void *context)
+{
+    g_mutex_lock(&logs.lock);
+    for (size_t i = logs.line_count - MIN(logs.line_count, LOGS_RECENT_LINES); i < logs.line_count;
+         i++)
+        visit(context, &logs.recent[i % LOGS_RECENT_LINES]);
     g_mutex_unlock(&logs.lock);
 }
 

@@ -29,5 +29,9 @@ bool logs_rotate(struct error *error);
 typedef void logs_tap(void *context, const struct log_line *line);
 void logs_set_tap(logs_tap *tap, void *context);
 
+/* Gives the latest lines, which are kept in memory, oldest first. It must not log either. */
+#define LOGS_RECENT_LINES 1000U
+void logs_visit_recent(logs_tap *visit, void *context);
+
 /* As text or as a JSON object, without a newline. */
 void logs_format(GString *out, const struct log_line *line, bool as_json);

@@ -1,5 +1,7 @@
 """What the console asks of a cluster: sessions, orders for other nodes, troubles, the appliance."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from rig import assert_holds, fill, names
 from support.api import Api, Session, path
 from support.waiting import wait_until
@@ -9,22 +11,47 @@ def troubles(api):
     return [(row["name"], row["trouble"]) for row in api.get("troubled-queues", sort="trouble")]
 
 
-def test_session_holds_on_every_node_until_the_password_changes(shared, name):
+def test_session_holds_on_every_node_until_its_logout_or_a_new_password(shared, name):
     first, second, third = shared.nodes
     shared.api(first).put("users", name, password="secret", tags="management")
     with Api(first.management_url, None) as stranger:
-        session = Session(stranger, name, "secret")
+        staying, *leaving = (Session(stranger, name, "secret") for _ in range(4))
 
-    def statuses():
+    def ask(node, session, method, word):
         # As through a balancer, which shows every node under one address.
         headers = {**session.headers, "Host": f"vip:{first.management_port}"}
-        return {shared.api(node).request("GET", path("whoami"), headers=headers).status
-                for node in shared.nodes}
+        return shared.api(node).request(method, path(word), headers=headers).status
 
-    assert statuses() == {200}
+    def statuses(*sessions):
+        return {ask(node, session, "GET", "whoami")
+                for node in shared.nodes for session in sessions}
+
+    assert statuses(staying, *leaving) == {200}
+    with ThreadPoolExecutor() as pool:
+        assert set(pool.map(lambda node, session: ask(node, session, "DELETE", "session"),
+                            shared.nodes, leaving)) == {204}
+    assert (statuses(staying), statuses(*leaving)) == ({200}, {401})
     shared.api(second).put("users", name, password="other", tags="management")
-    assert statuses() == {401}
+    assert statuses(staying) == {401}
     shared.api(third).delete("users", name)
+
+
+def test_any_node_gives_the_log_and_the_checks_of_another(shared, name):
+    first, second, _ = shared.nodes
+    api, there = shared.api(first), {"node": second.node_name}
+    with Api(second.management_url, name, "wrong") as stranger:
+        assert stranger.status("GET", "whoami") == 401
+    assert name in str(api.get("node", "log", **there))
+    assert name not in str(api.get("node", "log"))
+
+    assert api.get("health", "checks", "port-listener", str(second.port), **there)["status"] == "ok"
+    assert api.request("POST", path("node", "ping", **there)).json["round_trip_us"] > 0
+    shared.set_policy(name, ha_mode="exactly", ha_params=1)
+    shared.declare(second, name)
+    check = api.request("GET", path("health", "checks", "node-is-quorum-critical", **there))
+    assert check.status == 503 and name in [queue["name"] for queue in check.json["queues"]]
+    api.delete("queues", "/", name)
+    api.delete("policies", "/", name)
 
 
 def test_messages_move_between_other_nodes_queues(shared):

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
-import { api, eventually } from "./broker.mjs";
+import { api, eventually, get } from "./broker.mjs";
 import { hostile, workflow } from "./workflow.mjs";
 
 const BALANCERS = { lb1: "198.51.100.11", lb2: "198.51.100.12" };
@@ -28,10 +28,7 @@ workflow(
 
     await user.open([]);
     await user.sees(`warren@${host} is down`);
-    await user.follow(
-      "See its replicas ›",
-      user.main.getByRole("listitem").filter({ hasText: vhost }),
-    );
+    await user.follow("See its replicas ›", user.problem(vhost));
     const replica = user.region("Replicas").getByRole("row").filter({ hasText: host });
     await user.sees("down", replica);
     await lab("start", host);
@@ -104,3 +101,23 @@ workflow("a quorum queue's replica is removed and added", async ({ user, vhost, 
   await user.finish();
   await eventually(inSync, 3);
 });
+
+workflow(
+  "a node's replicas are all removed, and added where asked",
+  async ({ user, vhost, channel }) => {
+    const names = [hostile("a1"), "a2", "b"];
+    for (const name of names)
+      await channel.assertQueue(name, { arguments: { "x-queue-type": "quorum" } });
+    const sizes = async () => (await get("queues", vhost)).map(({ online }) => online.length);
+    await eventually(sizes, [3, 3, 3]);
+    const there = { "On the node": { choose: "warren@node3" } };
+    await user.open(["nodes"]);
+    await user.does("Remove replicas", there);
+    await user.sees("Changed 3 queues");
+    await eventually(sizes, [2, 2, 2]);
+    await user.does("Add replicas", { ...there, "Queue pattern": "^a", "even number": true });
+    await user.sees("Changed 2 queues");
+    await eventually(sizes, [3, 3, 2]);
+  },
+  { refusals: [409] },
+);

@@ -13,6 +13,12 @@ export class Operator {
     await this.page.keyboard.press("Enter");
   }
 
+  async logOut() {
+    const answered = this.page.waitForResponse((each) => each.request().method() === "DELETE");
+    await this.press("Log out", this.page);
+    await answered;
+  }
+
   open(segments, query = {}) {
     return this.page.goto(`${base}/#/${encode(segments)}?${new URLSearchParams(query)}`);
   }
@@ -37,6 +43,11 @@ export class Operator {
 
   row(text) {
     return this.main.getByRole("row").filter({ hasText: text });
+  }
+
+  /** Among those that head the overview. */
+  problem(text) {
+    return this.main.getByRole("listitem").filter({ hasText: text });
   }
 
   sees(text, within = this.page) {

@@ -1,4 +1,5 @@
-"""Runs each file of workflows/ in Chromium, against a node of its own and against the lab.
+"""Runs each file of workflows/ in Chromium, against a node of its own and against the lab,
+and the other workflows against what they break.
 
     python3 -m pytest tests/console -m "not long"
     python3 -m pytest tests/console -m long      # needs root
@@ -6,16 +7,22 @@
 
 import os
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from lab.lab_driver import SCRIPT, Lab
+from stagehand import run_on_host, stagehand
 from support.brokers import Warren
+from support.cluster import Cluster
+from support.disks import FaultyDisk
 
 HERE = Path(__file__).parent
 WORKFLOWS = sorted(HERE.glob("workflows/*.mjs"))
 PREFIX = "/behind/a-prefix"
+CONFIG = {"collect_statistics_interval": 200, "disk_free_limit.absolute": "1MB",
+          "journal.file_size": "1MiB"}
 
 pytestmark = pytest.mark.timeout(600)
 each_workflow = pytest.mark.parametrize("workflow", WORKFLOWS, ids=lambda file: file.stem)
@@ -28,14 +35,46 @@ def drive(workflow, **variables):
     assert result.returncode == 0, result.stdout
 
 
+def urls_of(broker, prefix=""):
+    return {"AMQP_URL": broker.url,
+            "MANAGEMENT_URL": broker.management_url.replace("//", "//guest:guest@") + prefix}
+
+
 @each_workflow
 def test_on_one_node(tmp_path, workflow):
     prefix = PREFIX if workflow.stem == "session" else ""
-    config = {"collect_statistics_interval": 200, "disk_free_limit.absolute": "1MB",
-              "journal.file_size": "1MiB", "management.path_prefix": prefix or None}
-    with Warren(tmp_path, config) as broker:
-        drive(workflow, AMQP_URL=broker.url,
-              MANAGEMENT_URL=broker.management_url.replace("//", "//guest:guest@") + prefix)
+    with Warren(tmp_path, {**CONFIG, "management.path_prefix": prefix or None}) as broker:
+        drive(workflow, **urls_of(broker, prefix))
+
+
+def test_through_a_nodes_faults(tmp_path):
+    broker = Warren(tmp_path / "node", CONFIG, descriptor_limit=256)
+    disk = FaultyDisk(broker)
+    with broker, ExitStack() as fault, stagehand(
+        stall=lambda: fault.enter_context(disk.stalled()),
+        fail=lambda: fault.enter_context(disk.failing("sync", "journal")),
+        mend=fault.close,
+        run=lambda line: run_on_host(broker, line),
+    ) as url:
+        drive(HERE / "node-faults.mjs", STAGEHAND_URL=url, **urls_of(broker))
+
+
+@pytest.mark.long
+def test_through_a_clusters_faults(tmp_path):
+    def wipe_etcd():
+        cluster.etcd.wipe()
+        cluster.etcd.start()
+
+    with Cluster(tmp_path, config=CONFIG, cuttable=True) as cluster, stagehand(
+        cut=lambda *names: cluster.cut(*map(cluster.node, names)),
+        heal=cluster.heal,
+        kill=lambda name: cluster.node(name).kill(),
+        kill_etcd=cluster.etcd.kill,
+        wipe_etcd=wipe_etcd,
+        start=cluster.start,
+        run=lambda line: run_on_host(cluster.nodes[0], line),
+    ) as url:
+        drive(HERE / "cluster-faults.mjs", STAGEHAND_URL=url, **urls_of(cluster.nodes[0]))
 
 
 @pytest.fixture(scope="module")

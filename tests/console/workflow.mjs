@@ -19,27 +19,34 @@ const user = new Operator(page);
 
 let faults = [];
 let expected = [];
+let deleted = [];
+
+/** A refresh can cross the deletion of what it shows, or of what that belongs to. */
+function isDeleted(url) {
+  const path = `${new URL(url).pathname}/`;
+  return deleted.some((gone) => path.startsWith(`${gone}/`));
+}
+
 page.on("pageerror", (error) => faults.push(error.stack));
 page.on("dialog", (dialog) => faults.push(`a script ran: ${dialog.message()}`));
 page.on("request", (request) => {
-  if (new URL(request.url()).origin !== new URL(base).origin) faults.push(request.url());
-  if (request.method() === "DELETE") expected.push(404); // a refresh can cross a deletion
+  const { origin, pathname } = new URL(request.url());
+  if (origin !== new URL(base).origin) faults.push(request.url());
+  if (request.method() === "DELETE") deleted.push(pathname.replace("/api/cluster/", "/api/"));
 });
 page.on("console", (message) => {
   const [, status] = /^Failed to load resource.*?(\d{3}|net::)/.exec(message.text()) ?? [];
-  if (["error", "warning"].includes(message.type()) && !expected.map(String).includes(status))
-    faults.push(`${message.text()} (${message.location().url})`);
+  const { url } = message.location();
+  const isExcused = expected.map(String).includes(status) || (status === "404" && isDeleted(url));
+  if (["error", "warning"].includes(message.type()) && !isExcused)
+    faults.push(`${message.text()} (${url})`);
 });
 
 async function begin(logsIn) {
   await page.goto(base);
   const heading = await page.getByRole("heading", { level: 1 }).textContent();
   const isLoggedIn = heading === "Overview";
-  if (isLoggedIn && !logsIn) {
-    const answered = page.waitForResponse((response) => response.request().method() === "DELETE");
-    await user.press("Log out", page);
-    await answered;
-  }
+  if (isLoggedIn && !logsIn) await user.logOut();
   if (isLoggedIn || !logsIn) return;
   await user.logIn(administrator);
   await page.getByRole("heading", { name: "Overview" }).waitFor();
@@ -59,7 +66,7 @@ export function workflow(title, steps, { refusals = [], logsIn = true } = {}) {
     });
 
     await begin(logsIn);
-    [faults, expected] = [[], [...refusals]];
+    [faults, expected, deleted] = [[], refusals, []];
     await steps({ user, page, vhost, connection, channel }).catch(async (error) => {
       context.diagnostic(`The page shows:\n${await page.locator("body").innerText()}\n${faults}`);
       throw error;

@@ -188,5 +188,8 @@ class Session:
     def headers(self) -> dict[str, str]:
         return {"X-Warren-Session": self.token, "Cookie": self.cookie}
 
+    def log_out(self, api: Api) -> Reply:
+        return api.request("DELETE", path("session"), headers=self.headers)
+
     def whoami(self, api: Api) -> Reply:
         return api.request("GET", path("whoami"), headers=self.headers)

@@ -18,6 +18,12 @@ def move(api):
     return lambda queue, **order: api.post("queues", "/", queue, "move", **order).json
 
 
+@pytest.fixture
+def send_back(api):
+    return lambda queue, *destinations: api.post("queues", "/", queue, "send-back",
+                                                 destinations=destinations).json
+
+
 def test_move_keeps_order_and_properties(channel, declare, move, queue_type):
     source, destination = declare(queue_type=queue_type), declare(queue_type=queue_type)
     channel.publish_confirmed(source, numbered(1000), headers={"a": 1}, message_id="m")
@@ -47,11 +53,11 @@ def test_nothing_moves_to_a_queue_that_would_drop_its_head(channel, declare, mov
     assert channel.drain(source) == numbered(20)
 
 
-def test_staying_does_not_count_towards_a_delivery_limit(api, channel, declare):
+def test_staying_does_not_count_towards_a_delivery_limit(channel, declare, send_back):
     source = declare(queue_type="quorum", delivery_limit=1)
     channel.publish_confirmed(source, ["no dead letter"])
     for _ in range(3):
-        assert api.post("queues", "/", source, "send-back").json["kept"] == 1
+        assert send_back(source)["kept"] == 1
     assert not channel.take(source).redelivered
 
 
@@ -62,7 +68,7 @@ def test_copy_goes_nowhere_else_for_its_cc_header(channel, declare, move):
     assert [channel.count(queue) for queue in (source, copied, destination)] == [0, 1, 1]
 
 
-def test_dead_letters_return_to_their_own_queues_and_the_rest_stay(api, channel, declare, unique):
+def test_dead_letters_return_to_their_queues_and_the_rest_stay(channel, declare, unique, send_back):
     morgue = declare()
     first, second, gone, deduplicating = queues = [unique() for _ in range(4)]
     for queue in queues:
@@ -75,19 +81,46 @@ def test_dead_letters_return_to_their_own_queues_and_the_rest_stay(api, channel,
         channel.wait_for_count(morgue, count)
     channel.call("queue.delete", queue=gone)
 
-    assert api.post("queues", "/", morgue, "send-back").json == {
-        "moved": 2, "kept": 3, "reason": "it is not a dead letter of another queue"}
+    assert send_back(morgue, *queues) == {
+        "moved": 2, "kept": 3, "reason": "it is not a dead letter of another queue", "unlisted": {}}
     assert (channel.drain(first), channel.drain(second)) == ([first], [second])
     assert channel.drain(morgue) == ["alive", gone, deduplicating]
 
 
-def test_dead_letter_that_dies_again_at_once_is_sent_back_only_once(api, channel, declare, name):
+def test_dead_letter_that_dies_again_at_once_goes_back_only_once(channel, declare, name, send_back):
     morgue = declare()
     channel.declare_durable(name, **dead_letters_to(morgue), max_length=0)
     channel.publish_confirmed(name, numbered(300))
     channel.wait_for_count(morgue, 300)
-    assert api.post("queues", "/", morgue, "send-back").json["moved"] == 300
+    assert send_back(morgue, name)["moved"] == 300
     channel.wait_for_count(morgue, 300)
+
+
+def test_forged_header_leads_only_to_a_listed_queue(channel, declare, name, send_back):
+    morgue, private = declare(), declare()
+    channel.declare_durable(name, **dead_letters_to(morgue))
+    channel.publish_confirmed(morgue, ["a", "b"], headers={"x-last-death-queue": private})
+    channel.publish_confirmed(morgue, ["c"], headers={"x-last-death-queue": name, "CC": [private]})
+    channel.drain(private)  # CC has put one there
+    assert send_back(morgue)["unlisted"] == {private: {"messages": 2, "dead_letters": False},
+                                             name: {"messages": 1, "dead_letters": True}}
+
+    outcome = send_back(morgue, name)
+    assert list(outcome["unlisted"]) == [private] and "not among" in outcome["reason"]
+    assert [channel.drain(queue) for queue in (morgue, name, private)] == [["a", "b"], ["c"], []]
+
+
+def test_send_back_needs_destinations_and_the_right_to_publish(api, vhost, connect_to, make_user):
+    channel = connect_to(vhost).channel()
+    channel.fill(channel.declare_queue("morgue"), ["one"], headers={"x-last-death-queue": "to"})
+    channel.declare_queue("to")
+    reader = make_user("administrator", vhost, write="^(morgue|to)$").api
+    for client, order, status in [(api, {}, 400), (api, {"destinations": "to"}, 400),
+                                  (api, {"destinations": ["to", 1]}, 400),
+                                  (reader, {"destinations": ["to"]}, 401)]:
+        reply = client.request("POST", path("queues", vhost, "morgue", "send-back"), order)
+        assert reply.status == status
+    assert (channel.drain("morgue"), channel.drain("to")) == (["one"], [])
 
 
 def test_refused_move_touches_nothing(api, vhost, connect_to, make_user):

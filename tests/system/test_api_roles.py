@@ -145,7 +145,8 @@ ROUTES = [
     *routes("GET", MONITORING, "/metrics", "/metrics/per-object", "/metrics/detailed",
             is_warrens=True),
     *routes("PATCH", ADMINISTRATOR, "vhosts/{spare}", "users/{user}", is_warrens=True),
-    *routes("GET", ADMINISTRATOR, "node", "node/environment", is_warrens=True),
+    *routes("GET", ADMINISTRATOR, "node", "node/environment", "node/log", is_warrens=True),
+    *routes("POST", ADMINISTRATOR, "auth/hash_password", body={"password": "p"}, is_warrens=True),
     *routes("PUT", ADMINISTRATOR, "node/memory-watermark", "node/disk-free-limit", "node/log-level",
             is_warrens=True, is_harmless=False),
     *routes("POST", ADMINISTRATOR, "node/authenticate", "node/rotate-logs", "node/drain",
@@ -163,6 +164,7 @@ ROUTES = [
     *routes("POST", ANYONE, "session", body={"username": "guest", "password": "guest"},
             is_warrens=True),
     *routes("DELETE", ANYONE, "session", is_warrens=True),
+    *routes("GET", MONITORING, "channels/{channel}/consumers/{tag}", is_warrens=True),
     *routes("GET", MONITORING, "appliance", is_warrens=True),
     *routes("GET", MANAGEMENT, "troubled-queues", is_warrens=True),
     *routes("GET", VHOST, "troubled-queues/{vhost}", is_warrens=True),
@@ -170,7 +172,7 @@ ROUTES = [
             is_warrens=True),
     *routes("POST", VHOST_POLICYMAKER, "policy-matches/{vhost}", body=POLICY, is_warrens=True),
     *routes("POST", PERMITTED, "queues/{vhost}/{queue}/move", "queues/{vhost}/{queue}/send-back",
-            body={"destination": "other"}, is_warrens=True),
+            body={"destination": "other", "destinations": []}, is_warrens=True),
     *routes("POST", OPERATOR, "node/stop", "node/stop-app", "node/start-app", "node/reset",
             "node/force-reset",
             is_warrens=True),
@@ -234,10 +236,11 @@ class Stage:
         connection = self.cleanup.enter_context(Connection(dataclasses.replace(
             self.broker.endpoint, vhost=self.words["vhost"], user=self.words["client"],
             password="secret")))
-        connection.handshake().channel()
+        channel = connection.handshake().channel()
+        channel.consume(channel.declare_queue("", exclusive=True), consumer_tag="t")
         ends = connection.socket.getsockname() + connection.socket.getpeername()
         name = "%s:%d -> %s:%d" % ends
-        self.words.update(connection=name, channel=f"{name} (1)")
+        self.words.update(connection=name, channel=f"{name} (1)", tag="t")
         wait_until(lambda: self.admin.status("GET", "channels", f"{name} (1)") == 200, "a channel")
 
     def link(self):

@@ -88,6 +88,35 @@ def test_logging_out_removes_the_cookie(stranger):
     assert stranger.delete("session").headers["Set-Cookie"].startswith(f"{name}=; Max-Age=0;")
 
 
+def test_logging_out_ends_that_session_alone_and_for_good(api, stranger, make_user):
+    user = make_user("management")
+    before = api.get("users", user.name)
+    earlier, session, later = (Session(stranger, user.name, user.password) for _ in range(3))
+    half = {"X-Warren-Session": earlier.token}
+    assert stranger.request("DELETE", path("session"), headers=half).status == 204
+    assert [session.log_out(stranger).status for _ in range(2)] == [204, 204]
+    assert api.get("users", user.name) == before
+
+    api.post("definitions", users=[{**before, "logouts": []}])
+    assert [each.whoami(stranger).status for each in (earlier, session, later)] == [200, 401, 200]
+    api.delete("users", user.name)
+    api.post("definitions", users=[before])
+    assert session.whoami(stranger).status == 401
+
+
+def test_logouts_beyond_those_kept_end_older_sessions_and_revive_none(stranger, make_user):
+    user = make_user("management")
+    oldest, *middle, newest = (Session(stranger, user.name, user.password) for _ in range(68))
+    for session in middle[3:]:
+        session.log_out(stranger)
+    assert oldest.whoami(stranger).status == 200
+    for session in middle[:3]:
+        session.log_out(stranger)
+    Session(stranger, user.name, user.password).log_out(stranger)
+    assert {session.whoami(stranger).status for session in [oldest, *middle]} == {401}
+    assert newest.whoami(stranger).status == 200
+
+
 def test_bad_logins_get_no_cookie(stranger, make_user):
     user = make_user("")
     for body, status in [({"username": user.name, "password": user.password}, 401),

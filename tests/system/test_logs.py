@@ -38,6 +38,20 @@ def test_log_base_adds_a_private_file_named_after_the_node(start_broker, log):
     assert [stat.S_IMODE(p.stat().st_mode) for p in (log.parent, path)] == [0o700, 0o600]
 
 
+def test_api_gives_the_latest_lines_without_a_file(start_broker, open_api):
+    broker = start_broker()
+    api = open_api(broker)
+    assert any("is ready" in line["msg"] for line in api.get("node", "log"))
+    for _ in range(1000):
+        api.put("node", "log-level", level="info")
+    assert open_api(broker, user="a\nb").status("GET", "whoami") == 401
+
+    *others, last = api.get("node", "log")
+    assert len(others) == 999 and "log level" in others[0]["msg"]
+    assert last["level"] != "info" and "\n" not in last["msg"] and last["msg"] in wait_until(
+        lambda: "a\\" in broker.log() and broker.log(), "the same line on the console")
+
+
 def test_log_file_false_keeps_to_the_console(start_broker, log):
     start_broker({"log.file": False, "log.dir": log.parent})
     assert not log.parent.exists()

@@ -88,8 +88,7 @@ function Content({ route }: { route?: Route }) {
         It needs the tag {route.roles?.join(" or ")}.
       </Empty>
     );
-  const [, first, second = ""] = segments;
-  if (first && route.detail) return <>{route.detail(first, second)}</>;
+  if (segments[1] && route.detail) return <>{route.detail(...segments.slice(1))}</>;
   return <route.list vhost={query.vhost || undefined} />;
 }
 

@@ -2,10 +2,10 @@
 import type { ComponentChildren } from "preact";
 import type { Role } from "./core/session";
 import { Appliance } from "./pages/appliance";
-import { Bindings } from "./pages/bindings";
+import { BindingPage, Bindings } from "./pages/bindings";
 import { ChannelPage, Channels } from "./pages/channels";
 import { ConnectionPage, Connections } from "./pages/connections";
-import { Consumers } from "./pages/consumers";
+import { ConsumerPage, Consumers } from "./pages/consumers";
 import { Definitions } from "./pages/definitions";
 import { ExchangePage } from "./pages/exchange";
 import { Exchanges } from "./pages/exchanges";
@@ -34,7 +34,7 @@ export interface Route {
   isFiltered?: boolean;
   list: (props: { vhost?: string }) => ComponentChildren;
   /** Gets the other segments. */
-  detail?: (first: string, second: string) => ComponentChildren;
+  detail?: (...segments: string[]) => ComponentChildren;
 }
 
 const isFiltered = true;
@@ -57,16 +57,22 @@ export const MENU: Record<string, Route[]> = {
       title: "Queues",
       isFiltered,
       list: Queues,
-      detail: (vhost, name) => <QueuePage vhost={vhost} name={name} />,
+      detail: (vhost, name = "") => <QueuePage vhost={vhost} name={name} />,
     },
     {
       word: "exchanges",
       title: "Exchanges",
       isFiltered,
       list: Exchanges,
-      detail: (vhost, name) => <ExchangePage vhost={vhost} name={name} />,
+      detail: (vhost, name = "") => <ExchangePage vhost={vhost} name={name} />,
     },
-    { word: "bindings", title: "Bindings", isFiltered, list: Bindings },
+    {
+      word: "bindings",
+      title: "Bindings",
+      isFiltered,
+      list: Bindings,
+      detail: (...segments) => <BindingPage segments={segments} />,
+    },
     { word: "firehose", title: "Firehose", isFiltered, list: Firehose },
   ],
   Clients: [
@@ -84,7 +90,13 @@ export const MENU: Record<string, Route[]> = {
       list: Channels,
       detail: (name) => <ChannelPage name={name} />,
     },
-    { word: "consumers", title: "Consumers", isFiltered, list: Consumers },
+    {
+      word: "consumers",
+      title: "Consumers",
+      isFiltered,
+      list: Consumers,
+      detail: (channel, tag = "") => <ConsumerPage channel={channel} tag={tag} />,
+    },
   ],
   Rules: [
     { word: "policies", title: "Policies", isFiltered, list: Policies },

@@ -22,15 +22,16 @@ workflow(
       "Once more": "pw",
       monitoring: true,
     });
-    await user.does("Set a permission", { Vhost: { choose: vhost }, Write: "^w" });
+    await user.does("Set a permission", { "In every vhost": true, Write: "^w" });
     await user.sees("^w", user.row(vhost));
+    assert.equal((await get("permissions", "/", name)).write, "^w");
     await user.does("Change roles", { policymaker: true });
     await user.does("Change password", { Password: "new", "Once more": "new" });
     assert.deepEqual((await get("users", name)).tags, ["policymaker", "monitoring"]);
-    assert.ok(
-      (await api("POST", ["node", "authenticate"], { username: name, password: "new" }))
-        .authenticated,
-    );
+    await user.press("Test a password");
+    await user.fill({ Password: "pw" });
+    await user.isRefused("not this user's password");
+    await user.does("Test a password", { Password: "new" });
     await user.follow("Topic permissions");
     await user.does("Set a topic permission", { Vhost: { choose: vhost }, Read: "^r" });
     await user.does("Delete", {}, user.row("^r"));
@@ -97,7 +98,7 @@ workflow(
 );
 
 workflow(
-  "definitions are downloaded and uploaded",
+  "definitions are downloaded and uploaded, with a hash for them and a command to migrate",
   async ({ user, page, vhost, channel }) => {
     await channel.assertQueue(hostile("queue"));
     await user.open(["definitions"], { vhost });
@@ -116,6 +117,20 @@ workflow(
     await choose(exported);
     await user.finish();
     await channel.checkQueue(hostile("queue"));
+
+    const hashing = user.region("Hash a password");
+    await user.fill({ Password: hostile("secret") }, hashing);
+    await user.press("Hash");
+    const password_hash = await hashing.getByRole("code").textContent();
+    await api("PUT", ["users", "hashed"], { password_hash, tags: "" });
+    const login = { username: "hashed", password: hostile("secret") };
+    assert.ok((await api("POST", ["node", "authenticate"], login)).authenticated);
+
+    await user.fill(
+      { "Its AMQP URL": "amqp://old/it's mine", "Go on forwarding": true },
+      user.main,
+    );
+    await user.sees("warrenctl migrate --follow http://admin@old:15672 'amqp://old/it'\\''s mine'");
   },
   { refusals: [400] },
 );

@@ -24,10 +24,7 @@ workflow(
     await user.finish();
     await eventually(async () => (await get("shovels", vhost))[0]?.state, "terminated");
     await user.open([]);
-    await user.follow(
-      "Check its settings ›",
-      user.main.getByRole("listitem").filter({ hasText: name }),
-    );
+    await user.follow("Check its settings ›", user.problem(name));
     await user.sees("failed", user.row(name));
     await user.does("Delete");
     await user.sees("No shovels");
@@ -52,6 +49,15 @@ workflow("federation and parameters are set up and taken down", async ({ user, v
   await user.follow("Links");
   await user.sees("running", user.row(name));
   await user.does("Restart");
+
+  await user.follow("Upstreams");
+  await user.does("Edit", { URI: "amqp:///absent" });
+  await eventually(async () => (await get("federation-links", vhost, "state", "down")).length, 1);
+  await user.open([]);
+  const notice = user.problem(`Federation of amq.topic from ${name} is failing`);
+  await user.sees("absent", notice);
+  await user.follow("Check its settings ›", notice);
+  await user.sees("absent", user.row(name));
 
   await user.open(["parameters"], { search: vhost });
   await user.sees('"max-hops":2');

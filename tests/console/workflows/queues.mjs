@@ -58,27 +58,40 @@ workflow(
   { refusals: [400] },
 );
 
-workflow("dead letters show their reason, and go back", async ({ user, vhost, channel }) => {
-  const [work, morgue] = [hostile("work"), hostile("morgue")];
-  await channel.assertQueue(morgue);
-  await channel.assertQueue(work, { deadLetterExchange: "", deadLetterRoutingKey: morgue });
-  channel.sendToQueue(work, Buffer.from("poison"));
-  await channel.waitForConfirms();
-  channel.reject(await channel.get(work), false);
-  await eventually(() => countOf(channel, morgue), 1);
+workflow(
+  "dead letters show their reason, and go back only where the user agrees",
+  async ({ user, vhost, channel }) => {
+    const [work, morgue, target] = ["work", "morgue", "target"].map(hostile);
+    await channel.assertQueue(morgue);
+    await channel.assertQueue(work, { deadLetterExchange: "", deadLetterRoutingKey: morgue });
+    channel.sendToQueue(work, Buffer.from("poison"));
+    await channel.waitForConfirms();
+    channel.reject(await channel.get(work), false);
+    await eventually(() => countOf(channel, morgue), 1);
+    await channel.assertQueue(target);
+    channel.sendToQueue(morgue, Buffer.from("forged"), {
+      headers: { "x-last-death-queue": target },
+    });
+    await channel.waitForConfirms();
 
-  await user.open(["queues", vhost, morgue], { tab: "messages" });
-  await user.press("Peek");
-  await user.sees(`A consumer rejected it in ${work}`);
-  await eventually(() => countOf(channel, morgue), 1);
-  await user.does("Send dead letters back");
+    await user.open(["queues", vhost, morgue], { tab: "messages" });
+    await user.press("Peek");
+    await user.sees(`A consumer rejected it in ${work}`);
+    await eventually(() => countOf(channel, morgue), 2);
+    await user.press("Send dead letters back");
+    await user.dialog.getByRole("checkbox", { name: `${work} 1 message`, checked: true }).waitFor();
+    await user.dialog.getByRole("checkbox", { name: "may be forged", checked: false }).waitFor();
+    await eventually(() => countOf(channel, morgue), 2);
+    await user.isRefused("Moved 1 message. 1 stayed");
 
-  await user.open(["queues", vhost, work], { tab: "messages" });
-  await user.sees(work, user.main.getByRole("heading"));
-  await user.does("Take out");
-  await user.sees("poison");
-  assert.deepEqual([await countOf(channel, work), await countOf(channel, morgue)], [0, 0]);
-});
+    await user.open(["queues", vhost, work], { tab: "messages" });
+    await user.sees(work, user.main.getByRole("heading"));
+    await user.does("Take out");
+    await user.sees("poison");
+    for (const queue of [work, morgue, target])
+      await eventually(() => countOf(channel, queue), Number(queue === morgue));
+  },
+);
 
 workflow(
   "a list is paged, searched and sorted, and its URL says how",

@@ -4,7 +4,7 @@ import { hostile, workflow } from "../workflow.mjs";
 
 workflow(
   "an exchange is declared, bound, tested, published to, unbound and deleted",
-  async ({ user, vhost, channel }) => {
+  async ({ user, page, vhost, channel }) => {
     const [name, queue, spare, rest] = ["exchange", "queue", "spare", "rest"].map(hostile);
     await channel.assertQueue(queue);
     await channel.assertQueue(rest);
@@ -41,7 +41,13 @@ workflow(
 
     await user.open(["bindings"], { vhost, search: "a/b." });
     await user.seesRows([name]);
+    await user.follow("Details");
+    await page.reload();
+    for (const text of [name, queue, vhost, "a/b.*", "x: 1"])
+      await user.sees(text, user.region("Details"));
+    await user.sees(spare, map);
     await user.does("Unbind");
+    await user.open(["bindings"], { vhost, search: "a/b." });
     await user.sees("No bindings match the search");
     await user.does("New binding", {
       "From the exchange": "amq.direct",
@@ -49,6 +55,12 @@ workflow(
       Named: name,
     });
     assert.equal((await get("bindings", vhost, "e", "amq.direct", "e", name)).length, 1);
+    await user.open(["bindings"], { vhost, search: "rest" });
+    await user.seesRows(["(default)", spare]);
+    await user.does("Unbind");
+    await user.seesRows(["(default)"]);
+    await user.follow("Details");
+    await user.sees("it cannot be removed");
 
     await user.open(["exchanges", vhost, "amq.direct"]);
     await user.press("Publish");
@@ -59,6 +71,21 @@ workflow(
     assert.equal(await get("exchanges", vhost, name), null);
   },
 );
+
+workflow("a key's way ends at an exchange that delays it", async ({ user, vhost, channel }) => {
+  const later = hostile("later");
+  await channel.assertExchange(later, "x-delayed-message", {
+    arguments: { "x-delayed-type": "fanout" },
+  });
+  await channel.bindQueue((await channel.assertQueue("q")).queue, later, "");
+  await user.open(["exchanges", vhost, later]);
+  await user.sees("With these headers");
+  await user.press("Test");
+  await user.sees("It would reach 1 queue: q");
+  await user.fill({ "With these headers": { "x-delay": "5000" } }, user.main);
+  await user.press("Test");
+  await user.sees(`It would reach 0 queues at once, and wait in ${later}`);
+});
 
 workflow("the firehose is tailed, and leaves nothing behind", async ({ user, vhost, channel }) => {
   await user.open(["firehose"], { vhost });
@@ -84,6 +111,10 @@ workflow(
     await channel.consume(hostile("queue"), () => {}, { consumerTag: hostile("tag") });
     await user.open(["consumers"], { vhost, search: "tag <img" });
     await user.seesRows([hostile("tag")]);
+    await user.follow(hostile("tag"));
+    await page.reload();
+    await page.getByRole("heading", { name: hostile("tag") }).waitFor();
+    await user.sees("Within 30 min", user.region("Details"));
     await user.follow(hostile("queue"));
     await user.follow("Consumers");
     await user.seesRows([hostile("tag")]);

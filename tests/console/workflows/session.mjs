@@ -28,7 +28,7 @@ async function isLoaded(user, title) {
 }
 
 workflow(
-  "a login keeps the page that was asked for, survives a reload, and ends",
+  "a login keeps the page that was asked for, survives a reload, and ends for a copy too",
   async ({ user, page }) => {
     await user.open(["exchanges"], { search: "amq.match", vhost: "/" });
     await user.logIn({ ...administrator, password: "wrong" });
@@ -39,9 +39,16 @@ workflow(
     await user.seesRows(["amq.match"]);
     assert.equal(await page.evaluate(() => document.cookie), "");
 
-    await user.press("Log out", page);
+    const cookies = await page.context().cookies();
+    const stored = await page.evaluate(() => ({ ...localStorage }));
+    await user.logOut();
     await eventually(() => page.context().cookies(), []);
     await page.getByLabel("User name").waitFor();
+
+    await page.context().addCookies(cookies);
+    await page.evaluate((copy) => Object.assign(localStorage, copy), stored);
+    await page.reload();
+    await user.sees("Your session has ended");
   },
   { logsIn: false, refusals: [401] },
 );
@@ -73,7 +80,7 @@ for (const [role, further] of Object.entries(FURTHER_PAGES))
       }
       await user.open(["users"]);
       await user.sees("This page is not for your role");
-      await user.press("Log out", page);
+      await user.logOut();
     },
     { logsIn: false },
   );
@@ -117,7 +124,15 @@ workflow("it works by keyboard, in the dark and on a phone", async ({ user, page
   await isLoaded(user, name);
   assert.ok(await get("queues", vhost, name));
 
-  for (const place of [[], ["appliance"], ["bindings"], ["queues", vhost, name]]) {
+  const [{ name: node }] = await get("nodes");
+  for (const place of [
+    [],
+    ["appliance"],
+    ["bindings"],
+    ["definitions"],
+    ["nodes", node],
+    ["queues", vhost, name],
+  ]) {
     await user.open(place);
     await isLoaded(user, place.at(-1) ?? "Overview");
     assert.ok(

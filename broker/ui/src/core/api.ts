@@ -5,7 +5,8 @@ export type Query = Record<string, string | number | boolean | undefined>;
 
 /** The half of the session that the page keeps; the other is a cookie. Empty when logged out. */
 export const token = remembered("session");
-export const sessionEnded = new Store(false);
+/** What the login page says about the session before. */
+export const farewell = new Store("");
 export const reachable = new Store(true);
 
 const READ_TIMEOUT_MS = 20_000;
@@ -16,6 +17,8 @@ export class ApiError extends Error {
     readonly status: number,
     readonly code: string,
     reason: string,
+    /** The whole answer, for one that says more. */
+    readonly answer: Record<string, unknown> = {},
   ) {
     super(reason);
   }
@@ -61,7 +64,7 @@ interface Options {
 
 async function refusal(response: Response): Promise<ApiError> {
   const body = await response.json().catch(() => ({}));
-  return new ApiError(response.status, body.error ?? "", body.reason ?? response.statusText);
+  return new ApiError(response.status, body.error ?? "", body.reason ?? response.statusText, body);
 }
 
 /** Returns the answer's text, or throws an ApiError with the server's reason. */
@@ -87,7 +90,7 @@ export async function request(method: string, target: string, options: Options =
     throw new ApiError(0, "", `The broker did not answer.${doubt}`);
   }
   if (error.code === "session_ended" && sentToken && sentToken === token.value) {
-    sessionEnded.set(true);
+    farewell.set("Your session has ended.");
     token.set("");
   }
   throw error;

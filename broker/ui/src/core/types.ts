@@ -63,7 +63,8 @@ export interface Cluster {
   cluster_name: string;
   partition_handling?: string;
   listeners: Record<string, { protocol: string; interface: string; port: number }[]>;
-  etcd?: Record<string, { state: string; reason?: string }>;
+  disk_nodes: string[];
+  etcd?: Record<string, { state: string; reason?: string; revision: number }>;
   out_of_service?: Record<string, string>;
 }
 
@@ -154,7 +155,8 @@ export interface Channel extends Named {
 export interface Consumer {
   consumer_tag: string;
   queue: Named;
-  channel_details: { name: string; user: string };
+  channel_details: { name: string; connection_name: string; user: string; node: string };
+  consumer_timeout: number;
   ack_required: boolean;
   exclusive: boolean;
   prefetch_count: number;

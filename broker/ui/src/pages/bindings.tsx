@@ -1,17 +1,32 @@
-import { api, inVhost, path } from "../core/api";
-import type { Binding } from "../core/types";
+import { api, exchangePath, inVhost, path } from "../core/api";
+import { exchangeTitle } from "../core/format";
+import { go, href } from "../core/location";
+import { useResource } from "../core/resource";
+import type { Binding, Exchange } from "../core/types";
 import { Ask, type Question, Subject } from "../parts/dialog";
 import { Choice, Pairs, Text, useValues, VhostChoice } from "../parts/fields";
-import { Heading } from "../parts/layout";
+import { Card, Heading } from "../parts/layout";
 import { List, useVhostColumn } from "../parts/list";
 import { NameField } from "../parts/name-field";
-import { Badge, Code, Entries, ExchangeLink, QueueLink } from "../parts/text";
+import { Loaded } from "../parts/states";
+import { Badge, Code, Entries, ExchangeLink, Facts, Name, QueueLink } from "../parts/text";
+import { RoutingMap } from "./routing-map";
 
 type Ends = Pick<Binding, "vhost" | "source" | "destination" | "destination_type">;
 
 function between({ vhost, source, destination, destination_type }: Ends): string {
   return path`bindings/${vhost}/e/${source}/${destination_type === "queue" ? "q" : "e"}/${destination}`;
 }
+
+/** The same words as in the API's path, but for the first "e". */
+const placeOf = (binding: Binding) => [
+  "bindings",
+  binding.vhost,
+  binding.source || "amq.default",
+  binding.destination_type === "queue" ? "q" : "e",
+  binding.destination,
+  binding.properties_key,
+];
 
 function EndFields({ given }: { given: Partial<Ends> }) {
   const { text } = useValues();
@@ -70,7 +85,7 @@ const bind = (given: Partial<Ends>): Question => ({
   },
 });
 
-const unbind = (binding: Binding): Question => ({
+const unbind = (binding: Binding, leaveFor?: string): Question => ({
   title: "Remove this binding?",
   body: (
     <Subject name={`${binding.source} → ${binding.destination}`}>
@@ -81,6 +96,7 @@ const unbind = (binding: Binding): Question => ({
   isDangerous: true,
   async run() {
     await api.delete(between(binding) + path`/${binding.properties_key}`);
+    if (leaveFor) go(leaveFor);
     return "The binding is removed.";
   },
 });
@@ -126,8 +142,14 @@ export function BindingList({ source, given = {} }: { source: string; given?: Pa
         },
         {
           title: "",
-          cell: (binding) =>
-            binding.source && <Ask label="Unbind" look="quiet" question={() => unbind(binding)} />,
+          cell: (binding) => (
+            <>
+              {binding.source && (
+                <Ask label="Unbind" look="quiet" question={() => unbind(binding)} />
+              )}
+              <a href={href(placeOf(binding))}>Details</a>
+            </>
+          ),
         },
       ]}
     />
@@ -142,5 +164,52 @@ export function Bindings({ vhost }: { vhost?: string }) {
       </Heading>
       <BindingList source={inVhost("bindings", vhost)} />
     </>
+  );
+}
+
+function Details({ of: binding }: { of: Binding }) {
+  const { vhost, source, routing_key } = binding;
+  return (
+    <Card title="Details">
+      <Facts
+        of={{
+          From: <ExchangeLink vhost={vhost} name={source} />,
+          To: <Destination {...binding} />,
+          Vhost: <Name of={vhost} />,
+          "Routing key": <Code of={routing_key} />,
+          Arguments: <Entries of={binding.arguments} none="None" />,
+        }}
+      />
+      {!source && <small>Every queue has this binding, and it cannot be removed.</small>}
+    </Card>
+  );
+}
+
+function SourceMap({ vhost, source }: Binding) {
+  const { data } = useResource<Exchange>(exchangePath(vhost, source));
+  return data ? <RoutingMap of={data} /> : null;
+}
+
+export function BindingPage({ segments }: { segments: string[] }) {
+  const [vhost = "", source = "", kind = "", destination = "", key = "~"] = segments;
+  const target = path`bindings/${vhost}/e/${source}/${kind}/${destination}/${key}`;
+  return (
+    <Loaded from={useResource<Binding>(target)} noun="binding">
+      {(binding) => (
+        <>
+          <Heading title={`${exchangeTitle(binding.source)} → ${destination}`} parent="Bindings">
+            {binding.source && (
+              <Ask
+                label="Unbind"
+                look="risky"
+                question={() => unbind(binding, href(["bindings"]))}
+              />
+            )}
+          </Heading>
+          <Details of={binding} />
+          <SourceMap {...binding} />
+        </>
+      )}
+    </Loaded>
   );
 }

@@ -52,12 +52,22 @@ export const closeAllOfUser = (user: string) =>
     closer(path`connections/username/${user}`),
   );
 
+async function closeEach(connections: Connection[], closer: Closer) {
+  for (const { name } of connections) await closer(path`connections/${name}`).catch(unlessGone);
+}
+
 export const closeAllInVhost = (vhost: string) =>
-  close("Close all connections to this vhost?", vhost, async (closer) => {
-    for (const { name } of await api.get<Connection[]>(
-      path`vhosts/${vhost}/connections?columns=name`,
-    ))
-      await closer(path`connections/${name}`).catch(unlessGone);
+  close("Close all connections to this vhost?", vhost, async (closer) =>
+    closeEach(await api.get(path`vhosts/${vhost}/connections?columns=name`), closer),
+  );
+
+export const closeAllOnNode = (node: string) =>
+  close("Close all connections to this node?", node, async (closer) => {
+    const all = await api.get<Connection[]>("connections?columns=name,node");
+    await closeEach(
+      all.filter((each) => each.node === node),
+      closer,
+    );
   });
 
 function Close({ of: { name, user }, isOwnPage }: { of: Connection; isOwnPage?: boolean }) {

@@ -1,19 +1,32 @@
-import { inVhost } from "../core/api";
-import { count } from "../core/format";
-import type { Consumer } from "../core/types";
+import { inVhost, path, withQuery } from "../core/api";
+import { count, duration } from "../core/format";
+import { useResource } from "../core/resource";
+import type { Channel, Consumer } from "../core/types";
+import { RatesCard, REACH, usePeriod } from "../parts/history";
 import { Card, Heading } from "../parts/layout";
 import { List } from "../parts/list";
-import { Empty } from "../parts/states";
+import { Empty, Loaded } from "../parts/states";
 import { type Columns, DataTable } from "../parts/table";
-import { Badges, Entries, Link, Name, QueueLink, State } from "../parts/text";
+import { Badges, Entries, Facts, Link, Name, NodeLink, QueueLink, State } from "../parts/text";
 
 const identify = ({ channel_details, consumer_tag }: Consumer) => [
   channel_details.name,
   consumer_tag,
 ];
 
+function Mode({ ack_required, exclusive }: Consumer) {
+  return <Badges of={[ack_required ? "acknowledges" : "no-ack", exclusive && "exclusive"]} />;
+}
+
+const prefetchOf = ({ prefetch_count }: Consumer) =>
+  prefetch_count ? count(prefetch_count) : "No limit";
+
 const COLUMNS: Columns<Consumer> = [
-  { title: "Tag", sort: "consumer_tag", cell: ({ consumer_tag }) => <Name of={consumer_tag} /> },
+  {
+    title: "Tag",
+    sort: "consumer_tag",
+    cell: (consumer) => <Link to={["consumers", ...identify(consumer)]} />,
+  },
   { title: "Queue", sort: "queue.name", cell: ({ queue }) => <QueueLink {...queue} /> },
   {
     title: "Channel",
@@ -30,16 +43,14 @@ const COLUMNS: Columns<Consumer> = [
   {
     title: "Mode",
     isMinor: true,
-    cell: (each) => (
-      <Badges of={[each.ack_required ? "acknowledges" : "no-ack", each.exclusive && "exclusive"]} />
-    ),
+    cell: Mode,
   },
   { title: "Arguments", isMinor: true, cell: (consumer) => <Entries of={consumer.arguments} /> },
   {
     title: "Prefetch",
     sort: "prefetch_count",
     isNumber: true,
-    cell: ({ prefetch_count }) => (prefetch_count ? count(prefetch_count) : "No limit"),
+    cell: prefetchOf,
   },
 ];
 
@@ -68,5 +79,73 @@ export function Consumers({ vhost }: { vhost?: string }) {
         columns={COLUMNS}
       />
     </>
+  );
+}
+
+const ACTIVITIES: Record<string, string> = {
+  single_active: "It is the queue's single active consumer.",
+  waiting: "It gets nothing while another is the active one.",
+};
+
+function Details({ of: consumer }: { of: Consumer }) {
+  const { queue, channel_details: channel, ack_required, consumer_timeout } = consumer;
+  return (
+    <Card title="Details">
+      <Facts
+        of={{
+          Queue: <QueueLink {...queue} />,
+          Vhost: <Name of={queue.vhost} />,
+          Channel: <Link to={["channels", channel.name]} />,
+          Connection: <Link to={["connections", channel.connection_name]} />,
+          User: <Name of={channel.user} />,
+          Node: <NodeLink name={channel.node} />,
+          Prefetch: prefetchOf(consumer),
+          "Must acknowledge":
+            ack_required &&
+            (Number.isSafeInteger(consumer_timeout)
+              ? `Within ${duration(consumer_timeout)}`
+              : "At any time"),
+          Arguments: <Entries of={consumer.arguments} none="None" />,
+        }}
+      />
+    </Card>
+  );
+}
+
+function ChannelRates({ name }: { name: string }) {
+  const period = usePeriod(REACH.client);
+  const { data } = useResource<Channel>(
+    withQuery(path`channels/${name}`, { columns: "message_stats", ...period.query }),
+  );
+  return (
+    <RatesCard title="Message rates of its channel" of={data?.message_stats} period={period} />
+  );
+}
+
+export function ConsumerPage({ channel, tag }: { channel: string; tag: string }) {
+  return (
+    <Loaded
+      from={useResource<Consumer>(path`channels/${channel}/consumers/${tag}`)}
+      noun="consumer"
+    >
+      {(consumer) => (
+        <>
+          <Heading
+            title={tag}
+            parent="Consumers"
+            about={
+              <>
+                <State of={consumer.active ? "up" : "waiting"} /> <Mode {...consumer} />
+                {ACTIVITIES[consumer.activity_status]}
+              </>
+            }
+          />
+          <div class="columns">
+            <Details of={consumer} />
+            <ChannelRates name={channel} />
+          </div>
+        </>
+      )}
+    </Loaded>
   );
 }

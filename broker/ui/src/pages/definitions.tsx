@@ -1,19 +1,29 @@
+import { useState } from "preact/hooks";
 import { api, inVhost, request } from "../core/api";
+import { download } from "../core/download";
 import { Ask, type Question } from "../parts/dialog";
-import { Text } from "../parts/fields";
+import { Text, type Values } from "../parts/fields";
 import { Form } from "../parts/form";
 import { Card, Heading } from "../parts/layout";
-import { Name } from "../parts/text";
+import { Code, Name } from "../parts/text";
+import { Migration } from "./host-commands";
 
-async function download(vhost?: string) {
-  const file = new Blob([await request("GET", inVhost("definitions", vhost))], {
-    type: "application/json",
-  });
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(file);
-  link.download = `warren-definitions-${new Date().toISOString().slice(0, 10)}.json`;
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+const save = async (vhost?: string) =>
+  download("definitions", await request("GET", inVhost("definitions", vhost)));
+
+function Hashing() {
+  const [hash, setHash] = useState("");
+  const run = async ({ text }: Values) =>
+    setHash((await api.post<{ ok: string }>("auth/hash_password", { password: text("plain") })).ok);
+  return (
+    <Card title="Hash a password">
+      <p>For a user's password_hash in a file.</p>
+      <Form isInline submit="Hash" run={run}>
+        <Text name="plain" label="Password" type="password" autocomplete="new-password" required />
+      </Form>
+      {hash && <Code of={hash} />}
+    </Card>
+  );
 }
 
 const upload = (vhost?: string): Question => ({
@@ -46,7 +56,7 @@ export function Definitions({ vhost }: { vhost?: string }) {
               ? "Its queues, exchanges, bindings, policies and parameters, without messages."
               : "Everything but the messages. The file holds password hashes, and the passwords of links, so keep it safe."}
           </p>
-          <Form isInline submit="Download" run={() => download(vhost)} />
+          <Form isInline submit="Download" run={() => save(vhost)} />
         </Card>
         <Card title="Import">
           <p>
@@ -57,6 +67,8 @@ export function Definitions({ vhost }: { vhost?: string }) {
             <Ask label="Upload" question={() => upload(vhost)} />
           </div>
         </Card>
+        <Migration />
+        <Hashing />
       </div>
     </>
   );

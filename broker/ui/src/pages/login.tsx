@@ -1,6 +1,7 @@
 import { useLayoutEffect } from "preact/hooks";
-import { type ApiError, sessionEnded } from "../core/api";
+import { type ApiError, farewell } from "../core/api";
 import { logIn } from "../core/session";
+import { useStore } from "../core/store";
 import { Text, type Values } from "../parts/fields";
 import { Form } from "../parts/form";
 
@@ -16,6 +17,7 @@ async function submit(values: Values) {
 }
 
 export function Login() {
+  const note = useStore(farewell);
   useLayoutEffect(() => {
     document.title = "Log in · warren";
     document.querySelector("input")?.focus();
@@ -26,7 +28,11 @@ export function Login() {
         <img src="icon.svg" alt="" /> warren
       </h1>
       <div class="card">
-        {sessionEnded.value && <p class="note plain">Your session has ended.</p>}
+        {note && (
+          <p class="note plain" role="status">
+            {note}
+          </p>
+        )}
         <Form submit="Log in" run={submit}>
           <Text name="username" label="User name" autocomplete="username" required />
           <Text

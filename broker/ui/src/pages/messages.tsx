@@ -1,16 +1,15 @@
-// Looking into a queue, and moving what is there.
+// Looking into a queue.
 import { useState } from "preact/hooks";
-import { api, path } from "../core/api";
 import { count, moment, plural } from "../core/format";
-import type { Message, Named, Queue } from "../core/types";
+import type { Message, Queue } from "../core/types";
 import { Ask, type Question, Subject } from "../parts/dialog";
 import { Text } from "../parts/fields";
 import { Form } from "../parts/form";
 import { Card } from "../parts/layout";
 import { Body, getMessages, Properties } from "../parts/message";
-import { NameField } from "../parts/name-field";
 import { Empty } from "../parts/states";
 import { Badge, Code, ExchangeLink, QueueLink } from "../parts/text";
+import { sendBack } from "./moving";
 
 const CAUSES = new Map([
   ["rejected", "A consumer rejected it"],
@@ -36,78 +35,6 @@ function lastDeath({ properties: { headers = {} } }: Message): Death | undefined
   if (typeof queue !== "string" || typeof reason !== "string") return undefined;
   return { ...(Array.isArray(history) ? history[0] : {}), queue, reason };
 }
-
-async function transfer(
-  { vhost, name }: Named,
-  verb: string,
-  order: object,
-  cancelled: AbortSignal,
-) {
-  const { moved, kept, reason } = await api
-    .post<{ moved: number; kept: number; reason?: string }>(
-      path`queues/${vhost}/${name}/${verb}`,
-      order,
-      cancelled,
-    )
-    .catch((error) => {
-      throw cancelled.aborted ? new Error("The move is stopped. What has not moved stays.") : error;
-    });
-  const done = `Moved ${plural(moved, "message")}.`;
-  if (!reason) return done;
-  throw new Error(
-    kept
-      ? `${done} ${count(kept)} stayed, the first because ${reason}.`
-      : `${done} It stopped: ${reason}.`,
-  );
-}
-
-const HowMany = () => (
-  <Text
-    name="count"
-    label="How many"
-    type="number"
-    min={1}
-    placeholder="All"
-    hint="From the head of the queue."
-  />
-);
-
-export const move = (queue: Queue): Question => ({
-  title: "Move messages",
-  body: (
-    <>
-      <Subject name={queue.name}>
-        Each leaves this queue only once the other has confirmed it.
-      </Subject>
-      <NameField name="destination" label="To the queue" list={path`queues/${queue.vhost}`} />
-      <HowMany />
-    </>
-  ),
-  submit: "Move",
-  run: (values, cancelled) =>
-    transfer(
-      queue,
-      "move",
-      { destination: values.text("destination"), count: values.number("count") },
-      cancelled,
-    ),
-});
-
-const sendBack = (queue: Queue, then: () => void): Question => ({
-  title: "Send dead letters back?",
-  body: (
-    <>
-      <Subject name={queue.name}>
-        Each returns to the queue where it last died, and leaves this one once that has confirmed
-        it.
-      </Subject>
-      <HowMany />
-    </>
-  ),
-  submit: "Send back",
-  run: (values, cancelled) =>
-    transfer(queue, "send-back", { count: values.number("count") }, cancelled).finally(then),
-});
 
 const take = (queue: Queue, show: (messages: Message[]) => void): Question => ({
   title: "Take messages out?",

@@ -6,10 +6,14 @@ import type { Cluster, Node, Table } from "../core/types";
 import { Chart } from "../parts/chart";
 import { Ask } from "../parts/dialog";
 import { type Period, PeriodChoice, REACH, usePeriod } from "../parts/history";
-import { Card, Heading } from "../parts/layout";
+import { Card, Heading, Tabs } from "../parts/layout";
 import { Empty, Loaded } from "../parts/states";
 import { Badges, Code, Entries, Facts } from "../parts/text";
-import { forget, Order, setLimits, setLogLevel } from "./node-orders";
+import { closeAllOnNode } from "./connections";
+import { HostCommands } from "./host-commands";
+import { Checks } from "./node-checks";
+import { Log } from "./node-log";
+import { forget, Order, setLimits } from "./node-orders";
 import { NodeState } from "./nodes";
 
 type Listeners = Cluster["listeners"][string];
@@ -21,8 +25,7 @@ function Orders({ node, listeners }: { node: Node; listeners?: Listeners }) {
   return (
     <>
       <Ask label="Alarm limits" question={() => setLimits(node)} />
-      <Ask label="Log level" question={() => setLogLevel(name)} />
-      {Boolean(node.log_files?.length) && <Order node={name} order="rotate-logs" />}
+      <Ask label="Close connections" question={() => closeAllOnNode(name)} />
       {listeners && !being_drained && (
         <Order node={name} order={isListening ? "suspend-listeners" : "resume-listeners"} />
       )}
@@ -96,6 +99,7 @@ function Setup({ node, listeners }: { node: Node; listeners?: Listeners }) {
           Data: files([node.db_dir ?? ""]),
           Settings: files(node.config_files),
           Log: files(node.log_files),
+          Plugins: node.enabled_plugins?.join(", ").replaceAll("rabbitmq_", ""),
         }}
       />
     </Card>
@@ -127,19 +131,27 @@ export function NodePage({ name }: { name: string }) {
           <Heading title={name} parent="Nodes" about={<NodeState of={node} />}>
             {administers && <Orders node={node} listeners={listeners} />}
           </Heading>
-          {node.uptime === undefined ? (
-            <Empty title="The node does not answer">
-              Start it on its host, or repair the network, and it rejoins by itself.
-            </Empty>
-          ) : (
-            <>
-              <div class="columns">
-                <Resources node={node} period={period} />
-                <Setup node={node} listeners={listeners} />
-              </div>
-              {administers && <Environment node={name} />}
-            </>
-          )}
+          <Tabs
+            of={{
+              Summary:
+                node.uptime === undefined ? (
+                  <Empty title="The node does not answer">
+                    Start it on its host, or repair the network, and it rejoins by itself.
+                  </Empty>
+                ) : (
+                  <>
+                    <div class="columns">
+                      <Resources node={node} period={period} />
+                      <Setup node={node} listeners={listeners} />
+                    </div>
+                    {administers && <Environment node={name} />}
+                  </>
+                ),
+              Checks: node.running && <Checks node={name} />,
+              Log: administers && node.running && <Log of={node} />,
+              "On its host": administers && <HostCommands node={name} type={node.type} />,
+            }}
+          />
         </>
       )}
     </Loaded>

@@ -1,4 +1,5 @@
-import { api } from "../core/api";
+import { api, request } from "../core/api";
+import { download } from "../core/download";
 import { bytes, count, duration } from "../core/format";
 import { useResource } from "../core/resource";
 import { useRole } from "../core/session";
@@ -9,6 +10,8 @@ import { Card, Heading, Meter } from "../parts/layout";
 import { Loaded } from "../parts/states";
 import { type Columns, DataTable } from "../parts/table";
 import { Badge, Badges, Facts, Name, NodeLink, State } from "../parts/text";
+import { Reseeding } from "./host-commands";
+import { grow, shrink } from "./resizing";
 
 export function NodeState({ of: node }: { of: Node }) {
   return (
@@ -97,6 +100,27 @@ const rebalance = (): Question => ({
   },
 });
 
+const REPORTED =
+  "overview cluster nodes node/environment connections channels consumers queues exchanges bindings permissions policies";
+
+const report = (): Question => ({
+  title: "Download a report?",
+  body: (
+    <p>
+      It has the status and settings, and lists everything but users and parameters. It holds no
+      password.
+    </p>
+  ),
+  submit: "Download",
+  async run(_, signal) {
+    const parts = [];
+    for (const name of REPORTED.split(" "))
+      parts.push(`"${name}": ${await request("GET", name, { signal })}`);
+    download("report", `{${parts.join(",\n")}}\n`);
+    return "The report is downloaded.";
+  },
+});
+
 function Etcd({ of }: { of: NonNullable<Cluster["etcd"]> }) {
   return (
     <ul>
@@ -122,13 +146,19 @@ export function Nodes() {
   return (
     <>
       <Heading title="Nodes">
+        {administers && <Ask label="Report" question={report} />}
         {administers && (
           <Ask label="Rename cluster" question={() => rename(cluster.data?.cluster_name ?? "")} />
         )}
         {administers && cluster.data?.etcd && (
-          <Ask label="Rebalance leaders" question={rebalance} />
+          <>
+            <Ask label="Rebalance leaders" question={rebalance} />
+            <Ask label="Add replicas" question={grow} />
+            <Ask label="Remove replicas" look="risky" question={shrink} />
+          </>
         )}
       </Heading>
+      {cluster.data && <Reseeding of={cluster.data} />}
       <Card title="Members">
         <Loaded from={nodes}>{(all) => <NodeTable nodes={all} />}</Loaded>
       </Card>

@@ -1,7 +1,7 @@
 import { api, path } from "../core/api";
 import type { Permission } from "../core/types";
 import { Ask, Delete, type Question, Subject } from "../parts/dialog";
-import { Text, VhostChoice } from "../parts/fields";
+import { Check, Text, VhostChoice } from "../parts/fields";
 import { Heading, Tabs } from "../parts/layout";
 import { List } from "../parts/list";
 import { NameField } from "../parts/name-field";
@@ -35,6 +35,7 @@ const edit = (kind: Kind, old: Partial<Permission>): Question => ({
     <>
       {old.user ? <Subject name={old.user} /> : <NameField name="user" label="User" list="users" />}
       <VhostChoice fixed={old.vhost} />
+      {!old.vhost && <Check name="everywhere" label="In every vhost that there is" />}
       {kind === "topic-permissions" && old.exchange === undefined && (
         <Text name="exchange" label="Exchange" initial="amq.topic" required />
       )}
@@ -51,14 +52,18 @@ const edit = (kind: Kind, old: Partial<Permission>): Question => ({
     </>
   ),
   submit: "Save",
-  async run({ text }) {
+  async run({ text, flag }) {
     const patterns = Object.fromEntries(
       Object.keys(KINDS[kind].patterns).map((name) => [name, text(name)]),
     );
-    await api.put(path`${kind}/${text("vhost")}/${old.user ?? text("user")}`, {
-      ...patterns,
-      exchange: old.exchange ?? text("exchange"),
-    });
+    const vhosts = flag("everywhere")
+      ? await api.get<{ name: string }[]>("vhosts?columns=name&disable_stats=true")
+      : [{ name: text("vhost") }];
+    for (const { name } of vhosts)
+      await api.put(path`${kind}/${name}/${old.user ?? text("user")}`, {
+        ...patterns,
+        exchange: old.exchange ?? text("exchange"),
+      });
     return "The permission is saved.";
   },
 });

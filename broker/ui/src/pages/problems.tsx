@@ -18,6 +18,8 @@ import { Name, queuePlace } from "../parts/text";
 /** More queues or links than this are summed up. */
 const MOST_OF_A_KIND = 3;
 const DESCRIPTORS_NEARLY_OUT = 0.9;
+/** A node refuses connections once only these are left. */
+const RESERVED_DESCRIPTORS = 32;
 const CALMLY = { everyMs: 5000 };
 
 interface Problem {
@@ -46,7 +48,7 @@ function* ofNode(node: Node): Generator<Problem> {
       headline: `The disk of ${name} has failed a write.`,
       cause: "It refuses persistent messages until it is restarted. Its log has the cause.",
       remedy: "Open the node",
-      to: itsPage,
+      to: href(["nodes", name], { tab: "log" }),
     };
   if (node.mem_alarm)
     yield {
@@ -71,7 +73,10 @@ function* ofNode(node: Node): Generator<Problem> {
       cause: "Repair the network, and they rejoin by themselves.",
       ...appliance,
     };
-  if ((node.fd_used ?? 0) > (node.fd_total ?? Infinity) * DESCRIPTORS_NEARLY_OUT)
+  if (
+    (node.fd_used ?? 0) + RESERVED_DESCRIPTORS >
+    (node.fd_total ?? Infinity) * DESCRIPTORS_NEARLY_OUT
+  )
     yield {
       tone: "warn",
       headline: `${name} is running out of file descriptors.`,
@@ -90,7 +95,15 @@ function* ofNode(node: Node): Generator<Problem> {
 
 function* ofCluster({ etcd = {} }: Cluster): Generator<Problem> {
   const parted = Object.entries(etcd).filter(([, { state }]) => state !== "up");
-  if (parted.length > 0)
+  if (parted.some(([, { state }]) => state === "contradicted"))
+    yield {
+      tone: "bad",
+      headline: "etcd has been wiped or restored.",
+      cause: "Messages flow, but declarations and failovers wait until it is reseeded.",
+      remedy: "Reseed it",
+      to: href(["nodes"]),
+    };
+  else if (parted.length > 0)
     yield {
       tone: "bad",
       headline: `etcd is out of reach of ${parted.map(([name]) => name).join(", ")}.`,

@@ -1,9 +1,9 @@
 // A queue's replicas, and how far those that are behind have come.
-import { api, path } from "../core/api";
+import { api, path, withQuery } from "../core/api";
 import { count } from "../core/format";
 import { useResource } from "../core/resource";
 import { useRole } from "../core/session";
-import type { Queue } from "../core/types";
+import type { Named, Node, Queue } from "../core/types";
 import { Ask, type Question, Subject } from "../parts/dialog";
 import { Choice } from "../parts/fields";
 import { Card, Meter } from "../parts/layout";
@@ -21,15 +21,15 @@ const ACTIONS = {
     label: "Stop syncing",
     effect: "The mirrors stay behind until it is synced again.",
   },
-  force_promote: {
-    label: "Force a leader",
-    effect:
-      "The node that serves this page leads it from now on. Messages that only the lost replicas have are gone for good.",
-  },
 };
 
-async function order({ vhost, name }: Queue, body: { action: string; node?: string }) {
-  await api.post(path`queues/${vhost}/${name}/actions`, body);
+/** `through` is the node that acts, if not the one that serves the page. */
+export async function order(
+  { vhost, name }: Named,
+  body: { action: string; node?: string },
+  through?: string,
+) {
+  await api.post(withQuery(path`queues/${vhost}/${name}/actions`, { node: through }), body);
   return "The order is given.";
 }
 
@@ -39,26 +39,44 @@ function Action({ queue, action }: { queue: Queue; action: keyof typeof ACTIONS 
     title: `${label}?`,
     body: <Subject name={queue.name}>{effect}</Subject>,
     submit: label,
-    isDangerous: action === "force_promote",
     run: () => order(queue, { action }),
   });
   return <Ask label={label} question={question} />;
 }
 
-function NodeChoice({ except }: { except: string[] }) {
-  const { data = [] } = useResource<{ name: string }[]>("nodes?columns=name&disable_stats=true");
-  return (
-    <Choice
-      name="node"
-      label="On the node"
-      options={data.map(({ name }) => name).filter((name) => !except.includes(name))}
-    />
-  );
+interface NodeChoiceProps {
+  offers?: (node: Node) => boolean;
+  initial?: string;
 }
+
+export function NodeChoice({ offers = () => true, initial }: NodeChoiceProps) {
+  const { data = [] } = useResource<Node[]>("nodes?columns=name,running&disable_stats=true");
+  const options = data.filter(offers).map(({ name }) => name);
+  return <Choice name="node" label="On the node" options={options} initial={initial} required />;
+}
+
+const forceLeader = (queue: Queue): Question => ({
+  title: "Force a leader?",
+  body: (
+    <>
+      <Subject name={queue.name}>
+        It goes on with that node's copy, or empty if there is none. Messages that only the other
+        replicas have are gone for good.
+      </Subject>
+      <NodeChoice
+        offers={({ running }) => running}
+        initial={queue.replicas?.find(({ online }) => online)?.node}
+      />
+    </>
+  ),
+  submit: "Force a leader",
+  isDangerous: true,
+  run: ({ text }) => order(queue, { action: "force_promote" }, text("node")),
+});
 
 const addReplica = (queue: Queue): Question => ({
   title: "Add a replica",
-  body: <NodeChoice except={queue.replicas?.map(({ node }) => node) ?? []} />,
+  body: <NodeChoice offers={({ name }) => !queue.replicas?.some(({ node }) => node === name)} />,
   submit: "Add",
   run: ({ text }) => order(queue, { action: "add_member", node: text("node") }),
 });
@@ -87,16 +105,15 @@ export function Replicas({ of: queue }: { of: Queue }) {
   const administers = useRole("administrator");
   const { replicas = [{ node: queue.node, leader: true, online: true, in_sync: true }] } = queue;
   const isBehind = replicas.some(({ online, in_sync }) => online && !in_sync);
-  const action =
-    queue.state === "down"
-      ? "force_promote"
-      : queue.sync_progress
-        ? "cancel_sync"
-        : isBehind && "sync";
+  const isDown = queue.state === "down";
+  const action = !isDown && (queue.sync_progress ? "cancel_sync" : isBehind && "sync");
   const mayResize = administers && queue.type === "quorum" && queue.replicas !== undefined;
   const actions = (
     <>
       {administers && action && <Action queue={queue} action={action} />}
+      {administers && isDown && (
+        <Ask label="Force a leader" look="risky" question={() => forceLeader(queue)} />
+      )}
       {mayResize && <Ask label="Add a replica" question={() => addReplica(queue)} />}
     </>
   );

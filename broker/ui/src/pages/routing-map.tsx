@@ -113,7 +113,10 @@ function Verdict({ of: { queues, delayed_by }, vhost }: { of: Outcome; vhost: st
     );
   return (
     <p class="note good" role="status">
-      <strong>It would reach {plural(queues.length, "queue")}</strong>
+      <strong>
+        It would reach {plural(queues.length, "queue")}
+        {delayed_by.length > 0 && " at once"}
+      </strong>
       {queues
         .slice(0, MOST_NAMED)
         .map((name, at) => [at ? ", " : ": ", <QueueLink key={name} vhost={vhost} name={name} />])}

@@ -104,6 +104,26 @@ const setPassword = ({ name }: User): Question => ({
   },
 });
 
+const testPassword = ({ name }: User): Question => ({
+  title: "Test a password",
+  body: (
+    <>
+      <input hidden autocomplete="username" value={name} />
+      <Subject name={name} />
+      <Text name="password" label="Password" type="password" autocomplete="new-password" required />
+    </>
+  ),
+  submit: "Test",
+  async run({ text }) {
+    const { authenticated } = await api.post<{ authenticated: boolean }>("node/authenticate", {
+      username: name,
+      password: text("password"),
+    });
+    if (!authenticated) throw new Error("That is not this user's password.");
+    return "The password is right.";
+  },
+});
+
 export function Users() {
   return (
     <>
@@ -141,6 +161,7 @@ export function UserPage({ name }: { name: string }) {
           >
             <Ask label="Change roles" question={() => setRoles(user)} />
             <Ask label="Change password" question={() => setPassword(user)} />
+            <Ask label="Test a password" question={() => testPassword(user)} />
             <Ask label="Close connections" look="risky" question={() => closeAllOfUser(name)} />
             <Delete
               noun="user"

@@ -114,9 +114,11 @@ interface ChoiceProps extends FieldProps {
   /** Each is a value, or a value and its text. */
   options: (string | [string, string])[];
   initial?: string;
+  /** For options that may not have arrived yet. */
+  required?: boolean;
 }
 
-export function Choice({ name, label, hint, options, initial }: ChoiceProps) {
+export function Choice({ name, label, hint, options, initial, required }: ChoiceProps) {
   const pairs = options.map((each) => (typeof each === "string" ? [each, each] : each));
   const [chosen, choose] = useState(initial);
   const value = pairs.some(([each]) => each === chosen) ? chosen : pairs[0]?.[0];
@@ -127,6 +129,7 @@ export function Choice({ name, label, hint, options, initial }: ChoiceProps) {
           id={id}
           name={name}
           value={value}
+          required={required}
           onInput={(event) => choose(event.currentTarget.value)}
         >
           {pairs.map(([each, text = ""]) => (
@@ -149,7 +152,13 @@ export function VhostChoice({ fixed }: { fixed?: string }) {
   );
 }
 
-export function Check(props: FieldProps & { initial?: boolean; value?: string }) {
+interface CheckProps extends Omit<FieldProps, "label"> {
+  label: ComponentChildren;
+  initial?: boolean;
+  value?: string;
+}
+
+export function Check(props: CheckProps) {
   const { name, label, hint, initial, value = "on" } = props;
   return (
     <label class="check">

@@ -13,6 +13,19 @@ interface FormProps {
   children?: ComponentChildren;
 }
 
+/** Fields that send nothing: what stands among them reads them with useValues(). */
+export function Draft({ children }: { children: ComponentChildren }) {
+  const [values, setValues] = useState(new Values());
+  return (
+    <form
+      onSubmit={(event) => event.preventDefault()}
+      onInput={(event) => setValues(new Values(event.currentTarget))}
+    >
+      <ValuesContext.Provider value={values}>{children}</ValuesContext.Provider>
+    </form>
+  );
+}
+
 export function Form({ submit, run, isDangerous, cancel, isInline, children }: FormProps) {
   const form = useRef<HTMLFormElement>(null);
   const [values, setValues] = useState(new Values());

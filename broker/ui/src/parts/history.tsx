@@ -51,7 +51,13 @@ export function PeriodChoice({ period }: { period: Period }) {
   );
 }
 
-export function RatesCard({ of, period }: { of?: MessageStats; period: Period }) {
+interface RatesProps {
+  title?: string;
+  of?: MessageStats;
+  period: Period;
+}
+
+export function RatesCard({ title = "Message rates", of, period }: RatesProps) {
   const lines = [
     { label: "Published", details: of?.publish_details },
     { label: "Delivered", details: of?.deliver_get_details },
@@ -59,7 +65,7 @@ export function RatesCard({ of, period }: { of?: MessageStats; period: Period })
     { label: "Redelivered", details: of?.redeliver_details },
   ];
   return (
-    <Card title="Message rates" actions={<PeriodChoice period={period} />}>
+    <Card title={title} actions={<PeriodChoice period={period} />}>
       <Chart lines={lines} periodS={period.ageS} isRate format={rate} />
     </Card>
   );

@@ -58,6 +58,7 @@ export function Badges({ of }: { of: (string | false | null | undefined)[] }) {
 const TONES: Record<string, Tone> = {
   running: "good",
   up: "good",
+  passed: "good",
   "in sync": "good",
   down: "bad",
   error: "bad",
