@@ -121,7 +121,7 @@ static bool ping(struct http *node, struct exam *exam)
     long status;
     json_auto_t *answer = ask(node, "POST", "node/ping", &status, &exam->error);
     exam->round_trip_us = number_of(answer, "round_trip_us");
-    return answer || status == HTTP_NOT_FOUND; /* without a vhost, there is none to make it in */
+    return answer || status == HTTP_CONFLICT; /* without a vhost, there is none to make it in */
 }
 
 void exam_run(struct http *node, struct exam *exam)
