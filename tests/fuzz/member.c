@@ -28,6 +28,7 @@ static void make_replies(GPtrArray *seeds)
         "{\"header\":{\"revision\":\"2\"},\"more\":true}"};
     struct buffer input = {0};
     live_with_etcd(&(struct member_rig){.etcd.transcript = &input});
+    WR_ASSERT(input.memory);
     struct reader rest = reader_of(buffer_slice(&input));
     for (struct piece_of_input reply; seeds->len < FAILING_SEEDS; piece_next(&rest, &reply)) {
         for (size_t i = 0; i < G_N_ELEMENTS(failures); i++) {
