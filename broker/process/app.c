@@ -362,7 +362,7 @@ void app_stop(struct app *app)
         cluster_free(app->cluster);
     else
         g_clear_pointer(&app->catalog, catalog_free);
-    g_free(app->disk);
+    g_clear_pointer(&app->disk, disk_free);
     loop_run(loop); /* for what the freeing has put off */
     worker_pool_free(app->journal_worker);
     worker_pool_free(app->catalog_worker);

@@ -66,7 +66,7 @@ static void check_messages(struct data_check *check, int data_dir_fd)
     struct error error;
     struct loop *loop = loop_new();
     struct worker *worker = worker_pool_new(loop, 1);
-    g_autofree struct disk *disk = disk_new_read_only(data_dir_fd);
+    struct disk *disk = disk_new_read_only(data_dir_fd);
     struct store *store = store_open(&(struct store_options){.loop = loop,
                                                              .disk = disk,
                                                              .journal_worker = worker,
@@ -85,6 +85,7 @@ static void check_messages(struct data_check *check, int data_dir_fd)
     }
     loop_run(loop);
     g_clear_pointer(&store, store_free);
+    disk_free(disk);
     worker_pool_free(worker);
     loop_free(loop);
 }

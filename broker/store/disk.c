@@ -4,12 +4,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define HUGE_PAGE_BYTES (2 * MIB)
 
 struct real_disk {
     struct disk disk;
     int root;
+    uint8_t *staging; /* write_through()'s huge page */
 };
 
 static int root_of(struct disk *disk)
@@ -49,15 +53,30 @@ static bool write_file(struct disk *disk, const char *path, uint64_t offset, str
     return written;
 }
 
+/* The device gets a descriptor for each run of physical memory, and a virtual disk takes one long
+ * run twice as fast as scattered pages. That repays the copy many times over. */
+static bool write_staged(uint8_t *staging, int fd, const char *path, uint64_t offset,
+                         struct slice bytes, struct error *error)
+{
+    for (size_t done = 0; done < bytes.len; done += HUGE_PAGE_BYTES) {
+        size_t len = MIN(bytes.len - done, HUGE_PAGE_BYTES);
+        memcpy(staging, bytes.data + done, len);
+        if (!write_all(fd, path, offset + done, slice_of(staging, len), error))
+            return false;
+    }
+    return true;
+}
+
 static bool write_through(struct disk *disk, const char *path, uint64_t offset, struct slice bytes,
                           struct error *error)
 {
+    uint8_t *staging = CONTAINER_OF(disk, struct real_disk, disk)->staging;
     int fd = open_file(disk, path, offset ? O_WRONLY : O_WRONLY | O_CREAT, error);
     if (fd < 0)
         return false;
     /* Only a saving of time; the sync is what makes it durable, so a refusal does not matter. */
     (void)fcntl(fd, F_SETFL, O_DIRECT);
-    bool durable = write_all(fd, path, offset, bytes, error);
+    bool durable = write_staged(staging, fd, path, offset, bytes, error);
     if (durable && fdatasync(fd) != 0) {
         durable = error_from_errno(error, "cannot sync %s", path);
         error->os_code = EIO; /* whatever the cause, a failed sync must not be retried */
@@ -151,6 +170,8 @@ struct disk *disk_new(int directory_fd)
 {
     struct real_disk *real = g_new(struct real_disk, 1);
     real->root = directory_fd;
+    real->staging = g_aligned_alloc(1, HUGE_PAGE_BYTES, HUGE_PAGE_BYTES);
+    (void)madvise(real->staging, HUGE_PAGE_BYTES, MADV_HUGEPAGE); /* only a saving of time */
     real->disk = (struct disk){.write = write_file,
                                .write_through = write_through,
                                .read = read_file,
@@ -160,6 +181,12 @@ struct disk *disk_new(int directory_fd)
                                .allocate = allocate_file,
                                .list = list_directory};
     return &real->disk;
+}
+
+void disk_free(struct disk *disk)
+{
+    g_aligned_free(CONTAINER_OF(disk, struct real_disk, disk)->staging);
+    g_free(disk);
 }
 
 static bool skip_write(struct disk *disk G_GNUC_UNUSED, const char *path G_GNUC_UNUSED,

@@ -6,7 +6,7 @@
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
 
-/* What write_through() needs of its offset, length and memory address. */
+/* What write_through() needs of its offset and length. */
 #define DISK_BLOCK_BYTES ((size_t)4096)
 
 typedef void disk_entry_visitor(void *context, const char *name, uint64_t size);
@@ -15,7 +15,7 @@ struct disk {
     /* Writing at offset 0 creates the file. */
     bool (*write)(struct disk *disk, const char *path, uint64_t offset, struct slice bytes,
                   struct error *error);
-    /* Writes past the page cache, then syncs the file's data. */
+    /* Writes past the page cache, then syncs the file's data. One call at a time. */
     bool (*write_through)(struct disk *disk, const char *path, uint64_t offset, struct slice bytes,
                           struct error *error);
     /* Appends len bytes to out, or fewer at the end of the file. */
@@ -32,8 +32,9 @@ struct disk {
                  struct error *error);
 };
 
-/* The real disk. Borrows an open directory. Release it with g_free(). */
+/* The real disk. Borrows an open directory. */
 struct disk *disk_new(int directory_fd);
+void disk_free(struct disk *disk);
 
 /* The same for a dry run: every change succeeds, and none is made. */
 struct disk *disk_new_read_only(int directory_fd);

@@ -111,24 +111,6 @@ static void remove_surplus_files(struct journal *journal)
     }
 }
 
-static size_t to_block_boundary(uintptr_t value)
-{
-    return -value % DISK_BLOCK_BYTES;
-}
-
-/* Direct I/O wants aligned memory. Once a buffer has stopped growing this moves nothing. */
-static void align_contents(struct buffer *bytes)
-{
-    if (bytes->memory && to_block_boundary((uintptr_t)buffer_at(bytes, 0)) == 0)
-        return;
-    buffer_reserve(bytes, DISK_BLOCK_BYTES);
-    size_t len = buffer_len(bytes);
-    size_t start = to_block_boundary((uintptr_t)bytes->memory);
-    memmove(bytes->memory + start, buffer_at(bytes, 0), len);
-    bytes->start = start;
-    bytes->end = start + len;
-}
-
 static void open_batch(struct journal *journal)
 {
     struct batch *batch = &journal->filling;
@@ -137,7 +119,6 @@ static void open_batch(struct journal *journal)
     batch->number = journal->synced_batch + 1 + journal->is_writing;
     batch->file = *current_file(journal);
     batch->offset = journal->offset;
-    align_contents(&batch->bytes);
     buffer_extend(&batch->bytes, ENVELOPE_HEADER_BYTES + BATCH_HEADER_BYTES);
 }
 
@@ -164,7 +145,7 @@ static void close_batch(struct journal *journal)
 
     size_t padding = envelope_begin(bytes);
     buffer_append_u8(bytes, RECORD_PADDING);
-    append_zeros(bytes, to_block_boundary(buffer_len(bytes)));
+    append_zeros(bytes, -buffer_len(bytes) % DISK_BLOCK_BYTES);
     envelope_seal(bytes, padding, batch->file.salt);
     batch->len = buffer_len(bytes);
 
@@ -186,7 +167,6 @@ static void close_batch(struct journal *journal)
         file->size = batch->offset + buffer_len(bytes);
     }
     file->stale_bytes = file->size - journal->offset;
-    align_contents(bytes);
 
     struct buffer spare = journal->writing.bytes;
     buffer_truncate(&spare, 0);

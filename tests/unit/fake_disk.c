@@ -198,7 +198,7 @@ static bool sync_path(struct disk *disk, const char *path, struct error *error)
 static bool write_through(struct disk *disk, const char *path, uint64_t offset, struct slice bytes,
                           struct error *error)
 {
-    WR_ASSERT((offset | bytes.len | (uintptr_t)bytes.data) % DISK_BLOCK_BYTES == 0);
+    WR_ASSERT((offset | bytes.len) % DISK_BLOCK_BYTES == 0);
     return write_file(disk, path, offset, bytes, error) && sync_path(disk, path, error);
 }
 

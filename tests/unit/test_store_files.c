@@ -98,7 +98,7 @@ static void test_backlog_survives_a_restart_and_leaves_no_segment(void **state G
     assert_int_equal(g_rmdir(root), 0);
     worker_pool_free(options.journal_worker);
     worker_pool_free(options.spool_worker);
-    g_free(options.disk);
+    disk_free(options.disk);
     loop_free(loop);
     close(root_fd);
 }
