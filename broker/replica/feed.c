@@ -370,7 +370,8 @@ static bool take_delivery(struct proxy *proxy, struct feed *feed, struct reader 
         proxy_settle_tag(proxy, delivery.receipt.seq, SETTLE_UNSEEN);
         return !reader->failed;
     }
-    if (!feed->consumer || !(delivery.message = message_decode(reader)))
+    if (!feed->consumer ||
+        !(delivery.message = frame_read_message(&proxy->replication->peers, proxy->member, reader)))
         return false;
     if (feed->kind == REQUEST_GET) {
         /* The answer is implied: were it to come by itself, a failover could fall between. */

@@ -291,9 +291,12 @@ static void take_numbered(struct gate *gate, struct message *message, unsigned f
 static bool take_publish(struct gate *gate, struct reader *reader)
 {
     unsigned flags = read_u8(reader);
-    struct message *message = message_decode(reader);
-    if (!message)
+    struct message *sent = frame_read_message(&gate->replication->peers, gate->peer->id, reader);
+    if (!sent)
         return false;
+    /* Publishing stamps it, so it must not be shared. */
+    struct message *message = sent->references > 1 ? message_copy(sent) : message_ref(sent);
+    message_unref(sent);
     take_numbered(gate, message, flags);
     message_unref(message);
     return true;
@@ -321,7 +324,7 @@ static void deliver(struct queue_consumer *consumer, const struct delivery *deli
     buffer_append_u64(frame.out, gate->last_tag);
     buffer_append_u8(frame.out, delivery->redelivered);
     buffer_append_u64(frame.out, delivery->remaining);
-    message_encode(frame.out, delivery->message);
+    frame_add_message(&gate->replication->peers, frame, delivery->message);
     frame_end(frame);
 }
 

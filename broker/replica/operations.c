@@ -19,6 +19,8 @@ void operations_add_record(struct operations *operations, uint64_t lane,
     sent.key = (struct spool_key){.lane = lane};
     if (sent.type == RECORD_SETTLE && record_merge(out, &operations->last, &sent))
         return;
+    if (!out->memory)
+        buffer_reserve(out, operations->expected_len);
     buffer_append_u8(out, OPERATION_RECORD);
     size_t start = buffer_begin_long_string(out);
     record_encode(out, &sent);
@@ -35,6 +37,7 @@ void operations_add_lane_end(struct operations *operations, uint64_t lane)
 
 void operations_clear(struct operations *operations)
 {
+    operations->expected_len = MIN(buffer_len(&operations->bytes), MIB);
     buffer_free(&operations->bytes);
     operations->last.type = 0;
 }

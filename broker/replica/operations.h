@@ -13,7 +13,8 @@ enum batch_flag {
 /* Zeroed, it is empty. */
 struct operations {
     struct buffer bytes;
-    struct record last; /* if it is a settlement, the next may merge with it */
+    struct record last;  /* if it is a settlement, the next may merge with it */
+    size_t expected_len; /* as much as last time, since growing to it would copy */
 };
 
 void operations_add_record(struct operations *operations, uint64_t lane,

@@ -15,11 +15,19 @@ void peers_init(struct peers *peers, struct fabric *fabric, struct loop *loop)
     peers_refresh(peers);
 }
 
+static void own_frames_free(struct own_frames *frames)
+{
+    for (size_t i = 0; i < BUFFER_COUNT(&frames->messages, struct message *); i++)
+        message_unref(*BUFFER_ITEM(&frames->messages, struct message *, i));
+    buffer_free(&frames->messages);
+    buffer_free(&frames->bytes);
+}
+
 void peers_free(struct peers *peers)
 {
     task_cancel(&peers->read_own);
     g_ptr_array_unref(peers->all);
-    buffer_free(&peers->to_self);
+    own_frames_free(&peers->to_self);
     buffer_free(&peers->discarded);
 }
 
@@ -81,7 +89,7 @@ bool peers_refresh(struct peers *peers)
 struct frame frame_begin(struct peers *peers, uint64_t member, enum frame_type type,
                          uint64_t address)
 {
-    struct buffer *out = &peers->to_self;
+    struct buffer *out = &peers->to_self.bytes;
     if (member == peers->fabric->self) {
         loop_defer(peers->loop, &peers->read_own);
     } else if (!(out = peers->fabric->output(peers->fabric, member))) {
@@ -92,4 +100,39 @@ struct frame frame_begin(struct peers *peers, uint64_t member, enum frame_type t
     uint8_t *at = buffer_extend(out, sizeof(uint32_t) + 1 + sizeof(address));
     store_u64(store_u8(at + sizeof(uint32_t), type), address);
     return frame;
+}
+
+void frame_add_message(struct peers *peers, struct frame frame, struct message *message)
+{
+    struct own_frames *own = &peers->to_self;
+    if (frame.out != &own->bytes) {
+        message_encode(frame.out, message);
+        return;
+    }
+    buffer_append_u64(frame.out, BUFFER_COUNT(&own->messages, struct message *));
+    *BUFFER_PUSH(&own->messages, struct message *) = message_ref(message);
+}
+
+struct message *frame_read_message(const struct peers *peers, uint64_t member,
+                                   struct reader *reader)
+{
+    if (member != peers->fabric->self)
+        return message_decode(reader);
+    const struct buffer *messages = &peers->being_read.messages;
+    uint64_t place = read_u64(reader);
+    WR_ASSERT(place < BUFFER_COUNT(messages, struct message *));
+    return message_ref(*BUFFER_ITEM(messages, struct message *, place));
+}
+
+void peers_read_own(struct peers *peers, own_frame_reader *read)
+{
+    peers->being_read = peers->to_self;
+    peers->to_self = (struct own_frames){0};
+    struct reader frames = reader_of(buffer_slice(&peers->being_read.bytes));
+    while (frames.rest.len > 0) {
+        struct reader frame = reader_of(read_long_string(&frames));
+        uint8_t type = read_u8(&frame);
+        read(peers, type, frame.rest);
+    }
+    own_frames_free(&peers->being_read);
 }

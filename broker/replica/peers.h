@@ -6,6 +6,7 @@
  * stream of records, so that frames from an earlier one are ignored. */
 #pragma once
 
+#include "broker/message/message.h"
 #include "broker/replica/fabric.h"
 #include "lib/base/loop.h"
 
@@ -55,12 +56,19 @@ struct peer {
     struct task_list copy_waiters;
 };
 
+/* Frames to this node itself, where a message is only its place among `messages`. */
+struct own_frames {
+    struct buffer bytes;
+    struct buffer messages; /* of references */
+};
+
 struct peers {
     struct fabric *fabric;
     struct loop *loop;
     GPtrArray *all; /* in order of id; forgotten members stay */
-    struct buffer to_self, discarded;
-    struct task read_own; /* its owner sets `run`, which takes what is in to_self */
+    struct own_frames to_self, being_read;
+    struct buffer discarded;
+    struct task read_own; /* its owner sets `run`, which calls peers_read_own() */
 };
 
 void peers_init(struct peers *peers, struct fabric *fabric, struct loop *loop);
@@ -85,6 +93,15 @@ struct frame {
 };
 struct frame frame_begin(struct peers *peers, uint64_t member, enum frame_type type,
                          uint64_t address);
+
+void frame_add_message(struct peers *peers, struct frame frame, struct message *message);
+
+/* Returns a reference, or NULL if the frame is malformed. One from this node itself is shared. */
+struct message *frame_read_message(const struct peers *peers, uint64_t member,
+                                   struct reader *reader);
+
+typedef void own_frame_reader(struct peers *peers, uint8_t type, struct slice payload);
+void peers_read_own(struct peers *peers, own_frame_reader *read);
 
 static inline void frame_end(struct frame frame)
 {

@@ -112,7 +112,7 @@ static void send_unresolved(struct proxy *proxy, struct unresolved *entry)
     struct frame frame = proxy_frame(proxy, entry->message ? FRAME_PUBLISH : FRAME_SYNC);
     if (entry->message) {
         buffer_append_u8(frame.out, (uint8_t)entry->flags);
-        message_encode(frame.out, entry->message);
+        frame_add_message(&proxy->replication->peers, frame, entry->message);
     }
     frame_end(frame);
     entry->flags |= PUBLISH_IS_RESENT;

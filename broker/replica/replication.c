@@ -166,18 +166,16 @@ bool replication_on_frame(struct replication *replication, uint64_t member, uint
     return !home || take_replica_frame(home, member, type, &reader);
 }
 
+static void read_own_frame(struct peers *peers, uint8_t type, struct slice payload)
+{
+    struct replication *replication = CONTAINER_OF(peers, struct replication, peers);
+    bool is_valid = replication_on_frame(replication, replication->self, type, payload);
+    WR_ASSERT(is_valid);
+}
+
 static void read_own_frames(struct task *task)
 {
-    struct replication *replication = CONTAINER_OF(task, struct replication, peers.read_own);
-    struct buffer frames = replication->peers.to_self;
-    replication->peers.to_self = (struct buffer){0};
-    for (struct reader reader = reader_of(buffer_slice(&frames)); reader.rest.len > 0;) {
-        struct reader frame = reader_of(read_long_string(&reader));
-        uint8_t type = read_u8(&frame);
-        bool is_valid = replication_on_frame(replication, replication->self, type, frame.rest);
-        WR_ASSERT(is_valid);
-    }
-    buffer_free(&frames);
+    peers_read_own(CONTAINER_OF(task, struct peers, read_own), read_own_frame);
 }
 
 static void begin(struct dispatch_homes *homes, struct dispatch *dispatch)
