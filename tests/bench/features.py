@@ -123,11 +123,16 @@ class Features(Measurer):
                 return float(self._perf(broker, workload, *options, url=url)["rate"])
 
 
-def tls_settings(directory: Path) -> tuple[dict[str, object], str]:
-    """The broker's settings and the client's URL, for a new self-signed certificate."""
-    certificate, key, port = directory / "certificate.pem", directory / "key.pem", free_port()
+def self_signed(directory: Path) -> tuple[Path, Path]:
+    certificate, key = directory / "certificate.pem", directory / "key.pem"
     subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "1",
                     "-subj", "/CN=localhost", "-addext", f"subjectAltName=IP:{LOOPBACK}",
                     "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    return certificate, key
+
+
+def tls_settings(directory: Path) -> tuple[dict[str, object], str]:
+    """The broker's settings and the client's URL, for a new self-signed certificate."""
+    (certificate, key), port = self_signed(directory), free_port()
     return ({"listeners.ssl.default": f"{LOOPBACK}:{port}", "ssl_options.certfile": certificate,
              "ssl_options.keyfile": key}, f"amqps://{LOOPBACK}:{port}?cacertfile={certificate}")

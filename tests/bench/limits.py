@@ -1,10 +1,12 @@
-"""What this machine allows any broker: bare sockets between processes, and a bare sync."""
+"""What this machine allows any broker: bare sockets, handshakes and syncs."""
 
 import contextlib
+import itertools
 import mmap
 import multiprocessing
 import os
 import socket
+import ssl
 import tempfile
 import time
 from dataclasses import dataclass
@@ -13,10 +15,12 @@ from typing import Callable, Iterator, Optional
 
 from support.brokers import LOOPBACK
 
+from .features import self_signed
 from .shapes import MIB, Bound
 
 BLOCK_BYTES = 4096
-BLOCKS = 1024
+HUGE_PAGE_BYTES = 2 * MIB
+FILE_BYTES = 32 * MIB
 
 
 def rate_of(action: Callable[[], object], seconds: float = 1) -> float:
@@ -73,15 +77,40 @@ def _echoed_bytes_per_s(line: socket.socket) -> float:
     return rate
 
 
-def _sync_s(directory: Path) -> float:
-    with tempfile.NamedTemporaryFile(dir=directory) as file, mmap.mmap(-1, BLOCK_BYTES) as block:
-        file.write(bytes(BLOCK_BYTES * BLOCKS))
+def _shake_hands(accepting: ssl.SSLContext, dialling: ssl.SSLContext) -> None:
+    """Both ends in this process, with no socket between them."""
+    there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
+    ends = [dialling.wrap_bio(back, there, server_hostname=LOOPBACK),
+            accepting.wrap_bio(there, back, server_side=True)]
+    while not all(end.version() for end in ends):
+        for end in ends:
+            with contextlib.suppress(ssl.SSLWantReadError):
+                end.do_handshake()
+
+
+def _handshake_s() -> float:
+    with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+        certificate, key = self_signed(Path(scratch))
+        accepting = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        accepting.load_cert_chain(certificate, key)
+        accepting.num_tickets = 0
+        dialling = ssl.create_default_context(cafile=certificate)
+    return 1 / rate_of(lambda: _shake_hands(accepting, dialling))
+
+
+def _sync_s(directory: Path, size: int) -> float:
+    """Of the fastest kind: an overwrite, past the page cache, from a huge page."""
+    with (tempfile.NamedTemporaryFile(dir=directory) as file,
+          mmap.mmap(-1, 2 * HUGE_PAGE_BYTES, mmap.MAP_PRIVATE) as memory):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory.write(os.urandom(len(memory)))
+        file.write(bytes(FILE_BYTES))
         file.flush()
         direct = os.open(file.name, os.O_WRONLY | os.O_DIRECT | os.O_DSYNC)
         os.fsync(direct)
+        offsets = itertools.cycle(range(0, FILE_BYTES, size))
         try:
-            return 1 / rate_of(lambda: os.pwrite(
-                direct, block, time.monotonic_ns() % BLOCKS * BLOCK_BYTES))
+            return 1 / rate_of(lambda: os.pwrite(direct, memoryview(memory)[:size], next(offsets)))
         finally:
             os.close(direct)
 
@@ -90,8 +119,10 @@ def _sync_s(directory: Path) -> float:
 class Limits:
     round_trip_s: float
     connect_s: float
+    handshake_s: float
     sync_s: float
     bytes_per_s: float
+    synced_bytes_per_s: float
 
     @staticmethod
     def measure(directory: Path) -> "Limits":
@@ -101,17 +132,20 @@ class Limits:
                 round_trip_s = 1 / rate_of(lambda: _round_trip(line))
                 bytes_per_s = _echoed_bytes_per_s(line)
             connect_s = 1 / rate_of(lambda: _visit(address)) - round_trip_s
-        return Limits(round_trip_s, connect_s, _sync_s(directory), bytes_per_s)
+        return Limits(round_trip_s, connect_s, _handshake_s(), _sync_s(directory, BLOCK_BYTES),
+                      bytes_per_s, HUGE_PAGE_BYTES / _sync_s(directory, HUGE_PAGE_BYTES))
 
     def rate(self, bound: Bound, size: int, is_usual: bool) -> Optional[float]:
-        if bound.copies_body:
-            return self.bytes_per_s / size
-        if not is_usual:
+        if not is_usual and not bound.at_both_sizes:
             return None
         return 1 / (bound.round_trips * self.round_trip_s + bound.connects * self.connect_s
-                    + bound.syncs * self.sync_s)
+                    + bound.handshakes * self.handshake_s + bound.syncs * self.sync_s
+                    + bound.copies_body * size / self.bytes_per_s
+                    + bound.syncs_body * size / self.synced_bytes_per_s)
 
     def __str__(self) -> str:
         return (f"A loopback round trip takes {self.round_trip_s * 1e6:.0f} µs, a connection "
-                f"{self.connect_s * 1e6:.0f} µs and a sync {self.sync_s * 1e6:.0f} µs; an echo "
-                f"server returns {self.bytes_per_s / 1e9:.1f} GB a second.")
+                f"{self.connect_s * 1e6:.0f} µs, a TLS handshake {self.handshake_s * 1e6:.0f} µs "
+                f"and a sync {self.sync_s * 1e6:.0f} µs. An echo server returns "
+                f"{self.bytes_per_s / 1e9:.1f} GB a second, and the disk syncs "
+                f"{self.synced_bytes_per_s / 1e9:.1f}.")

@@ -13,12 +13,15 @@ MIB = 1 << 20
 
 @dataclass(frozen=True)
 class Bound:
-    """What one operation cannot do without, one after the other, at the usual size."""
+    """What one operation cannot do without, one after the other."""
 
     round_trips: int = 0
     syncs: int = 0
     connects: int = 0
-    copies_body: bool = False  # at both sizes
+    handshakes: int = 0
+    copies_body: bool = False
+    syncs_body: bool = False
+    at_both_sizes: bool = False  # otherwise the larger has many operations under way at once
 
 
 @dataclass(frozen=True)
@@ -70,14 +73,15 @@ def forget(channel: Channel) -> None:
 
 
 STREAM = "crowd --connections=1 --persistent=0 --unconfirmed=1000"
-COPY = Bound(copies_body=True)
+COPY = Bound(copies_body=True, at_both_sizes=True)
 SHAPES = [
     Shape("Empty bodies, consumers: {}", 1,
           STREAM + " --body-bytes=0 --ack-every=0 --consumers={}"),
     Shape("Bodies of {} B", 4096, "large --window=500 --body-bytes={}", bound=COPY),
     Shape("Bodies of {} B", 16 * MIB // 10, "large --window=4 --body-bytes={}", bound=COPY),
     Shape("Persistent bodies of {} B", 100_000,
-          "durable --unconfirmed=16 --window=32 --ack-every=1 --body-bytes={}", bound=COPY),
+          "durable --unconfirmed=16 --window=32 --ack-every=1 --body-bytes={}",
+          bound=Bound(syncs_body=True, at_both_sizes=True)),
     Shape("{} headers", 20, "acked --window=2000", headers=lambda size: size),
     Shape("{} connections, one persistent message at a time", 500, "crowd --connections={}"),
     Shape("{} channels of one connection, likewise", 200, "crowd --connections=1 --channels={}"),
@@ -98,9 +102,9 @@ SHAPES = [
     Shape("Durable queue churn, {} at a time", 1, "queue-churn --persistent=1 --connections={}",
           bound=Bound(round_trips=2, syncs=2)),
     Shape("Binding churn among {}", 500, "binding-churn --bindings={}",
-          bound=Bound(round_trips=2)),
+          bound=Bound(round_trips=2, at_both_sizes=True)),
     Shape("Durable binding churn among {}", 500, "binding-churn --persistent=1 --bindings={}",
-          bound=Bound(round_trips=2, syncs=2)),
+          bound=Bound(round_trips=2, syncs=2, at_both_sizes=True)),
     Shape("Headers exchange with {} bindings", 100,
           f"acked --window=2000 {GIVEN} --exchange={EXCHANGE}", _headers_exchange, lambda size: 2),
     Shape("{} priorities", 5, f"durable {GIVEN} --variants={{0}} --priorities={{0}}", _priorities),
@@ -110,7 +114,8 @@ SHAPES = [
 OVER_TLS = [
     Shape("TLS, bodies of {} B", 256, "acked --window=2000 --body-bytes={}"),
     Shape("TLS, persistent bodies of {} B", 1024, "durable --body-bytes={}"),
-    Shape("TLS, connection churn, {} at a time", 1, "connection-churn --connections={}"),
+    Shape("TLS, connection churn, {} at a time", 1, "connection-churn --connections={}",
+          bound=Bound(round_trips=5, connects=1, handshakes=1)),
 ]
 ON_A_CLUSTER = [
     Shape("Cluster, persistent bodies of {} B", 100_000,
