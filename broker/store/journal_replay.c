@@ -160,6 +160,17 @@ static void replay_files(struct replay *replay, size_t first)
     }
 }
 
+/* Counting on from one near the top would wrap, and new files would pass for obsolete. */
+static bool check_generations(const struct replay *replay)
+{
+    uint64_t highest = MAX(replay->marked.generation, replay->layout->last.oldest_needed);
+    if (replay->file_count > 0)
+        highest = MAX(highest, replay->files[replay->file_count - 1].file.generation);
+    return highest <= INT64_MAX ||
+           error_set(replay->error, "the journal names a file with the impossible number %" PRIx64,
+                     highest);
+}
+
 bool journal_replay(struct disk *disk, record_visitor *visit, void *context,
                     struct journal_layout *layout, size_t *damages, struct error *error)
 {
@@ -187,7 +198,7 @@ bool journal_replay(struct disk *disk, record_visitor *visit, void *context,
     }
 
     size_t first;
-    bool loaded = load_needed_files(&replay, &first);
+    bool loaded = load_needed_files(&replay, &first) && check_generations(&replay);
     if (loaded)
         replay_files(&replay, first);
     for (size_t i = 0; i < replay.file_count; i++)

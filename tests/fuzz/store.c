@@ -158,6 +158,17 @@ struct newcomer {
     uint64_t seq;
 };
 
+/* False if it refuses the directory, for which there is only one good reason. */
+static bool recover(struct rig *rig, GPtrArray *spools)
+{
+    rig->store = store_open(&rig->options, &rig->error);
+    if (rig->store)
+        store_each_recovered(rig->store, keep_spool, spools);
+    else if (!strstr(rig->error.text, "impossible number"))
+        fail_msg("%s", rig->error.text);
+    return rig->store;
+}
+
 /* The node starts, serves what it can, and keeps what it is given from then on. */
 static void run_journal(struct slice input)
 {
@@ -165,10 +176,10 @@ static void run_journal(struct slice input)
     write_files(rig->options.disk, input);
     g_autoptr(GPtrArray) spools = g_ptr_array_new();
     struct newcomer newcomers[MOST_SPOOLS];
-    rig->store = store_open(&rig->options, &rig->error);
-    if (!rig->store)
-        fail_msg("%s", rig->error.text);
-    store_each_recovered(rig->store, keep_spool, spools);
+    if (!recover(rig, spools)) {
+        rig_free(rig);
+        return;
+    }
     size_t count = MIN(spools->len, MOST_SPOOLS);
     for (size_t i = 0; i < count; i++) {
         struct message *message = rig_message(i, 8);
@@ -182,10 +193,8 @@ static void run_journal(struct slice input)
     rig_kill(rig);
 
     g_ptr_array_set_size(spools, 0);
-    rig->store = store_open(&rig->options, &rig->error);
-    assert_non_null(rig->store);
-    store_each_recovered(rig->store, keep_spool, spools);
-    for (size_t i = 0; i < count; i++) {
+    bool has_recovered = recover(rig, spools);
+    for (size_t i = 0; has_recovered && i < count; i++) {
         guint at = 0;
         while (at < spools->len &&
                !spool_key_equal(spool_get_key(spools->pdata[at]), newcomers[i].key))
