@@ -13,13 +13,14 @@ static struct member_view view_of(const struct cluster *cluster, const struct me
                                 .name = member->record.name,
                                 .is_linked = member->is_linked,
                                 .is_fit = members_is_fit(cluster->members, member),
+                                .is_behind = members_is_behind(cluster->members, member),
                                 .is_gone = !member->is_self && !member_is_running(member)};
 }
 
 static bool is_same_view(const struct member_view *a, const struct member_view *b)
 {
     return a->id == b->id && a->boot == b->boot && a->is_linked == b->is_linked &&
-           a->is_fit == b->is_fit && a->is_gone == b->is_gone;
+           a->is_fit == b->is_fit && a->is_behind == b->is_behind && a->is_gone == b->is_gone;
 }
 
 static bool update_views(struct cluster *cluster)

@@ -46,7 +46,7 @@ struct member {
     uint64_t applied, known; /* revisions */
     uint64_t sent_at_ms;     /* by its clock; 0 before the first on this link */
     uint64_t granted_at_ms;  /* by this node's clock */
-    bool is_fit, has_memory_alarm, has_disk_alarm;
+    bool is_fit, is_behind, has_memory_alarm, has_disk_alarm;
 };
 
 /* Every member, this node included, in the order of their ids. */

@@ -6,6 +6,7 @@
 enum {
     TICK_MS = 100,
     ETCD_FRESH_MS = 1000,
+    BEHIND_MS = 2000, /* without a lease, before others take over its queues */
     /* The records of a partition arrive one by one, and the first few may point to another. */
     LOSING_MS = 700
 };
@@ -20,10 +21,17 @@ bool members_holds_lease(const struct members *members)
     return members->holds_lease && clock_coarse_ms() < members->lease_end_ms;
 }
 
+bool members_is_behind(const struct members *members, const struct member *member)
+{
+    return member->is_self ? !members->holds_lease && members->leaseless_ms >= BEHIND_MS
+                           : member->sent_at_ms && member->is_behind;
+}
+
 bool members_is_fit(const struct members *members, const struct member *member)
 {
     if (member->is_self)
-        return !members->is_draining && !members->has_lost && !members->reason_to_pause;
+        return !members->is_draining && !members->has_lost && !members->reason_to_pause &&
+               !members_is_behind(members, member);
     if (member->sent_at_ms)
         return member->is_fit;
     return member_is_running(member) && !member->record.is_draining && !member->is_loser;
@@ -278,6 +286,7 @@ static void pass_time(struct members *members, uint64_t elapsed_ms, bool is_etcd
 {
     const struct member *self = members_self(members);
     members->etcd_quiet_ms += elapsed_ms;
+    members->leaseless_ms = members->holds_lease ? 0 : members->leaseless_ms + elapsed_ms;
     members->unwritten_ms += elapsed_ms;
     members->losing_ms += partition_has_lost(&members->roster, self) ? elapsed_ms : 0;
     ROSTER_EACH (member, &members->roster) {

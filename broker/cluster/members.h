@@ -46,7 +46,8 @@ struct members {
     uint64_t lease_end_ms;
     uint64_t roster_revision; /* of the last start, stop or giving up */
     uint64_t return_revision; /* at which this node's record last began to say that it runs */
-    uint64_t etcd_ms, etcd_quiet_ms, unwritten_ms, losing_ms, doubting_ms, last_tick_ms;
+    uint64_t etcd_ms, etcd_quiet_ms, leaseless_ms, unwritten_ms, losing_ms, doubting_ms,
+        last_tick_ms;
     uint64_t seal, run;
     uint64_t doubted; /* the member whose name this node wants */
     unsigned swaps;   /* under way */
@@ -80,6 +81,7 @@ bool members_holds_lease(const struct members *members);
 void members_check_lease(struct members *members);
 
 bool members_is_fit(const struct members *members, const struct member *member);
+bool members_is_behind(const struct members *members, const struct member *member);
 
 /* Between the files of this module. */
 

@@ -5,14 +5,16 @@
 enum {
     IS_FIT = 1,
     HAS_MEMORY_ALARM = 2,
-    HAS_DISK_ALARM = 4
+    HAS_DISK_ALARM = 4,
+    IS_BEHIND = 8
 };
 
 void members_send_beats(struct members *members)
 {
-    unsigned flags = members_is_fit(members, members_self(members)) * IS_FIT |
-                     members->has_memory_alarm * HAS_MEMORY_ALARM |
-                     members->has_disk_alarm * HAS_DISK_ALARM;
+    const struct member *self = members_self(members);
+    unsigned flags =
+        members_is_fit(members, self) * IS_FIT | members_is_behind(members, self) * IS_BEHIND |
+        members->has_memory_alarm * HAS_MEMORY_ALARM | members->has_disk_alarm * HAS_DISK_ALARM;
     ROSTER_EACH (member, &members->roster) {
         struct buffer *out = mesh_urgent_output(members->options.mesh, member->id);
         if (!out)
@@ -46,6 +48,7 @@ bool members_on_beat(void *context, uint64_t id, uint8_t type G_GNUC_UNUSED, str
     lease_note_beat(&members->lease, member, &beat);
     member->sent_at_ms = sent_at_ms;
     member->is_fit = flags & IS_FIT;
+    member->is_behind = flags & IS_BEHIND;
     member->has_memory_alarm = flags & HAS_MEMORY_ALARM;
     member->has_disk_alarm = flags & HAS_DISK_ALARM;
     loop_defer(members->options.loop, &members->review);

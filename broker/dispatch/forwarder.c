@@ -137,6 +137,7 @@ static void on_retry(struct task *task)
     g_hash_table_foreach_remove(forwarder->waiting, retry_queue, forwarder);
     if (forwarder_is_stuck(forwarder))
         retry_later(forwarder);
+    loop_defer(forwarder->dispatch->host.loop, forwarder->on_progress);
 }
 
 static void on_room(struct task *task)
@@ -175,8 +176,13 @@ void forwarder_release(struct forwarder *forwarder)
     free_if_done(forwarder);
 }
 
-bool forwarder_has_room(const struct forwarder *forwarder)
+bool forwarder_has_room(struct forwarder *forwarder)
 {
+    struct dispatch_homes *homes = forwarder->dispatch->homes;
+    if (homes && !homes->may_route(homes)) {
+        retry_later(forwarder);
+        return false;
+    }
     return forwarder->transfers < WINDOW_MESSAGES && forwarder->bytes < WINDOW_BYTES &&
            !forwarder->on_room.list && !forwarder->dispatch->has_stopped_forwarding;
 }
@@ -205,7 +211,7 @@ void forwarder_send(struct forwarder *forwarder, struct spool *spool, struct spo
     finish_transfer(forwarder, transfer);
 }
 
-const struct message *forwarder_peek(const struct forwarder *forwarder, struct lane *lane,
+const struct message *forwarder_peek(struct forwarder *forwarder, struct lane *lane,
                                      struct spool **spool)
 {
     return lane_ready_count(lane) > 0 && forwarder_has_room(forwarder) ? lane_peek(lane, spool)

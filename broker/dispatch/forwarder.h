@@ -16,7 +16,7 @@ struct forwarder *forwarder_new(struct dispatch *dispatch, struct task *on_progr
 /* Gives it up. Messages under way stay in their spools, which it never touches again. */
 void forwarder_release(struct forwarder *forwarder);
 
-bool forwarder_has_room(const struct forwarder *forwarder);
+bool forwarder_has_room(struct forwarder *forwarder);
 
 /* True while some target is refusing. */
 bool forwarder_is_stuck(const struct forwarder *forwarder);
@@ -27,7 +27,7 @@ void forwarder_send(struct forwarder *forwarder, struct spool *spool, struct spo
                     struct message *message, struct queue_list queues);
 
 /* The lane's next message, if there is room for it and it is in memory; else NULL. */
-const struct message *forwarder_peek(const struct forwarder *forwarder, struct lane *lane,
+const struct message *forwarder_peek(struct forwarder *forwarder, struct lane *lane,
                                      struct spool **spool);
 
 /* Takes that message from its spool, and sends a copy. */

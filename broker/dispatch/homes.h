@@ -16,6 +16,10 @@ struct dispatch_homes {
     void (*recovered)(struct dispatch_homes *homes);
     /* Its policies have changed. */
     void (*review)(struct dispatch_homes *homes, struct destination *destination);
+    /* Of a replicated queue that runs here, and that dispatch would otherwise delete now. */
+    void (*unused)(struct dispatch_homes *homes, struct destination *destination);
+    /* False while this node may lack a binding. */
+    bool (*may_route)(struct dispatch_homes *homes);
     void (*remove)(struct dispatch_homes *homes, struct destination *destination);
     /* Stops everything, and keeps the messages. */
     void (*stop)(struct dispatch_homes *homes);
@@ -41,7 +45,8 @@ void dispatch_stop_here(struct dispatch *dispatch, const struct destination *des
                         bool delete_messages);
 
 /* For one that runs here: whether it is still reading what it needs before it may be published to,
- * and the handle for its publications that are due. */
+ * whether it is still unused, and the handle for its publications that are due. */
 bool dispatch_is_starting(const struct dispatch *dispatch, const struct destination *destination);
+bool dispatch_is_unused(const struct dispatch *dispatch, const struct destination *destination);
 struct queue_handle *dispatch_handle_for_due(struct dispatch *dispatch,
                                              const struct destination *destination);

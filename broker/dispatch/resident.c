@@ -71,10 +71,15 @@ static bool holds_dead_letters(struct queue_observer *observer)
 static void on_unused(struct queue_observer *observer)
 {
     const struct resident *resident = CONTAINER_OF(observer, struct resident, observer);
-    if (resident->dispatch->shutting_down)
+    struct dispatch *dispatch = resident->dispatch;
+    if (dispatch->shutting_down)
         return;
+    if (resident->group) {
+        dispatch->homes->unused(dispatch->homes, resident->destination);
+        return;
+    }
     queue_condemn(resident->queue);
-    catalog_submit_deletion(resident->dispatch->catalog, resident->destination);
+    catalog_submit_deletion(dispatch->catalog, resident->destination);
 }
 
 bool resident_adopt(struct dispatch *dispatch, struct spool *spool)
@@ -187,6 +192,12 @@ bool dispatch_is_recovering(const struct dispatch *dispatch)
 bool dispatch_is_starting(const struct dispatch *dispatch, const struct destination *destination)
 {
     return is_recovering(NULL, find(dispatch, destination->definition.id), NULL);
+}
+
+bool dispatch_is_unused(const struct dispatch *dispatch, const struct destination *destination)
+{
+    const struct queue *queue = find(dispatch, destination->definition.id)->queue;
+    return queue && queue_is_unused(queue) && !dispatch->shutting_down;
 }
 
 struct queue_handle *dispatch_handle_for_due(struct dispatch *dispatch,

@@ -21,7 +21,7 @@ struct queue {
     struct queue_host *host;
     struct queue_observer *observer; /* NULL once the queue has ended */
     struct queue_settings settings;
-    bool auto_delete, is_condemned;
+    bool auto_delete, was_consumed, has_expired, is_condemned;
 
     struct lane_owner owner;
     struct unconfirmed unconfirmed;

@@ -214,7 +214,8 @@ static void cancel(struct queue_handle *handle, struct queue_consumer *consumer)
     consumers_remove(&queue->consumers, consumer);
     queue_note_use(queue);
     queue_schedule(queue);
-    if (queue->auto_delete && queue->consumers.count == 0) {
+    queue->was_consumed = true;
+    if (queue_is_unused(queue)) {
         queue_run(queue); /* to pass on its last dead letters */
         queue->observer->on_unused(queue->observer);
     }
@@ -275,12 +276,14 @@ static void on_wake(struct task *task)
         return;
     uint64_t expiry_ms = queue->last_used_ms + queue->settings.expires_ms + 1;
     uint64_t now_ms = timetable_now_ms(timetable);
-    if (now_ms < expiry_ms)
+    if (now_ms < expiry_ms) {
         timer_set_by(timetable, &queue->wake, expiry_ms);
-    else if (now_ms < expiry_ms + LONGEST_REPRIEVE_MS && is_passing_dead_letters(queue))
+    } else if (now_ms < expiry_ms + LONGEST_REPRIEVE_MS && is_passing_dead_letters(queue)) {
         timer_set_by(timetable, &queue->wake, now_ms + REPRIEVE_STEP_MS);
-    else
+    } else {
+        queue->has_expired = true;
         queue->observer->on_unused(queue->observer);
+    }
 }
 
 struct queue *queue_new(struct queue_host *host, const struct queue_options *options)
@@ -351,6 +354,12 @@ bool queue_adopt(struct queue *queue, struct spool *recovered)
 bool queue_is_recovering(const struct queue *queue)
 {
     return queue->recent_ids && recent_ids_is_loading(queue->recent_ids);
+}
+
+bool queue_is_unused(const struct queue *queue)
+{
+    return queue->consumers.count == 0 &&
+           (queue->has_expired || (queue->auto_delete && queue->was_consumed));
 }
 
 void queue_condemn(struct queue *queue)

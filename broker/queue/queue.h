@@ -67,6 +67,9 @@ bool queue_adopt(struct queue *queue, struct spool *recovered);
 /* True until it has read what it needs before it may be published to. */
 bool queue_is_recovering(const struct queue *queue);
 
+/* True from on_unused() until it is used again. */
+bool queue_is_unused(const struct queue *queue);
+
 /* Its deletion has been submitted, so it takes no more requests: one would seem to renew it. */
 void queue_condemn(struct queue *queue);
 

@@ -3,6 +3,7 @@
 
 void queue_note_use(struct queue *queue)
 {
+    queue->has_expired = false;
     if (queue->settings.expires_ms == QUEUE_UNLIMITED)
         return;
     struct timetable *timetable = queue->host->timetable;

@@ -48,7 +48,7 @@ static bool should_take_over(struct home *home)
     const struct peer *leader = replication_peer(replication, home->placement.leader);
     if (leader->id == replication->self)
         return true; /* in an earlier boot or epoch */
-    if (!replication_misses(replication, leader)) {
+    if (!replication_misses(replication, leader) && !leader->is_behind) {
         home->leader_missed_ms = 0;
         return false;
     }

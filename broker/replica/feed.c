@@ -7,7 +7,7 @@
 enum {
     WINDOW_MESSAGES = 4096,
     LONGEST_HOLD_MS = 100,
-    PATIENCE_MS = 30000 /* for a queue without a leader, before a request fails */
+    HEAD_START_MS = 1000 /* of a single active consumer, at a new leader, over those that wait */
 };
 
 /* A request, which if it subscribes goes on as its consumer's supply. */
@@ -213,10 +213,18 @@ static void send_request(struct feed *feed)
 
 void feeds_send_due(struct proxy *proxy)
 {
-    struct feed *feed;
-    while (proxy->attachment == PROXY_ATTACHED && (feed = TAILQ_FIRST(&proxy->unsent)) &&
-           feed->after_number <= proxy->first_number)
-        send_request(feed);
+    struct replication *replication = proxy->replication;
+    struct feed *next;
+    for (struct feed *feed = TAILQ_FIRST(&proxy->unsent);
+         proxy->attachment == PROXY_ATTACHED && feed && feed->after_number <= proxy->first_number;
+         feed = next) {
+        next = TAILQ_NEXT(feed, link);
+        bool stands_by = !feed->request && feed->consumer->activity == ACTIVITY_WAITING;
+        if (stands_by && replication_now_ms(replication) < proxy->head_start_end_ms)
+            timer_set_by(replication->timetable, &proxy->patience, proxy->head_start_end_ms);
+        else
+            send_request(feed);
+    }
 }
 
 void feeds_take_request(struct queue_handle *handle, struct queue_request *request)
@@ -236,7 +244,7 @@ void feeds_take_request(struct queue_handle *handle, struct queue_request *reque
                           .request = request,
                           .consumer = has_consumer ? request->consumer : NULL,
                           .after_number = proxy_next_number(proxy),
-                          .deadline_ms = replication_now_ms(replication) + PATIENCE_MS,
+                          .deadline_ms = replication_now_ms(replication) + REQUEST_PATIENCE_MS,
                           .pump.run = pump,
                           .hold.task.run = on_hold_timer};
     if (feed->consumer)
@@ -300,6 +308,7 @@ static bool ends_on_failover(const struct feed *feed)
 
 void feeds_note_failover(struct proxy *proxy)
 {
+    proxy->head_start_end_ms = replication_now_ms(proxy->replication) + HEAD_START_MS;
     for (struct feed *feed; (feed = first_unsent(proxy, ends_on_failover));)
         conclude(feed, REQUEST_UNREACHABLE);
 }
@@ -314,7 +323,8 @@ static bool is_overdue(const struct feed *feed)
 
 void feeds_lose_patience(struct task *task)
 {
-    const struct proxy *proxy = CONTAINER_OF(task, struct proxy, patience.task);
+    struct proxy *proxy = CONTAINER_OF(task, struct proxy, patience.task);
+    feeds_send_due(proxy);
     for (struct feed *feed; (feed = first_unsent(proxy, is_overdue));)
         note_outage(feed);
 }
@@ -343,7 +353,7 @@ static bool take_answer(struct feed *feed, struct reader *reader)
     uint64_t message_count = read_u64(reader);
     uint64_t consumer_count = read_u64(reader);
     struct queue_request *request = feed->request;
-    if (!reader_finished(reader) || status >= REQUEST_UNREACHABLE || feed->is_subscribed)
+    if (!reader_finished(reader) || status > REQUEST_UNREACHABLE || feed->is_subscribed)
         return false;
     if (request) {
         request->message_count = message_count;

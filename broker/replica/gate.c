@@ -23,6 +23,7 @@ struct gate {
     struct task on_result, on_room;
 
     GHashTable *relays; /* by feed */
+    GQueue held;        /* of relays whose requests the queue has not been given yet */
     struct unacked unacked;
     uint64_t last_tag;
     size_t awaited_returns;
@@ -35,6 +36,8 @@ struct relay {
     struct gate *gate;
     uint64_t feed;
     bool is_answered;
+    GList among_held; /* its data is NULL unless it is held */
+    uint64_t deadline_ms;
     uint64_t sent, sent_bytes, granted, granted_bytes;
 };
 
@@ -87,7 +90,9 @@ static void end_relay(struct gate *gate, struct relay *relay)
 {
     struct queue_handle *queue = gate->queue;
     g_hash_table_steal(gate->relays, GSIZE_TO_POINTER(relay->feed));
-    if (!relay->is_answered)
+    if (relay->among_held.data)
+        g_queue_unlink(&gate->held, &relay->among_held);
+    else if (!relay->is_answered)
         queue->operations->withdraw(queue, &relay->request);
     queue->operations->cancel(queue, &relay->consumer);
     g_free(relay);
@@ -166,6 +171,37 @@ void gates_close_of(struct peer *peer)
     g_list_free(tokens);
 }
 
+/* Without a lease, this node may have been deposed long ago, and its backlog consumed. */
+static bool must_hold(const struct gate *gate, enum request_kind kind)
+{
+    const struct leader *leader = gate->home ? gate->home->leader : NULL;
+    bool takes_messages = kind == REQUEST_GET || kind == REQUEST_PURGE;
+    return leader && (disuse_is_in_question(leader) ||
+                      (takes_messages && !replication_holds_lease(gate->replication)));
+}
+
+static void review_held(struct gate *gate)
+{
+    GList *next;
+    for (GList *place = gate->held.head; place; place = next) {
+        next = place->next;
+        struct relay *relay = place->data;
+        bool is_held = must_hold(gate, relay->request.kind);
+        if (is_held && replication_now_ms(gate->replication) < relay->deadline_ms) {
+            home_review_by(gate->home, relay->deadline_ms);
+            continue;
+        }
+        g_queue_unlink(&gate->held, place);
+        place->data = NULL;
+        if (is_held) {
+            relay->request.status = REQUEST_UNREACHABLE;
+            relay->request.done(&relay->request);
+        } else {
+            gate->queue->operations->request(gate->queue, &relay->request);
+        }
+    }
+}
+
 void gates_review(struct home *home)
 {
     struct replication *replication = home->replication;
@@ -181,8 +217,12 @@ void gates_review(struct home *home)
             g_hash_table_foreach(gate->relays, resume_relay, gate->queue); /* the lease is back */
         else
             open_to(gate, home->local, home->placement.epoch);
-        if (gate->on_room.list && home->leader)
+        review_held(gate);
+        if (gate->on_room.list && home->leader) {
             group_request_commit(home->group);
+            /* As a mirror's would, its sync waits for room: it may have nothing to write. */
+            task_schedule(&replication->on_room, gate->on_room.list);
+        }
         check_disk_later(gate);
     }
 }
@@ -378,7 +418,14 @@ static bool take_request(struct gate *gate, uint64_t feed, struct reader *reader
     struct relay *relay = g_memdup2(&model, sizeof(model));
     relay->request.consumer = &relay->consumer;
     g_hash_table_insert(gate->relays, GSIZE_TO_POINTER(feed), relay);
-    gate->queue->operations->request(gate->queue, &relay->request);
+    if (must_hold(gate, relay->request.kind)) {
+        relay->deadline_ms = replication_now_ms(gate->replication) + REQUEST_PATIENCE_MS;
+        relay->among_held.data = relay;
+        g_queue_push_tail_link(&gate->held, &relay->among_held);
+        home_review_by(gate->home, relay->deadline_ms);
+    } else {
+        gate->queue->operations->request(gate->queue, &relay->request);
+    }
     return true;
 }
 

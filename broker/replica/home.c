@@ -137,17 +137,22 @@ static bool is_first_linked(const struct replication *replication)
     return true;
 }
 
+/* May end the home. */
+static void doom(struct home *home)
+{
+    home->is_doomed = true;
+    catalog_submit_deletion(home->replication->options.catalog, home->destination);
+}
+
 /* A transient queue ends with its node. One survivor is enough to delete it. */
 static void review_transient(struct home *home, const struct peer *owner)
 {
     struct replication *replication = home->replication;
     bool has_died = owner->is_gone || owner->id == replication->self ||
                     (owner->boot && owner->boot != home->placement.boot);
-    if (home->local || home->is_doomed || !has_died || !is_first_linked(replication) ||
-        !replication_holds_lease(replication))
-        return;
-    home->is_doomed = true;
-    catalog_submit_deletion(replication->options.catalog, home->destination); /* may end the home */
+    if (!home->local && !home->is_doomed && has_died && is_first_linked(replication) &&
+        replication_holds_lease(replication))
+        doom(home);
 }
 
 void home_review(struct home *home)
@@ -165,6 +170,8 @@ void home_review(struct home *home)
                   home->placement.count <= 1 && replication_misses(replication, leader));
     if (!is_replicated)
         review_transient(home, leader);
+    else if (home->placement.is_condemned && home->leader && !home->is_doomed)
+        doom(home);
 }
 
 static void on_review(struct task *task)
@@ -193,6 +200,8 @@ void home_lose_link(struct home *home, uint64_t member)
     struct follower *follower = home->leader ? leader_find_follower(home->leader, member) : NULL;
     if (follower)
         follower_reset(follower);
+    if (home->leader)
+        disuse_call_off(home->leader);
     if (home->source.member == member)
         home->source.token = 0;
     if (home->proxy)

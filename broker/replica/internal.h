@@ -17,9 +17,9 @@
 #include "broker/replica/placement.h"
 #include "broker/replica/replication.h"
 
-/* A sequence number begins with the epoch of the leader that gave it, so none is given twice. */
+/* How long a request waits for a queue that cannot take it, before it fails. */
 enum {
-    EPOCH_SHIFT = 44
+    REQUEST_PATIENCE_MS = 30000
 };
 
 /* How long a replica may owe a sync, or an answer, before the others go on without it. */
@@ -71,7 +71,7 @@ struct home {
     struct gate_list gates;
     size_t awaited_returns; /* of all its gates */
     struct buffer marks;
-    bool is_doomed;
+    bool is_doomed; /* this node has submitted its deletion */
 
     struct spool_group *group; /* while there is a replica here */
     struct group_observer observer;
@@ -122,6 +122,12 @@ enum sync_order {
     SYNC_CANCELLED
 };
 
+struct roll_call {
+    uint64_t token; /* 0 unless it is under way, or has found no consumer */
+    size_t unanswered;
+    uint64_t again_ms;
+};
+
 struct leader {
     struct home *home;
     uint64_t epoch;
@@ -138,6 +144,7 @@ struct leader {
     bool is_levelled;
     uint64_t successor; /* that an operator has asked for, or 0 */
     enum sync_order sync_order;
+    struct roll_call roll_call;
 };
 
 enum command {
@@ -221,6 +228,15 @@ bool copy_get_progress(const struct copy *copy, uint64_t *copied, uint64_t *rema
 
 /* steering.c: the leader's changes to its placement */
 void steering_review(struct leader *leader);
+
+/* disuse.c */
+void disuse_review(struct leader *leader);
+bool disuse_is_in_question(const struct leader *leader);
+/* Of a roll call that some have not answered. */
+void disuse_call_off(struct leader *leader);
+bool disuse_take_roll_call(struct replication *replication, uint64_t member, uint64_t queue,
+                           struct reader *reader);
+bool disuse_take_answer(struct leader *leader, struct reader *reader);
 
 /* mirror.c */
 /* Leaves its stream, and has the leader compare again: what it has is not what that believes. */

@@ -70,7 +70,8 @@ bool mirror_take_batch(struct home *home, uint64_t member, struct reader *reader
     home->source.has_begun = true;
     if (flags & BATCH_DOUBTS)
         group_set_damaged(home->group, true);
-    if (!operations_apply(reader->rest, home->group, &home->replication->on_room))
+    uint64_t seq_end = (home->placement.epoch + 1) << EPOCH_SHIFT;
+    if (!operations_apply(reader->rest, home->group, seq_end, &home->replication->on_room))
         return false;
     marks_replace(&home->marks, marks);
     if (flags & BATCH_MAKES_WHOLE) {

@@ -7,6 +7,7 @@ enum operation {
 
 struct application {
     struct spool_group *group;
+    uint64_t seq_end;
     struct task *on_room;
     bool is_valid;
 };
@@ -47,12 +48,14 @@ static void apply_record(void *context, const struct record *record)
     struct application *application = context;
     application->is_valid =
         application->is_valid && record->type <= RECORD_RETURNED &&
+        record->seqs.first < application->seq_end &&
         group_apply(application->group, record->key.lane, record, application->on_room);
 }
 
-bool operations_apply(struct slice bytes, struct spool_group *group, struct task *on_room)
+bool operations_apply(struct slice bytes, struct spool_group *group, uint64_t seq_end,
+                      struct task *on_room)
 {
-    struct application application = {group, on_room, true};
+    struct application application = {group, seq_end, on_room, true};
     struct reader reader = reader_of(bytes);
     while (application.is_valid && reader.rest.len > 0 && !reader.failed) {
         uint8_t operation = read_u8(&reader);

@@ -22,5 +22,6 @@ void operations_add_record(struct operations *operations, uint64_t lane,
 void operations_add_lane_end(struct operations *operations, uint64_t lane);
 void operations_clear(struct operations *operations);
 
-/* False if they are malformed, or cannot follow what the group holds. */
-bool operations_apply(struct slice bytes, struct spool_group *group, struct task *on_room);
+/* False if they are malformed, cannot follow what the group holds, or reach seq_end. */
+bool operations_apply(struct slice bytes, struct spool_group *group, uint64_t seq_end,
+                      struct task *on_room);

@@ -57,6 +57,7 @@ static bool update(const struct peers *peers, struct peer *peer, const struct me
         peer->id == fabric->self || (view && view->is_linked && fabric->output(fabric, peer->id));
     peer->was_linked |= peer->is_linked;
     peer->is_fit = view && view->is_fit;
+    peer->is_behind = view && view->is_behind;
     peer->is_gone = !view || view->is_gone;
     peer->boot = view ? view->boot : 0;
     if (view && !g_str_equal(peer->name, view->name)) {
@@ -65,7 +66,7 @@ static bool update(const struct peers *peers, struct peer *peer, const struct me
     }
     return peer->is_member != before.is_member || peer->is_linked != before.is_linked ||
            peer->is_fit != before.is_fit || peer->is_gone != before.is_gone ||
-           peer->boot != before.boot;
+           peer->is_behind != before.is_behind || peer->boot != before.boot;
 }
 
 bool peers_refresh(struct peers *peers)

@@ -18,7 +18,11 @@ enum frame_type {
                     */
     FRAME_BATCH,   /* token, batch, u8 enum batch_flag, marks, operations */
     FRAME_SYNCED,  /* token, batch */
-    FRAME_COMMAND, /* u8 enum command, member; from any node to the leader */
+
+    /* Between a leader and any node, likewise. */
+    FRAME_COMMAND,   /* u8 enum command, member */
+    FRAME_ROLL_CALL, /* token */
+    FRAME_PRESENT,   /* token, u8 has consumers */
 
     /* From a proxy to a gate. Each begins with the token. */
     FRAME_ATTACH, /* boot, first number, queue id; for id 0, short strings: vhost, reply address */
@@ -46,7 +50,7 @@ enum frame_type {
 struct peer {
     uint64_t id, boot;
     char *name;
-    bool is_member, is_linked, is_fit, is_gone;
+    bool is_member, is_linked, is_fit, is_behind, is_gone;
     bool was_linked; /* at some time since this node started */
 
     size_t leader_count, replica_count;

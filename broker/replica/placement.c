@@ -13,6 +13,8 @@ void placement_encode(struct buffer *out, const struct placement *placement)
     }
     buffer_append_u8(out, placement->ordered_count);
     buffer_append_u64(out, placement->leaving);
+    if (placement->is_condemned)
+        buffer_append_u8(out, true);
 }
 
 bool placement_decode(struct slice bytes, struct placement *placement)
@@ -29,7 +31,9 @@ bool placement_decode(struct slice bytes, struct placement *placement)
     }
     placement->ordered_count = read_u8(&reader);
     placement->leaving = read_u64(&reader);
-    return reader_finished(&reader) && placement_is_in_sync(placement, placement->leader);
+    placement->is_condemned = reader.rest.len > 0 && read_u8(&reader);
+    return reader_finished(&reader) && placement->epoch < EPOCH_LIMIT &&
+           placement_is_in_sync(placement, placement->leader);
 }
 
 bool placement_is_newer(const struct placement *placement, const struct placement *than)

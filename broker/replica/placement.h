@@ -8,6 +8,12 @@ enum {
     MOST_REPLICAS = 16
 };
 
+/* A sequence number begins with the epoch of the leader that gave it, so none is given twice. */
+enum {
+    EPOCH_SHIFT = 44
+};
+#define EPOCH_LIMIT (UINT64_MAX >> EPOCH_SHIFT)
+
 enum replica_state {
     REPLICA_JOINING, /* it has never been in sync, and does not count */
     REPLICA_BEHIND,
@@ -25,6 +31,8 @@ struct placement {
     /* An operator's orders. Each is 0 if there is none. */
     uint8_t ordered_count;
     uint64_t leaving; /* until it has been removed */
+
+    bool is_condemned; /* as unused; whoever leads deletes it */
 };
 
 void placement_encode(struct buffer *out, const struct placement *placement);

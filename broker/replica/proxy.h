@@ -38,6 +38,7 @@ struct proxy {
     struct feed_list unsent, sent;          /* requests and consumers */
     TAILQ_HEAD(, queue_consumer) consumers; /* once their requests have been answered */
     struct timer patience;
+    uint64_t head_start_end_ms;
 
     struct {
         enum settlement settlement;

@@ -141,6 +141,8 @@ static bool take_replica_frame(struct home *home, uint64_t member, enum frame_ty
         return mirror_take_batch(home, member, reader);
     if (type == FRAME_COMMAND)
         return !home->leader || take_command(home->leader, reader);
+    if (type == FRAME_PRESENT)
+        return !home->leader || disuse_take_answer(home->leader, reader);
     struct follower *follower = home->leader ? leader_find_follower(home->leader, member) : NULL;
     return !follower || follower_take_frame(follower, type, reader);
 }
@@ -162,6 +164,8 @@ bool replication_on_frame(struct replication *replication, uint64_t member, uint
         return proxy_take_frame(replication, member, type, address, &reader);
     if (type >= FRAME_ATTACH)
         return gate_take_frame(replication, peer, type, address, &reader);
+    if (type == FRAME_ROLL_CALL)
+        return disuse_take_roll_call(replication, member, address, &reader);
     struct home *home = replication_find_home(replication, address);
     return !home || take_replica_frame(home, member, type, &reader);
 }
@@ -224,6 +228,16 @@ static void review_home(struct dispatch_homes *homes, struct destination *destin
     home_review_soon(replication_find_home(replication_of(homes), destination->definition.id));
 }
 
+static void on_unused(struct dispatch_homes *homes, struct destination *destination)
+{
+    disuse_review(replication_find_home(replication_of(homes), destination->definition.id)->leader);
+}
+
+static bool may_route(struct dispatch_homes *homes)
+{
+    return replication_holds_lease(replication_of(homes));
+}
+
 static void remove_home(struct dispatch_homes *homes, struct destination *destination)
 {
     struct replication *replication = replication_of(homes);
@@ -284,25 +298,25 @@ struct replication *replication_new(const struct replication_options *options)
 {
     const struct queue_host *host = options->host;
     struct replication *replication = g_new(struct replication, 1);
-    *replication =
-        (struct replication){.homes = {begin, open_home, claim, on_recovered, review_home,
-                                       remove_home, stop, replication->reply_prefix, find_reply},
-                             .options = *options,
-                             .loop = host->loop,
-                             .timetable = host->timetable,
-                             .store = host->store,
-                             .self = options->fabric->self,
-                             .homes_by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
-                             .proxies = g_hash_table_new(NULL, NULL),
-                             .feeds = g_hash_table_new(NULL, NULL),
-                             .reply_proxies = slice_table_new(NULL),
-                             .last_token = options->fabric->boot >> 1,
-                             .on_sync.run = on_sync,
-                             .on_room.run = on_room,
-                             .flush_unhurried.task.run = on_flush_timer,
-                             .review_some.run = review_some,
-                             .review_all.task.run = on_review_timer,
-                             .started_ms = timetable_now_ms(host->timetable)};
+    *replication = (struct replication){
+        .homes = {begin, open_home, claim, on_recovered, review_home, on_unused, may_route,
+                  remove_home, stop, replication->reply_prefix, find_reply},
+        .options = *options,
+        .loop = host->loop,
+        .timetable = host->timetable,
+        .store = host->store,
+        .self = options->fabric->self,
+        .homes_by_id = g_hash_table_new(g_int64_hash, g_int64_equal),
+        .proxies = g_hash_table_new(NULL, NULL),
+        .feeds = g_hash_table_new(NULL, NULL),
+        .reply_proxies = slice_table_new(NULL),
+        .last_token = options->fabric->boot >> 1,
+        .on_sync.run = on_sync,
+        .on_room.run = on_room,
+        .flush_unhurried.task.run = on_flush_timer,
+        .review_some.run = review_some,
+        .review_all.task.run = on_review_timer,
+        .started_ms = timetable_now_ms(host->timetable)};
     TAILQ_INIT(&replication->to_review);
     TAILQ_INIT(&replication->unhurried_flushes);
     g_snprintf(replication->reply_prefix, sizeof(replication->reply_prefix), "%016" PRIx64 ".",

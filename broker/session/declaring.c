@@ -266,7 +266,7 @@ void on_queue_purge(struct channel *channel, const struct amqp_method *method)
         inquiry_start(channel, REQUEST_PURGE, finish_purge);
 }
 
-/* The queue stops taking messages as the deletion is submitted, so the counts still hold. */
+/* What reaches the queue after it was counted fares as if the deletion had come first. */
 static void delete_counted_queue(struct channel *channel)
 {
     const struct inquiry *counts = &channel->inquiry;
@@ -277,7 +277,10 @@ static void delete_counted_queue(struct channel *channel)
         channel_refuse(channel, AMQP_PRECONDITION_FAILED, "%s in use",
                        channel_describe_subject(channel).text);
     else
-        submit(channel, &(struct change){.kind = CHANGE_DELETE_QUEUE, .name = channel->subject},
+        submit(channel,
+               &(struct change){.kind = CHANGE_DELETE_QUEUE,
+                                .name = channel->subject,
+                                .only_id = channel->subject_id},
                on_changed);
 }
 
@@ -300,7 +303,7 @@ void on_queue_delete(struct channel *channel, const struct amqp_method *method)
     const struct queue_definition *queue = vhost_find_queue(channel->connection->vhost, name);
     if (!queue) {
         channel_set_subject(channel, name);
-        channel->inquiry.message_count = channel->inquiry.consumer_count = 0;
+        channel->inquiry.message_count = channel->inquiry.consumer_count = channel->subject_id = 0;
         delete_counted_queue(channel);
     } else if (inquiry_find_queues(channel, name)) {
         channel->subject_id = queue->base.definition.id;

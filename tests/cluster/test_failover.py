@@ -3,7 +3,7 @@
 import pytest
 
 from rig import assert_holds, fill, start_publish, stays_silent
-from support.client import channel_error, dead_letters_to
+from support.client import bodies, channel_error, dead_letters_to
 from support.traffic import Consumer, Publisher
 from support.waiting import Stopwatch, wait_until
 
@@ -72,6 +72,21 @@ def test_only_a_consumer_that_asked_is_cancelled(cluster):
     assert asking.expect("basic.cancel").consumer_tag == tag
     asking.publish_confirmed(queue, "ab")
     assert [each.body for each in other.deliveries(2)] == [b"a", b"b"]
+
+
+def test_single_active_consumer_stays_active(cluster):
+    leader, successor, third = cluster.nodes
+    queue = cluster.declare(leader, single_active_consumer=True)
+    active, standby = cluster.channel(third), cluster.channel(successor)
+    active.consume(queue)
+    standby.consume(queue)
+    cluster.set_policy(queue, ha_mode="nodes", ha_params=[successor.node_name])
+    cluster.wait_for_replicas(queue, [successor])
+    wait_until(lambda: standby.inspect(queue).consumer_count == 2, "both to be back")
+    standby.publish_confirmed(queue, "a")
+    assert bodies(active.deliveries(1)) == ["a"]
+    active.close()
+    assert bodies(standby.deliveries(1)) == ["a"]
 
 
 def test_acknowledging_what_a_dead_leader_delivered_is_no_error(cluster):

@@ -69,6 +69,14 @@ static void test_the_guarantees_hold_in_every_schedule(void **state)
                   count, *seed, total.faults, total.epochs, total.confirms, total.deliveries);
 }
 
+/* Its publishes are refused, so it has no sync to be late with. */
+static void test_a_leader_that_stalls_while_paging_out_makes_way(void **state G_GNUC_UNUSED)
+{
+    if (g_getenv("WARREN_TEST_TRACE"))
+        skip();
+    assert_true(run(20275092, 0).epochs > 1);
+}
+
 static void test_a_seed_replays_exactly(void **state)
 {
     enum {
@@ -89,6 +97,7 @@ int main(void)
     guint32 seed = (guint32)unit_number_from("WARREN_TEST_SEED", g_random_int());
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(test_the_guarantees_hold_in_every_schedule, &seed),
+        cmocka_unit_test_prestate(test_a_leader_that_stalls_while_paging_out_makes_way, &seed),
         cmocka_unit_test_prestate(test_a_seed_replays_exactly, &seed),
     };
     definitions_prepare();

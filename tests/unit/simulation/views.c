@@ -36,6 +36,8 @@ static struct member_view view_of(const struct host *host, const struct host *ot
         view.id = wire->member;
         view.boot = wire->boot;
     }
+    view.is_behind = view.is_linked && world->now_ms > other->lease_end_ms + LEASE_MS;
+    view.is_fit &= !view.is_behind;
     return view;
 }
 
@@ -48,7 +50,8 @@ void views_refresh(struct host *host, bool hears_from_etcd)
         const struct member_view before = host->views[i];
         const struct member_view view = view_of(host, &world->hosts[i], hears_from_etcd);
         has_changed |= view.id != before.id || view.boot != before.boot ||
-                       view.is_fit != before.is_fit || view.is_gone != before.is_gone;
+                       view.is_fit != before.is_fit || view.is_behind != before.is_behind ||
+                       view.is_gone != before.is_gone;
         linked += view.is_linked;
         host->views[i] = view;
     }

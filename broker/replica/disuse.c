@@ -1,0 +1,91 @@
+/* disuse.c: deleting a replicated queue that has expired or lost its last consumer.
+ *
+ * Its leader cannot decide that alone: a consumer may be between two attachments, and another
+ * replica may have taken over. So it asks every member for consumers, and then writes the verdict
+ * to the register, which fails if the lead has moved. The gates hold requests meanwhile. */
+#include "broker/replica/proxy.h"
+
+enum {
+    ASK_AGAIN_MS = 1000
+};
+
+static bool reaches_every_client(const struct peers *peers)
+{
+    for (guint i = 0; i < peers->all->len; i++) {
+        if (!peers_at(peers, i)->is_linked && !peers_at(peers, i)->is_gone)
+            return false;
+    }
+    return true;
+}
+
+static void call_roll(struct leader *leader)
+{
+    struct home *home = leader->home;
+    struct replication *replication = home->replication;
+    leader->roll_call = (struct roll_call){.token = ++replication->last_token};
+    for (guint i = 0; i < replication->peers.all->len; i++) {
+        const struct peer *peer = peers_at(&replication->peers, i);
+        if (!peer->is_linked)
+            continue;
+        leader->roll_call.unanswered++;
+        struct frame frame = home_frame(home, peer->id, FRAME_ROLL_CALL);
+        buffer_append_u64(frame.out, leader->roll_call.token);
+        frame_end(frame);
+    }
+}
+
+void disuse_review(struct leader *leader)
+{
+    struct home *home = leader->home;
+    struct replication *replication = home->replication;
+    const struct roll_call *call = &leader->roll_call;
+    if (home->placement.is_condemned || call->unanswered > 0)
+        return;
+    if (call->token) {
+        struct placement next = home->placement;
+        next.is_condemned = true;
+        home_swap(home, &next);
+    } else if (home->local && dispatch_is_unused(replication->dispatch, home->destination)) {
+        if (replication_now_ms(replication) < call->again_ms)
+            home_review_by(home, call->again_ms);
+        else if (reaches_every_client(&replication->peers) && replication_holds_lease(replication))
+            call_roll(leader);
+    }
+}
+
+bool disuse_is_in_question(const struct leader *leader)
+{
+    return leader->roll_call.token || leader->home->placement.is_condemned;
+}
+
+void disuse_call_off(struct leader *leader)
+{
+    if (leader->roll_call.unanswered == 0)
+        return;
+    uint64_t now_ms = replication_now_ms(leader->home->replication);
+    leader->roll_call = (struct roll_call){.again_ms = now_ms + ASK_AGAIN_MS};
+    home_review_soon(leader->home);
+}
+
+bool disuse_take_roll_call(struct replication *replication, uint64_t member, uint64_t queue,
+                           struct reader *reader)
+{
+    const struct home *home = replication_find_home(replication, queue);
+    struct frame frame = frame_begin(&replication->peers, member, FRAME_PRESENT, queue);
+    buffer_append_u64(frame.out, read_u64(reader));
+    buffer_append_u8(frame.out, home && home->proxy && !TAILQ_EMPTY(&home->proxy->consumers));
+    frame_end(frame);
+    return reader_finished(reader);
+}
+
+bool disuse_take_answer(struct leader *leader, struct reader *reader)
+{
+    struct roll_call *call = &leader->roll_call;
+    bool is_current = read_u64(reader) == call->token && call->unanswered > 0;
+    bool has_consumers = read_u8(reader);
+    if (is_current && has_consumers)
+        disuse_call_off(leader);
+    else if (is_current && --call->unanswered == 0)
+        home_review_soon(leader->home);
+    return reader_finished(reader);
+}

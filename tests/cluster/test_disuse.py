@@ -1,0 +1,107 @@
+"""A replicated queue deletes itself when it really is unused, whatever its leader sees."""
+
+import pytest
+
+from rig import fill
+from support.client import bodies, channel_error
+from support.waiting import outlast, wait_until
+
+EXPIRES_MS = 3000
+KINDS = pytest.mark.parametrize("options", [
+    {"auto_delete": True}, {"arguments": {"x-expires": EXPIRES_MS}}], ids=["auto_delete", "expires"])
+
+
+@pytest.fixture
+def cluster(start_cluster):
+    cluster = start_cluster(cuttable=True, config={"cluster_partition_handling": "ignore"})
+    cluster.wait_until_serving()
+    return cluster
+
+
+def declare_with_consumer(cluster, leader, node, queue, options):
+    consumer = cluster.channel(node)
+    cluster.channel(leader).declare_queue(queue, durable=True, **options)
+    return consumer, consumer.consume(queue, no_ack=True)
+
+
+def assert_lasts_until_cancelled(cluster, queue, consumer, tag):
+    outlast(500)  # for a deletion that was waiting
+    cluster.channel(cluster.nodes[0]).publish_confirmed(queue, ["kept"])
+    assert bodies(consumer.deliveries(1)) == ["kept"]
+    consumer.call("basic.cancel", consumer_tag=tag)
+    outlast(EXPIRES_MS + 100)
+    consumer.wait_until_deleted(queue)
+
+
+@KINDS
+def test_deposed_leader_deletes_nothing(cluster, name, options):
+    leader, second, third = cluster.nodes
+    consumer, tag = declare_with_consumer(cluster, leader, third, name, options)
+    cluster.cut(leader)
+    wait_until(lambda: cluster.replicas(name, second).leader is not leader, "a failover")
+    outlast(EXPIRES_MS + 500)
+    cluster.heal()
+    cluster.wait_until_serving()
+    assert_lasts_until_cancelled(cluster, name, consumer, tag)
+
+
+@KINDS
+def test_consumer_that_is_out_of_reach_still_counts(cluster, name, options):
+    leader, _, third = cluster.nodes
+    consumer, tag = declare_with_consumer(cluster, leader, third, name, options)
+    cluster.cut(third, leader)
+    leader.wait_for_log("network partition")
+    outlast(EXPIRES_MS + 500)
+    cluster.heal()
+    cluster.wait_until_serving()
+    assert_lasts_until_cancelled(cluster, name, consumer, tag)
+
+
+def test_handovers_keep_an_auto_delete_queue(cluster, name):
+    first, second, third = cluster.nodes
+    consumer, tag = declare_with_consumer(cluster, first, third, name, {"auto_delete": True})
+    for node in [second, first] * 3:
+        cluster.set_policy(name, ha_mode="nodes", ha_params=[node.node_name])
+        cluster.wait_for_replicas(name, [node])
+    assert_lasts_until_cancelled(cluster, name, consumer, tag)
+
+
+def test_deletion_that_is_cut_off_cannot_hit_the_next_leader(cluster, name):
+    leader, second, third = cluster.nodes
+    consumer, tag = declare_with_consumer(cluster, leader, leader, name, {"auto_delete": True})
+    cluster.cut(leader, cluster.etcd)
+    outlast(3000)  # until it has given up on etcd, and so sends nothing that could land later
+    consumer.call("basic.cancel", consumer_tag=tag)
+    cluster.cut(leader)
+    cluster.channel(second).publish_confirmed(name, "abc")
+    cluster.heal()
+    cluster.wait_until_serving()
+    outlast(500)
+    assert cluster.channel(third).drain(name) == ["a", "b", "c"]
+
+
+def test_consumer_that_dies_with_its_node_ends_the_queue(cluster, name):
+    leader, second, third = cluster.nodes
+    declare_with_consumer(cluster, leader, third, name, {"auto_delete": True})
+    third.kill()
+    cluster.channel(second).wait_until_deleted(name)
+
+
+def test_queue_is_gone_for_the_next_method_and_can_be_declared_anew(shared, name):
+    leader, second, _ = shared.nodes
+    for _ in range(5):
+        consumer, tag = declare_with_consumer(shared, leader, second, name, {"auto_delete": True})
+        consumer.call("basic.cancel", consumer_tag=tag)
+        with channel_error("queue.declare", 404):
+            consumer.inspect(name)
+
+
+def test_publishes_are_confirmed_while_the_deletion_waits_for_etcd(cluster, name):
+    leader, second, _ = cluster.nodes
+    consumer, tag = declare_with_consumer(cluster, leader, second, name, {"auto_delete": True})
+    for node in cluster.nodes:
+        cluster.cut(node, cluster.etcd)
+    consumer.call("basic.cancel", consumer_tag=tag)
+    fill(consumer, name, range(3))
+    cluster.heal()
+    consumer.wait_until_deleted(name)
