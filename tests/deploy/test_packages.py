@@ -1,6 +1,10 @@
 """The Debian packages on a bare host, with no Ansible."""
 
+import os
+
 import pytest
+from containers import run
+from playbooks import REPOSITORY
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.timeout(900)
@@ -74,3 +78,20 @@ def test_the_data_outlives_removal_and_purge(host):
     host("dpkg --purge warren warren-lbagent")
     host(f"{INSTALL} /tmp/warren_*")
     assert host("warrenctl --silent list_queues").split() == ["kept", "100"]
+
+
+def test_a_build_keeps_the_earlier_packages(tmp_path):
+    builder = tmp_path / "dpkg-buildpackage"
+    builder.write_text("""#!/bin/sh -e
+        mkdir -p -m 755 empty/DEBIAN
+        printf '%s\\n' 'Package: warren' "Version: $VERSION" 'Architecture: all' \\
+            >empty/DEBIAN/control
+        dpkg-deb --build empty ..""")
+    builder.chmod(0o755)
+    for version in "123":
+        run(REPOSITORY / "scripts/package", env=os.environ | {
+            "PATH": f"{tmp_path}:{os.environ['PATH']}", "WARREN_BUILD_DIR": str(tmp_path),
+            "VERSION": version})
+    folder = tmp_path / "packages"
+    assert sorted(str(file.relative_to(folder)) for file in folder.rglob("*.deb")) == [
+        "previous/1/warren_1_all.deb", "previous/2/warren_2_all.deb", "warren_3_all.deb"]
