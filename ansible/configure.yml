@@ -45,6 +45,12 @@
         tasks_from: own
       when: upgrades_packages | default(false)
 
+    - name: Write the settings for the new program
+      ansible.builtin.include_role:
+        name: warren_broker
+        tasks_from: settings
+      when: upgrades_packages | default(false) and 'brokers' in group_names
+
     - name: Restart etcd
       ansible.builtin.include_role:
         name: warren_etcd

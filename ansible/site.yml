@@ -22,7 +22,7 @@
   roles: [warren]
   tasks:
     - name: Settle the cluster
-      when: warren_nodes | length > 1 and (adds_node | default(false) or stopped | int > 0)
+      when: warren_nodes | length > 1 and (adds_node | default(false) or upgrades_packages | default(false) or stopped | int > 0)
       block:
         - name: Wait until the queues can spare any one broker
           ansible.builtin.command: "{{ warren_ctl }} await_online_quorum_plus_one"

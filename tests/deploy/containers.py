@@ -63,14 +63,19 @@ def fill_cache(cache, packages):
 
 
 def repack(packages, folder, suffix, server=None):
-    """The same packages as a later version, perhaps with a script in the server's place."""
+    """The same packages as a later version, perhaps with a script in the server's place.
+
+    The server is then warren-server.real.
+    """
     folder.mkdir()
     for package in packages.glob("*.deb"):
         tree = folder / package.stem
         run("dpkg-deb", "--raw-extract", package, tree)
         run("sed", "-i", f"/^Version:/s/$/+{suffix}/", tree / "DEBIAN/control")
-        if server and (tree / "usr/bin/warren-server").exists():
-            (tree / "usr/bin/warren-server").write_text(server)
+        program = tree / "usr/bin/warren-server"
+        if server and program.exists():
+            shutil.copy(program, program.with_suffix(".real"))
+            program.write_text(server)
         run("dpkg-deb", "--build", "-Znone", tree, folder)
     return str(folder)
 

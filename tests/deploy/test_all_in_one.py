@@ -12,6 +12,15 @@ from support.waiting import wait_until
 EXAMPLE = "all-in-one"
 NODES = ["node1", "node2", "node3"]
 pytestmark = pytest.mark.timeout(1800)
+REFUSES_ITS_SETTINGS = "#!/bin/sh\necho does not work >&2; exit 1\n"
+EXITS_AT_START = '#!/bin/sh\n[ "$1" = --check-config ] || { echo gives up >&2; exit 1; }\n'
+NEVER_READY = '#!/bin/sh\n[ "$1" = --check-config ] || exec sleep 3600\n'
+# Only this release knows the key `novelty`, which it hides from the real server.
+KNOWS_A_NEW_KEY = """#!/bin/sh -e
+settings=$(mktemp --suffix .conf)
+grep -hv ^novelty /etc/warren/warren.conf "${2:-/etc/warren/conf.d/10-site.conf}" >"$settings"
+WARREN_CONFIG_FILE=$settings exec warren-server.real $1
+"""
 
 
 def on_each(site, script):
@@ -77,19 +86,34 @@ def test_etcd_takes_only_certificates_of_its_own_authority(site, port):
 
 
 def test_a_rolling_upgrade_stops_at_a_failure_and_loses_nothing(site, packages, tmp_path):
+    def offer(suffix, server=None):
+        return "-e", f"warren_package_dir={repack(packages, tmp_path / suffix, suffix, server)}"
+
     old_ids, old_versions = process_ids(site), versions(site)
     with publishing(site) as summary:
-        site.variables["warren_package_dir"] = repack(
-            packages, tmp_path / "broken", "1", "#!/bin/sh\necho does not work >&2; exit 1\n")
-        failed = site.attempt("upgrade.yml")
+        failed = site.attempt("upgrade.yml", *offer("1", REFUSES_ITS_SETTINGS))
         assert not failed.succeeded and "does not work" in failed.output
         assert process_ids(site) == old_ids
-        assert versions(site)[1:] == old_versions[1:]
 
-        site.variables["warren_package_dir"] = repack(packages, tmp_path / "good", "2")
+        failed = site.attempt("upgrade.yml", *offer("2", EXITS_AT_START),
+                              "-e", "warren_timeout_s=20")
+        assert not failed.succeeded and "gives up" in failed.output
+        assert process_ids(site)[1:] == old_ids[1:] and versions(site)[1:] == old_versions[1:]
+
+        failed = site.attempt("upgrade.yml", *offer("3", NEVER_READY), "-e", "warren_timeout_s=5")
+        assert not failed.succeeded and "The broker did not start" in failed.output
+        site.hosts.run("node1", "pgrep --uid warren --exact sleep")
+
+        site.variables["warren_settings"] = {"novelty": 1}
+        site.run("upgrade.yml", *offer("4", KNOWS_A_NEW_KEY))
+        assert versions(site) == [f"{version}+4" for version in old_versions]
+        assert all(new != old for new, old in zip(process_ids(site), old_ids))
+        on_each(site, "grep ^novelty /etc/warren/conf.d/10-site.conf")
+
+        del site.variables["warren_settings"]
+        site.hosts.run("node2", "systemctl stop warren")
         site.run("upgrade.yml")
-    assert versions(site) == [f"{version}+2" for version in old_versions]
-    assert all(new != old for new, old in zip(process_ids(site), old_ids))
+        assert versions(site) == old_versions
     assert summary["connections"] > 1
     assert_nothing_lost(site, summary)
 

@@ -6,7 +6,7 @@
       changed_when: false
   rescue:
     - name: Read the broker's last words
-      ansible.builtin.shell: tail --quiet --lines 5 /var/log/warren/*.log; journalctl --unit warren --lines 5 --output cat
+      ansible.builtin.shell: tail --quiet --lines 5 /var/log/warren/*.log; journalctl --unit warren --lines 10 --output cat
       register: broker_log
       changed_when: false
 
