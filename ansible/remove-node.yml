@@ -40,16 +40,25 @@
         fail_msg: None of the brokers that stay is running.
         quiet: true
 
-    - name: See whether the host is alive
-      ansible.builtin.ping:
+    # Its address may have passed to another machine, even one of that name in another site.
+    - name: See whether the host is alive, and still bears its name
+      ansible.builtin.shell: |
+        if [ -e /etc/warren/cookie ]; then sha256sum /etc/warren/cookie | grep -q {{ warren_cookie | hash('sha256') }} || exit 1; fi
+        grep -qsxF -e 'WARREN_NODENAME={{ warren_node_name }}' -e 'Environment=ETCD_NAME={{ inventory_hostname }}' \
+          -e '    router_id {{ inventory_hostname }}' \
+          /etc/warren/environment /etc/systemd/system/etcd.service.d/warren.conf /etc/keepalived/keepalived.conf
       ignore_unreachable: true
-      register: life
+      register: identity
+      changed_when: false
+      failed_when: identity.module_stderr is defined
+      check_mode: false
+      no_log: true
 
     - name: Stop it
       ansible.builtin.include_role:
         name: warren_data
         tasks_from: retire
-      when: life.ping is defined
+      when: identity.rc | default(1) == 0
 
     - name: Remove it from etcd
       ansible.builtin.command: warren-etcd-member remove {{ warren_hosts[inventory_hostname].address }}
@@ -79,3 +88,13 @@
 
 - name: Tell the others
   ansible.builtin.import_playbook: site.yml
+
+- name: Say what is left to do
+  hosts: retired
+  gather_facts: false
+  tasks:
+    - name: Ask for the entry to be deleted
+      ansible.builtin.debug:
+        msg: >-
+          {{ inventory_hostname }} is removed: delete it from the inventory.
+          {{ 'It does not answer at its address, so nothing there was stopped or emptied.' if identity.rc | default(1) != 0 else '' }}

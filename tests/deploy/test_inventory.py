@@ -27,7 +27,7 @@ def test_no_brokers(example):
 def test_every_fault_of_the_hosts_is_named_at_once(example):
     inventory = example("two-tier")
     inventory.group("etcd").pop("node3")
-    inventory.group("retired")["lb2"] = {}
+    inventory.group("retired").update(lb2={}, old={"ansible_host": "192.0.2.12"})
     inventory.group("brokers")["node1"] |= {"warren_weight": 300, "ansible_host": "node1.example"}
     inventory.group("brokers")["node2"]["ansible_host"] = "192.0.2.23"
     inventory.group("balancers")["lb2"]["warren_priority"] = 200
@@ -36,7 +36,7 @@ def test_every_fault_of_the_hosts_is_named_at_once(example):
         inventory, "etcd has 2 hosts, but needs an odd number", "lb2 is retired",
         "node1's warren_weight is '300'", "node1 has no IPv4 address",
         "node2 and node3 have the same address", "lb1 and lb2 have the same warren_priority",
-        "The VIP 192.0.2.11 is lb1's own address")
+        "The VIP 192.0.2.11 is lb1's own address", "old is retired, but has the address of lb2")
 
 
 def test_every_fault_of_the_variables_is_named_at_once(example, tmp_path):

@@ -77,13 +77,20 @@ def test_a_dead_node_gives_way_to_a_new_one_under_load(site):
     assert_nothing_lost(site, summary, queues)
 
 
-def test_neither_of_two_brokers_is_restarted_unless_downtime_is_accepted(site):
+def test_a_machine_that_took_a_retired_hosts_address_is_left_alone(site):
     site.hosts.destroy("node5")
+    site.hosts.create(other="192.0.2.25")
+    site.hosts.run("other", "mkdir /etc/warren /var/lib/warren; touch /var/lib/warren/kept; "
+                            "echo WARREN_NODENAME=warren@other >/etc/warren/environment")
     site.group("retired").clear()
     site.group("retired")["node5"] = site.group("brokers").pop("node5")
-    site.run("remove-node.yml")
+    output = site.run("remove-node.yml").output
+    assert "node5 is removed: delete it from the inventory. It does not answer" in output
     assert_members(site)
+    site.hosts.run("other", "test -e /var/lib/warren/kept")
 
+
+def test_neither_of_two_brokers_is_restarted_unless_downtime_is_accepted(site):
     old = site.hosts.run("node1", "pidof warren-server")
     refused = site.attempt("site.yml", "-e", "warren_restart=true warren_timeout_s=10")
     assert not refused.succeeded and "bereft.quorum" in refused.output
