@@ -15,17 +15,10 @@
         fail_msg: Move the host to the group retired first.
         quiet: true
 
-    - name: Ask what runs
-      ansible.builtin.command: systemctl is-active warren etcd # noqa command-instead-of-module
-      register: units
-      changed_when: false
-      failed_when: false
-
-    - name: Note it
-      ansible.builtin.group_by:
-        key: "{{ item.0 }}_{{ item.1 }}"
-      loop: "{{ ['brokers', 'etcd'] | zip(units.stdout_lines) | list }}"
-      changed_when: false
+    - name: Find what runs
+      ansible.builtin.include_role:
+        name: warren_data
+        tasks_from: survey
 
 - name: Remove the retired hosts
   hosts: retired
@@ -34,12 +27,6 @@
   serial: 1
   roles: [warren]
   tasks:
-    - name: Check that a broker stays
-      ansible.builtin.assert:
-        that: groups.brokers_active | default([]) | length > 0
-        fail_msg: None of the brokers that stay is running.
-        quiet: true
-
     # Its address may have passed to another machine, even one of that name in another site.
     - name: See whether the host is alive, and still bears its name
       ansible.builtin.shell: |
@@ -60,31 +47,10 @@
         tasks_from: retire
       when: identity.rc | default(1) == 0
 
-    - name: Remove it from etcd
-      ansible.builtin.command: warren-etcd-member remove {{ warren_hosts[inventory_hostname].address }}
-      delegate_to: "{{ groups.etcd_active[0] }}"
-      register: removal
-      changed_when: removal.stdout != ''
-      when: warren_is_cluster
-
-    - name: List the cluster's members
-      ansible.builtin.command: "{{ warren_ctl }} cluster_status --formatter json"
-      delegate_to: "{{ groups.brokers_active[0] }}"
-      register: members
-      changed_when: false
-
-    # A node that has just died still counts as running for a few seconds, and an attempt that
-    # times out while etcd elects a leader may have worked.
-    - name: Forget it, so that its replicas are rebuilt elsewhere
-      ansible.builtin.command: "{{ warren_ctl }} forget_cluster_node {{ warren_node_name }}"
-      delegate_to: "{{ groups.brokers_active[0] }}"
-      register: forgetting
-      failed_when: forgetting.rc != 0 and 'no member of the cluster' not in forgetting.stderr
-      until: forgetting is success
-      retries: 10
-      delay: 2
-      changed_when: true
-      when: warren_node_name in (members.stdout | from_json).disk_nodes + (members.stdout | from_json).ram_nodes | default([])
+    - name: Forget it
+      ansible.builtin.include_role:
+        name: warren_data
+        tasks_from: forget
 
 - name: Tell the others
   ansible.builtin.import_playbook: site.yml

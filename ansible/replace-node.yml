@@ -23,10 +23,21 @@
         fail_msg: "{{ warren_node }} has the only copy of its data. Use restore.yml."
         quiet: true
 
+    - name: Find what runs
+      ansible.builtin.include_role:
+        name: warren_data
+        tasks_from: survey
+
     - name: Stop it
       ansible.builtin.include_role:
         name: warren_data
         tasks_from: retire
+      when: inventory_hostname == warren_node
+
+    - name: Forget it in the groups that it has left
+      ansible.builtin.include_role:
+        name: warren_data
+        tasks_from: forget
       when: inventory_hostname == warren_node
 
 - name: Set it up anew

@@ -160,3 +160,11 @@ def test_a_lost_etcd_is_founded_again_and_reseeded(site):
                    "etcd to be reseeded", 60)
         site.run("site.yml")
     assert_nothing_lost(site, summary, ["reseeded.quorum"])
+
+
+def test_a_host_that_leaves_the_brokers_is_forgotten(site):
+    site.group("balancers")["node3"] = site.group("brokers").pop("node3")
+    site.run("replace-node.yml", "-e", "warren_node=node3")
+    assert sorted(ask(site, "node1", "cluster_status")["disk_nodes"]) == [
+        "warren@node1", "warren@node2"]
+    site.hosts.run("node3", "systemctl is-active haproxy; warren-etcdctl endpoint health")
