@@ -85,6 +85,19 @@ def test_etcd_takes_only_certificates_of_its_own_authority(site, port):
         assert "etcdserver" not in refused
 
 
+def test_haproxy_is_restarted_however_often_it_fails(site):
+    def show(name):
+        return site.hosts.run("node3", f"systemctl show --value --property {name} haproxy")
+
+    site.hosts.run("node3", "cd /etc/haproxy; mv haproxy.cfg away; "
+                            "systemctl restart --no-block haproxy")
+    try:
+        wait_until(lambda: int(show("NRestarts")) > 6, "more than systemd's usual tries", 60)
+    finally:
+        site.hosts.run("node3", "cd /etc/haproxy; mv away haproxy.cfg")
+    wait_until(lambda: show("ActiveState") == "active", "HAProxy to run again", 60)
+
+
 def test_a_rolling_upgrade_stops_at_a_failure_and_loses_nothing(site, packages, tmp_path):
     def offer(suffix, server=None):
         return "-e", f"warren_package_dir={repack(packages, tmp_path / suffix, suffix, server)}"

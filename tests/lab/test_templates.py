@@ -71,6 +71,17 @@ def test_statistics_page_needs_a_password_which_may_be_any_text(tmp_path):
     assert_accepted("haproxy", "-c", "-f", tmp_path / "haproxy.cfg")
 
 
+def test_haproxy_starts_before_its_host_has_an_address(tmp_path):
+    values = variables(BALANCERS[0], "round-robin", "password")
+    values["warren_haproxy_socket"] = tmp_path / "socket"
+    (tmp_path / "haproxy.cfg").write_text(render("haproxy/haproxy.cfg.j2", values))
+    # The daemon ends with its namespace of processes. With no address at all, any bind would work.
+    result = subprocess.run(["unshare", "--net", "--pid", "--fork", "sh", "-c",
+                             "ip link set lo up && haproxy -D -f haproxy.cfg"],
+                            cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
 def test_service_override_removes_the_vip():
     values = variables(BALANCERS[0], "round-robin")
     text = render("keepalived/service-override.conf.j2", values)

@@ -22,7 +22,7 @@
     state: directory
     mode: "0755"
 
-- name: Let HAProxy run first on a busy host
+- name: Have systemd favour HAProxy and keep restarting it
   ansible.builtin.template:
     src: service-override.conf.j2
     dest: /etc/systemd/system/haproxy.service.d/warren.conf
