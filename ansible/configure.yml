@@ -19,6 +19,15 @@
     - {role: warren_broker, when: "'brokers' in group_names"}
     - {role: warren_agent, when: "'brokers' in group_names"}
   tasks:
+    - name: Stop what only the other kind of balancer needs
+      ansible.builtin.systemd:
+        name: "{{ unneeded }}"
+        state: stopped
+        enabled: false
+      vars:
+        unneeded: "{{ 'haproxy' if warren_uses_lvs else 'warren-lvs-node' }}"
+      when: unneeded in traces.stdout_lines
+
     - name: Accept LVS's packets
       ansible.builtin.include_role:
         name: warren_keepalived

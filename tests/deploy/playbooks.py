@@ -44,13 +44,14 @@ class Inventory:
         """Fails the test if the output shows a secret."""
         (self.folder / "hosts.yml").write_text(yaml.safe_dump(self.document, sort_keys=False))
         command = ["ansible-playbook", "-i", self.folder / "hosts.yml", playbook, *options]
-        environment = os.environ | {"ANSIBLE_HOME": str(self.folder / "home"), "LC_ALL": "C.UTF-8"}
+        environment = os.environ | {"ANSIBLE_HOME": str(self.folder / "home"), "LC_ALL": "C.UTF-8",
+                                    "ANSIBLE_ROLES_PATH": str(ANSIBLE / "roles")}
         if self.hosts:
             command = self.hosts.on_controller(*command, "--user", USER, "-vvv", "--diff")
             environment |= {"ANSIBLE_SSH_COMMON_ARGS": " ".join(self.hosts.ssh_options),
                             "ANSIBLE_SSH_CONTROL_PATH_DIR": str(self.hosts.folder)}
         self.runs += 1
-        log = self.folder / f"{self.runs}-{playbook}.log"
+        log = self.folder / f"{self.runs}-{Path(playbook).name}.log"
         with open(log, "w") as output:
             done = subprocess.run(command, cwd=ANSIBLE, env=environment, stdin=subprocess.DEVNULL,
                                   stdout=output, stderr=output)

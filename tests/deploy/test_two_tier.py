@@ -1,5 +1,8 @@
 """Two balancers and three brokers: set-up, changes of members, and backups."""
 
+import re
+from pathlib import Path
+
 import pytest
 from clients import QUEUES, ask, assert_nothing_lost, back_up, names, publishing
 from support.waiting import wait_until
@@ -24,6 +27,18 @@ def assert_members(site):
 def test_a_second_run_changes_nothing(site):
     assert_members(site)
     assert site.run("site.yml").changes == {}
+
+
+def test_a_broker_drops_the_vip_that_lvs_no_longer_sends_it(site):
+    def vips():
+        return re.findall(r"inet (\S+)/32", site.hosts.run("node1", "ip address show dev lo"))
+
+    for vip in "192.0.2.101", "192.0.2.102":
+        site.run(Path(__file__).with_name("lvs-node.yml"), "-e", f"warren_vip={vip}")
+        assert vips() == [vip]
+    site.run("configure.yml", "--limit", "node1")
+    assert vips() == []
+    assert site.hosts.run("node1", "! systemctl is-enabled warren-lvs-node") == "disabled"
 
 
 def test_nodes_are_added_removed_and_replaced_under_load(site):

@@ -18,6 +18,8 @@
     was brokers warren /etc/warren/conf.d/10-site.conf
     was balancers keepalived keepalived.service.d/warren.conf
     was etcd etcd etcd.service.d/warren.conf
+    was haproxy haproxy haproxy.service.d/warren.conf
+    was warren-lvs-node warren-lvs-node warren-lvs-node.service
   register: traces
   changed_when: false
   check_mode: false

@@ -6,10 +6,17 @@
     mode: "0755"
   register: lvs_script
 
+# While its unit still names the old VIP.
+- name: Undo the earlier script # noqa no-handler
+  ansible.builtin.systemd:
+    name: warren-lvs-node
+    state: stopped
+  when: lvs_script.changed and 'warren-lvs-node' in traces.stdout_lines
+
 - name: Write its unit
-  ansible.builtin.copy:
-    src: warren-lvs-node.service
-    dest: /etc/systemd/system/
+  ansible.builtin.template:
+    src: lvs-node.service.j2
+    dest: /etc/systemd/system/warren-lvs-node.service
     mode: "0644"
   register: lvs_unit
 
@@ -17,5 +24,5 @@
   ansible.builtin.systemd:
     name: warren-lvs-node
     enabled: true
-    state: "{{ 'restarted' if lvs_script.changed else 'started' }}"
+    state: started
     daemon_reload: "{{ lvs_unit.changed }}"
