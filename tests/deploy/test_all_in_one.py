@@ -181,3 +181,21 @@ def test_a_host_that_leaves_the_brokers_is_forgotten(site):
     assert sorted(ask(site, "node1", "cluster_status")["disk_nodes"]) == [
         "warren@node1", "warren@node2"]
     site.hosts.run("node3", "systemctl is-active haproxy; warren-etcdctl endpoint health")
+
+
+def test_etcd_takes_in_a_founder_whose_address_was_mistyped(site):
+    def join(node, third):
+        site.hosts.run(node, f"warren-etcd-member join {node} "
+                             f"node1=192.0.2.21 node2=192.0.2.22 node3={third}")
+
+    def members():
+        return site.hosts.attempt("node1", "warren-etcdctl member list | cut -d, -f2,4").stdout
+
+    on_each(site, "systemctl stop warren")
+    on_each(site, "systemctl stop etcd; rm -r /var/lib/etcd/warren")
+    join("node1", "192.0.2.99")
+    join("node2", "192.0.2.99")
+    wait_until(lambda: members().count("https://192.0.2.99") == 1, "two founders to agree", 60)
+    join("node3", "192.0.2.23")
+    assert sorted(map(str.strip, members().splitlines())) == [
+        f"started, https://192.0.2.2{number}:2380" for number in (1, 2, 3)]
