@@ -35,6 +35,12 @@ const KEYS = [
 ];
 const QUEUE_TARGETS = ["queues", "classic_queues", "quorum_queues"];
 
+/** The API takes more than is offered, such as `streams`, and an edit must keep that. */
+function targetsOf(isOperator: boolean, old?: Policy) {
+  const offered = isOperator ? QUEUE_TARGETS : ["all", "exchanges", ...QUEUE_TARGETS];
+  return [...new Set([...offered, old?.["apply-to"] ?? "queues"])];
+}
+
 const listOf = (isOperator: boolean) => (isOperator ? "operator-policies" : "policies");
 
 export function PolicyLink({
@@ -121,7 +127,7 @@ const edit = (isOperator: boolean, old?: Policy): Question => ({
         <Choice
           name="apply-to"
           label="Applies to"
-          options={isOperator ? QUEUE_TARGETS : ["all", "exchanges", ...QUEUE_TARGETS]}
+          options={targetsOf(isOperator, old)}
           initial={old?.["apply-to"] ?? "queues"}
         />
         <Text

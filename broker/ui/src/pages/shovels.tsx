@@ -34,6 +34,15 @@ const OTHER_KEYS = [
   "dest-publish-properties",
 ];
 
+/** A blank field leaves its setting out, so an empty name or key is written in quotes. */
+function readName(text: string) {
+  const value = readValue(text);
+  return typeof value === "string" && text ? value : text || undefined;
+}
+
+const writeName = (name?: string) =>
+  name === undefined || readName(name) === name ? name : JSON.stringify(name);
+
 function EndFields({ side, title, old }: { side: Side; title: string; old: Table }) {
   const initial = (key: string) => old[`${side}-${key}`] as string | undefined;
   const isExchange = useValues().text(`${side}-kind`) === "exchange";
@@ -51,13 +60,20 @@ function EndFields({ side, title, old }: { side: Side; title: string; old: Table
         <Text
           name={`${side}-name`}
           label="Named"
-          initial={initial("queue") ?? initial("exchange")}
+          initial={writeName(initial("queue") ?? initial("exchange"))}
           required={!isExchange}
         />
         {isExchange && (
-          <Text name={`${side}-key`} label="Routing key" initial={initial("exchange-key")} />
+          <Text
+            name={`${side}-key`}
+            label="Routing key"
+            initial={writeName(initial("exchange-key"))}
+          />
         )}
       </div>
+      {isExchange && side === "dest" && (
+        <small>{`Blank keeps each message's own. "" is the default exchange, or the empty key.`}</small>
+      )}
       <Text
         name={`${side}-uri`}
         label="URI"
@@ -72,8 +88,8 @@ function readEnd(side: Side, { text }: Values): Table {
   return {
     [`${side}-uri`]:
       readValue(text(`${side}-uri`)) || `amqp:///${encodeURIComponent(text("vhost"))}`,
-    [`${side}-${text(`${side}-kind`)}`]: text(`${side}-name`) || undefined,
-    [`${side}-exchange-key`]: text(`${side}-key`) || undefined,
+    [`${side}-${text(`${side}-kind`)}`]: readName(text(`${side}-name`)),
+    [`${side}-exchange-key`]: readName(text(`${side}-key`)),
   };
 }
 

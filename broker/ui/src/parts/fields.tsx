@@ -9,13 +9,19 @@ import type { Table } from "../core/types";
 
 export class Values {
   #data: FormData;
+  /** An input drops the line breaks of its initial value, which must survive if it is left alone. */
+  #initials = new Map<string, string>();
 
   constructor(form?: HTMLFormElement) {
     this.#data = new FormData(form);
+    for (const { name, value, defaultValue } of form?.querySelectorAll("input") ?? [])
+      if (value !== defaultValue && value === defaultValue.replace(/[\r\n]/g, ""))
+        this.#initials.set(`${name}=${value}`, defaultValue);
   }
 
-  text = (name: string) => String(this.#data.get(name) ?? "");
-  all = (name: string) => this.#data.getAll(name).map(String);
+  text = (name: string) => this.all(name)[0] ?? "";
+  all = (name: string) =>
+    this.#data.getAll(name).map((value) => this.#initials.get(`${name}=${value}`) ?? String(value));
   flag = (name: string) => this.#data.has(name);
   file = (name: string) => this.#data.get(name) as File;
   number = (name: string) => (this.text(name) === "" ? undefined : Number(this.text(name)));
