@@ -14,7 +14,8 @@ import pytest
 
 from lab.lab_driver import SCRIPT, Lab
 from stagehand import run_on_host, stagehand
-from support.brokers import Warren
+from support.brokers import LOOPBACK, Warren, free_port
+from support.certificates import Authority
 from support.cluster import Cluster
 from support.disks import FaultyDisk
 
@@ -45,6 +46,17 @@ def test_on_one_node(tmp_path, workflow):
     prefix = PREFIX if workflow.stem == "session" else ""
     with Warren(tmp_path, {**CONFIG, "management.path_prefix": prefix or None}) as broker:
         drive(workflow, **urls_of(broker, prefix))
+
+
+def test_over_https(tmp_path):
+    authority, port = Authority(tmp_path), free_port()
+    identity = authority.issue()
+    https = {"management.ssl.ip": LOOPBACK, "management.ssl.port": port,
+             "management.ssl.certfile": identity.certfile,
+             "management.ssl.keyfile": identity.keyfile}
+    with Warren(tmp_path / "node", CONFIG | https) as broker:
+        drive(HERE / "https.mjs", AMQP_URL=broker.url, NODE_EXTRA_CA_CERTS=str(authority.certfile),
+              MANAGEMENT_URL=f"https://guest:guest@{LOOPBACK}:{port}")
 
 
 def test_through_a_nodes_faults(tmp_path):

@@ -13,7 +13,8 @@ export const hostile = (word) => `${word} <img src=x onerror=alert(1)>"'&amp; /.
 // A file's workflows share one page, since opening another costs more than most of them do.
 const browser = await launch();
 after(() => browser.close());
-const page = await browser.newPage({ reducedMotion: "reduce" });
+// Chromium cannot be given a test's authority; api() checks the certificate.
+const page = await browser.newPage({ reducedMotion: "reduce", ignoreHTTPSErrors: true });
 page.setDefaultTimeout(PATIENCE_MS);
 const user = new Operator(page);
 
