@@ -93,7 +93,6 @@ def _handshake_s() -> float:
         certificate, key = self_signed(Path(scratch))
         accepting = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         accepting.load_cert_chain(certificate, key)
-        accepting.num_tickets = 0
         dialling = ssl.create_default_context(cafile=certificate)
     return 1 / rate_of(lambda: _shake_hands(accepting, dialling))
 
