@@ -6,7 +6,7 @@
 enum {
     TICK_MS = 100,
     ETCD_FRESH_MS = 1000,
-    BEHIND_MS = 2000, /* without a lease, before others take over its queues */
+    BEHIND_MS = 1000, /* without a lease, before others take over its queues */
     /* The records of a partition arrive one by one, and the first few may point to another. */
     LOSING_MS = 700
 };

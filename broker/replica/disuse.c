@@ -73,7 +73,7 @@ bool disuse_take_roll_call(struct replication *replication, uint64_t member, uin
     const struct home *home = replication_find_home(replication, queue);
     struct frame frame = frame_begin(&replication->peers, member, FRAME_PRESENT, queue);
     buffer_append_u64(frame.out, read_u64(reader));
-    buffer_append_u8(frame.out, home && home->proxy && !TAILQ_EMPTY(&home->proxy->consumers));
+    buffer_append_u8(frame.out, home && home->proxy && feeds_use_queue(home->proxy));
     frame_end(frame);
     return reader_finished(reader);
 }
@@ -82,8 +82,8 @@ bool disuse_take_answer(struct leader *leader, struct reader *reader)
 {
     struct roll_call *call = &leader->roll_call;
     bool is_current = read_u64(reader) == call->token && call->unanswered > 0;
-    bool has_consumers = read_u8(reader);
-    if (is_current && has_consumers)
+    bool is_in_use = read_u8(reader);
+    if (is_current && is_in_use)
         disuse_call_off(leader);
     else if (is_current && --call->unanswered == 0)
         home_review_soon(leader->home);

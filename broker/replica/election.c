@@ -5,7 +5,8 @@
 #include "broker/replica/wishes.h"
 
 enum {
-    DELAY_PER_RANK_MS = 250
+    DELAY_PER_RANK_MS = 250,
+    CATCH_UP_MS = 1000 /* after an outage of all, the first to recover must not take every queue */
 };
 
 /* How many linked mirrors have a better claim: the fit before the unfit, and then the older. */
@@ -54,14 +55,17 @@ static bool should_take_over(struct home *home)
     }
     bool is_fit = replication_peer(replication, replication->self)->is_fit;
     if (store_has_failed(replication->store) || !reaches_enough(home) ||
-        (!is_fit && !leader->is_gone))
+        (!is_fit && !leader->is_gone)) {
+        home->leader_missed_ms = 0;
         return false;
+    }
 
     uint64_t now_ms = replication_now_ms(replication);
     if (home->leader_missed_ms == 0)
         home->leader_missed_ms = now_ms;
     size_t rank = rank_of_self(home) + (group_is_damaged(home->group) ? home->placement.count : 0);
-    uint64_t due_ms = home->leader_missed_ms + rank * DELAY_PER_RANK_MS;
+    uint64_t due_ms =
+        home->leader_missed_ms + rank * DELAY_PER_RANK_MS + (leader->is_linked ? CATCH_UP_MS : 0);
     if (now_ms < due_ms)
         home_review_by(home, due_ms);
     return now_ms >= due_ms;

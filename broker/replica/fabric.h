@@ -11,7 +11,7 @@ struct member_view {
     const char *name;
     bool is_linked; /* always true for this node */
     bool is_fit;    /* it should lead queues: it is not draining, paused or a partition's loser */
-    bool is_behind; /* it has had no lease for seconds, so it serves nobody; it is unfit too */
+    bool is_behind; /* it has had no lease for a second, so it serves nobody; it is unfit too */
     bool is_gone;   /* the cluster, and not just this node, has given it up for dead */
 };
 

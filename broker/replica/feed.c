@@ -19,6 +19,7 @@ struct feed {
     struct queue_consumer *consumer;
     uint64_t after_number; /* it must see the publishes before this one */
     uint64_t deadline_ms;
+    bool was_cut_off; /* from the leader, which may have found the queue unused meanwhile */
 
     bool is_subscribed, is_recalling;
     struct buffer held; /* of struct delivery, with references */
@@ -245,6 +246,7 @@ void feeds_take_request(struct queue_handle *handle, struct queue_request *reque
                           .consumer = has_consumer ? request->consumer : NULL,
                           .after_number = proxy_next_number(proxy),
                           .deadline_ms = replication_now_ms(replication) + REQUEST_PATIENCE_MS,
+                          .was_cut_off = !proxy->member,
                           .pump.run = pump,
                           .hold.task.run = on_hold_timer};
     if (feed->consumer)
@@ -262,8 +264,12 @@ void feeds_take_request(struct queue_handle *handle, struct queue_request *reque
 
 void feeds_withdraw(struct queue_handle *handle G_GNUC_UNUSED, struct queue_request *request)
 {
-    if (request->feed)
-        feed_free(request->feed);
+    struct feed *feed = request->feed;
+    if (!feed)
+        return;
+    if (feed->id && feed->kind != REQUEST_CONSUME && feed->proxy->attachment == PROXY_ATTACHED)
+        send_about(feed, FRAME_CANCEL); /* the gate may be holding it */
+    feed_free(feed);
 }
 
 void feeds_resume(struct queue_handle *handle G_GNUC_UNUSED, struct queue_consumer *consumer)
@@ -285,10 +291,27 @@ void feeds_detach(struct proxy *proxy)
         unlist(feed);
         feed->id = feed->handed = feed->handed_bytes = feed->granted = feed->granted_bytes = 0;
         feed->is_subscribed = feed->is_recalling = false;
+        feed->was_cut_off = true;
         TAILQ_INSERT_HEAD(&proxy->unsent, feed, link);
         if (feed->request)
             timer_set_by(proxy->replication->timetable, &proxy->patience, feed->deadline_ms);
     }
+}
+
+static bool has_any_cut_off(const struct feed_list *list)
+{
+    const struct feed *feed;
+    TAILQ_FOREACH (feed, list, link) {
+        if (feed->was_cut_off)
+            return true;
+    }
+    return false;
+}
+
+bool feeds_use_queue(const struct proxy *proxy)
+{
+    return !TAILQ_EMPTY(&proxy->consumers) || has_any_cut_off(&proxy->unsent) ||
+           has_any_cut_off(&proxy->sent);
 }
 
 /* Any if `applies` is NULL. Concluding one can free others, so each search starts again. */

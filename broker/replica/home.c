@@ -163,6 +163,8 @@ void home_review(struct home *home)
     if (is_replicated)
         review_replica(home);
     gates_review(home);
+    if (home->leader) /* after the gates, whose held requests may renew the queue */
+        disuse_review(home->leader);
 
     const struct peer *leader = replication_peer(replication, home->placement.leader);
     if (home->proxy)

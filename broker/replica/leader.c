@@ -226,7 +226,6 @@ void leader_review(struct leader *leader)
         home->local =
             dispatch_start_here(home->replication->dispatch, home->destination, home->group);
     }
-    disuse_review(leader);
     steering_review(leader);
 }
 

@@ -22,7 +22,7 @@ enum frame_type {
     /* Between a leader and any node, likewise. */
     FRAME_COMMAND,   /* u8 enum command, member */
     FRAME_ROLL_CALL, /* token */
-    FRAME_PRESENT,   /* token, u8 has consumers */
+    FRAME_PRESENT,   /* token, u8 it uses the queue */
 
     /* From a proxy to a gate. Each begins with the token. */
     FRAME_ATTACH, /* boot, first number, queue id; for id 0, short strings: vhost, reply address */

@@ -78,6 +78,8 @@ void feeds_resume(struct queue_handle *handle, struct queue_consumer *consumer);
 void feeds_cancel(struct queue_handle *handle, struct queue_consumer *consumer);
 void feeds_send_due(struct proxy *proxy);
 void feeds_detach(struct proxy *proxy);
+/* True if it has a consumer, or a request that could not reach the leader when it was made. */
+bool feeds_use_queue(const struct proxy *proxy);
 void feeds_note_failover(struct proxy *proxy);
 void feeds_note_outage(struct proxy *proxy);
 void feeds_end(struct proxy *proxy, enum request_status status);

@@ -90,8 +90,10 @@ static const struct peer *choose_successor(struct leader *leader, const struct p
         candidates[count++] = peer;
     }
     leader->successor = 0;
-    bool should_go = is_stalled || !placement_has(wished, replication->self) ||
-                     !replication_peer(replication, replication->self)->is_fit;
+    /* One that is behind, and can swap all the same, is about to catch up. */
+    const struct peer *self = replication_peer(replication, replication->self);
+    bool should_go =
+        is_stalled || !placement_has(wished, self->id) || (!self->is_fit && !self->is_behind);
     return should_go && count > 0 ? candidates[leader->home->id % count] : NULL;
 }
 
@@ -161,7 +163,9 @@ void steering_review(struct leader *leader)
     follow_mirrors(leader, &next);
     const struct placement wished =
         wishes_replicas(&home->replication->peers, home->destination, &next);
-    const struct peer *successor = choose_successor(leader, &wished);
+    /* A successor would not know that the queue is to be deleted. */
+    const struct peer *successor =
+        leader->roll_call.token ? NULL : choose_successor(leader, &wished);
     if (successor) {
         next = home->placement;
         pass_lead(home, &next, successor);

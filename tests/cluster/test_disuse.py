@@ -57,6 +57,17 @@ def test_consumer_that_is_out_of_reach_still_counts(cluster, name, options):
     assert_lasts_until_cancelled(cluster, name, consumer, tag)
 
 
+def test_get_that_waits_through_a_partition_renews_the_queue(cluster):
+    leader, _, third = cluster.nodes
+    poller, queue = cluster.channel(third), cluster.declare(leader, expires=EXPIRES_MS)
+    poller.publish_confirmed(queue, ["kept"])
+    cluster.cut(third, leader)
+    poller.send("basic.get", queue=queue)
+    outlast(EXPIRES_MS + 500)
+    cluster.heal()
+    assert poller.expect("basic.get-ok").body == b"kept"
+
+
 def test_handovers_keep_an_auto_delete_queue(cluster, name):
     first, second, third = cluster.nodes
     consumer, tag = declare_with_consumer(cluster, first, third, name, {"auto_delete": True})
