@@ -15,7 +15,14 @@ ALLOWANCES = {
     "disk bytes": 6 * MIB,
     "files": 4,
     "keys": 0,
+    "placements": 6,  # each queue that lasts gets one at its first failover
 }
+
+
+def count_keys(etcd):
+    keys = etcd.keys()
+    placements = sum(b"/keys/q/" in key for key in keys)
+    return {"keys": len(keys) - placements, "placements": placements}
 
 
 class NodeGauges:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from gauges import Floors, NodeGauges
+from gauges import Floors, NodeGauges, count_keys
 from support.brokers import Warren
 from support.certificates import Authority
 from support.cluster import Cluster
@@ -18,6 +18,7 @@ from support.waiting import outlast, wait_until
 from workload import Workload
 
 QUICK_ROUNDS = 12
+WARM_UP_ROUNDS = 120  # which fill each node's ring of recent log lines
 PERIODS = 6
 LINGERING_MS = 2200  # closed sockets, spare buffers and queues that expire
 CORE_SHARE = 0.1  # of a long soak, for its clients and nodes together
@@ -53,9 +54,9 @@ def soak_briefly(work, floors):
 
 
 def soak(work, floors, minutes):
+    for _ in range(WARM_UP_ROUNDS):
+        work.run_round()
     pace = Pace(work.nodes)
-    for _ in range(QUICK_ROUNDS):
-        work.run_round(pace.rest)
     for _ in range(PERIODS):
         floors.begin_period()
         deadline = time.monotonic() + 60 * minutes / PERIODS
@@ -73,7 +74,7 @@ def test_memory_descriptors_and_disk_stay_flat(kind, tmp_path, pytestconfig):
     tls_ports = {node: TlsNode(node, authority, {}, None).port for node in nodes}
     sources = {node.directory.name: NodeGauges(node).read for node in nodes}
     if cluster:
-        sources["etcd"] = lambda: {"keys": len(cluster.etcd.keys())}
+        sources["etcd"] = lambda: count_keys(cluster.etcd)
     floors = Floors(sources)
 
     with cluster or nodes[0], contextlib.closing(
