@@ -172,7 +172,7 @@ export function Nodes() {
                   software &&
                   `warren ${software.product_version}, which answers as RabbitMQ ${software.rabbitmq_version}`,
                 etcd: etcd ? <Etcd of={etcd} /> : "None: this node stands alone",
-                "In a partition": partition_handling,
+                "Partition mode": partition_handling,
                 "Feature flags": flags && <Badges of={flags.map(({ name }) => name)} />,
               }}
             />
