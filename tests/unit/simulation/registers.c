@@ -22,6 +22,7 @@ struct swap {
     struct placement placement;
     uint64_t land_ms, answer_ms; /* NEVER once that is over */
     bool times_out;
+    struct host *lost_mirror; /* as it times out */
     struct stored_placement reply;
 };
 
@@ -36,11 +37,27 @@ struct slice registers_read(struct fabric *fabric, uint64_t queue, uint64_t *rev
     return buffer_slice(&host->value);
 }
 
-static void choose_fate(const struct world *world, struct swap *swap)
+/* Chance alone would seldom leave a mirror's return in doubt, and then take that very mirror away
+ * with a message in flight. Returns the mirror, if the swap is one to do that to. */
+static struct host *choose_mirror_to_lose(struct world *world, const struct swap *swap)
+{
+    const struct placement *known = &swap->host->placements[swap->target].placement;
+    if (world->is_healed || world->climate == CLIMATE_CALM || world->climate == CLIMATE_OUTAGES)
+        return NULL;
+    EACH_HOST (other, world) {
+        if (other != swap->host && placement_is_in_sync(&swap->placement, other->member + 1) &&
+            !placement_is_in_sync(known, other->member + 1) && one_in(world, 16))
+            return other;
+    }
+    return NULL;
+}
+
+static void choose_fate(struct world *world, struct swap *swap)
 {
     bool is_cut = lasts(world, swap->host->cut_from_etcd_until_ms);
     bool is_flaky = lasts(world, world->etcd_flaky_until_ms) && !one_in(world, 4);
-    swap->times_out = is_cut || (is_flaky && !one_in(world, 3));
+    swap->lost_mirror = choose_mirror_to_lose(world, swap);
+    swap->times_out = is_cut || swap->lost_mirror || (is_flaky && !one_in(world, 3));
     swap->land_ms = world->now_ms + below(world, is_flaky ? TIMEOUT_MS : 4);
     swap->answer_ms = swap->land_ms + below(world, is_flaky ? TIMEOUT_MS : 4);
     if (!swap->times_out)
@@ -132,6 +149,10 @@ void registers_answer(struct host *host)
         swap->answer_ms = NEVER;
         if (!swap->times_out)
             learn(host, swap->target, &swap->reply);
+        if (swap->lost_mirror && !world->is_healed && host_home(host, swap->target)) {
+            wires_close(host, swap->lost_mirror);
+            publishers_send_one(host, swap->target);
+        }
         replication_on_swap_ended(host->replication, world->targets[swap->target].id);
     }
 }
