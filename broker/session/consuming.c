@@ -54,6 +54,9 @@ static bool open_reply_queue(struct channel *channel, const struct amqp_method *
 
 void on_basic_consume(struct channel *channel, const struct amqp_method *method)
 {
+    struct slice name = method->queue;
+    if (!channel_expand_queue_name(channel, &name))
+        return;
     if (find_consumer(channel, method->consumer_tag)) {
         channel_refuse(channel, AMQP_NOT_ALLOWED, "attempt to reuse consumer tag '%.*s'",
                        SLICE_ARG(method->consumer_tag));

@@ -58,6 +58,13 @@ def test_generated_consumer_tags_are_distinct(channel, queue):
     assert all(re.fullmatch(r"amq\.ctag-[\w-]{22}", tag) for tag in tags)
 
 
+def test_empty_queue_name_is_refused_before_a_reused_tag(connection, queue):
+    channel = connection.channel()
+    channel.consume(queue, consumer_tag="tag")
+    with channel_error("basic.consume", 404, "NOT_FOUND - no previously declared queue"):
+        channel.consume("", consumer_tag="tag")
+
+
 def test_consumer_tag_is_unique_among_a_channels_consumers(connection, channel, queue):
     channel.consume(queue, consumer_tag="tag")
     connection.channel().consume(queue, consumer_tag="tag")
