@@ -359,6 +359,9 @@ static void deliver(struct queue_consumer *consumer, const struct delivery *deli
     unacked_add(&gate->unacked, &(struct unacked_entry){.tag = ++gate->last_tag,
                                                         .holder = gate,
                                                         .receipt = delivery->receipt});
+    /* It would overtake what has just been lost here, and the proxy is about to ask another. */
+    if (gate->home && gate->home->leader && gate->home->leader->is_spoilt)
+        return;
     struct frame frame = begin(gate, FRAME_DELIVER);
     buffer_append_u64(frame.out, relay->feed);
     buffer_append_u64(frame.out, gate->last_tag);
