@@ -46,7 +46,7 @@ static struct host *choose_mirror_to_lose(struct world *world, const struct swap
         return NULL;
     EACH_HOST (other, world) {
         if (other != swap->host && placement_is_in_sync(&swap->placement, other->member + 1) &&
-            !placement_is_in_sync(known, other->member + 1) && one_in(world, 16))
+            !placement_is_in_sync(known, other->member + 1) && world->now_ms % 16 == 0)
             return other;
     }
     return NULL;
