@@ -107,7 +107,9 @@ class Author(random.Random):
         arguments = self.some(0.2, max_length=[0, 1, 2, 3, Field("b", 2)],
                               max_length_bytes=[0, 10, 25], message_ttl=[0, 600_000],
                               expires=[600_000])
-        if queue == QUEUES[0] and self.chance(0.6):
+        # In RabbitMQ, a quorum queue's count of returns follows a dead letter.
+        counts_returns = self._is_quorum and self._lacks != "acknowledgements"
+        if queue == QUEUES[0] and self.chance(0.6) and not counts_returns:
             arguments |= {"dead_letter_exchange": self.choice(["", *EXCHANGES]),
                           **self.some(0.6, dead_letter_routing_key=["a", *QUEUES])}
         if self._is_quorum:
