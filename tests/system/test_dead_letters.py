@@ -56,6 +56,13 @@ def test_queue_ttl_leaves_no_original_expiration(channel, declare, queue, queue_
     assert "original-expiration" not in dead.headers["x-death"][0]
 
 
+def test_message_with_no_time_to_live_dies_of_its_size_first(channel, declare, queue):
+    source = declare(message_ttl=0, max_length_bytes=4, **dead_letters_to(queue))
+    channel.publish_confirmed(source, ["fits", "fits", "too long"])
+    reasons = [reason for _ in range(3) for _, reason, _ in deaths(channel.take(queue))]
+    assert reasons == ["expired", "expired", "maxlen"]
+
+
 def test_nack_of_many_dead_letters_them_in_order(channel, declare, queue, queue_type):
     source = declare(queue_type=queue_type, **dead_letters_to(queue))
     texts = numbered(20)
