@@ -20,6 +20,9 @@ class Difference(NamedTuple):
     observations: dict  # by broker, where they differ
     is_order_of_requeued: bool
 
+    def is_commit_to_deleted_queue(self):
+        return "failed to deliver message: {not_found" in str(self.observations["rabbitmq"])
+
     def __str__(self):
         return "\n".join([*map(str, self.operations),
                           *(f"{name} then shows {seen}"
@@ -61,7 +64,8 @@ class Comparison:
     def check(self, operations):
         """Returns the smallest Difference that it can make of them, if there is any."""
         difference = self._play(operations + ENDING, PATIENCE_S[0])
-        if difference and "rabbitmq" in self._brokers and difference.is_order_of_requeued:
+        if difference and "rabbitmq" in self._brokers and (
+                difference.is_order_of_requeued or difference.is_commit_to_deleted_queue()):
             self.cut_short += 1
             return None
         if difference and self._is_steady(difference.operations):

@@ -27,7 +27,7 @@ def test_no_sequence_shows_a_difference(tmp_path, pytestconfig):
             difference = comparison.check(Author(seed).write(LENGTH))
             assert not difference, f"The comparison found, with seed {seed}:\n{difference}"
     print(f"{count:,} sequences, {comparison.steps:,} operations; "
-          f"{comparison.cut_short} ended at the order of a quorum queue's requeued messages, "
+          f"{comparison.cut_short} ended at a deliberate difference, "
           f"and {comparison.races} at a difference that did not repeat")
 
 

@@ -242,6 +242,9 @@ def test_listener_that_turns_connections_away_drains_the_node(start_broker, star
     with contextlib.ExitStack() as cleanup:
         for _ in range(100):
             cleanup.enter_context(dial(broker.port))
+        # A probe that was under way has given its descriptor back since.
+        wait_until(lambda: cleanup.enter_context(dial(broker.port)) and "listener" in agent.ask(),
+                   "a probe to be turned away")
         agent.wait_for(DRAINING, f"listener on {LOOPBACK}:{broker.port}")
     agent.wait_for(UP)
     assert "down" not in agent.changes()

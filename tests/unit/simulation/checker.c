@@ -61,10 +61,15 @@ static void check_disks(const struct world *world, size_t id, enum target target
 static void note_exposure(struct world *world, enum target target,
                           const struct placement *placement)
 {
+    const struct placement *last = &world->targets[target].stored.placement;
     bool has_other = false;
-    for (size_t i = 0; i < placement->count; i++)
+    for (size_t i = 0; i < placement->count; i++) {
+        uint64_t member = placement->members[i];
+        bool is_victims_copy =
+            placement->leader == world->victim && !placement_is_in_sync(last, member);
         has_other |=
-            placement->states[i] == REPLICA_IN_SYNC && placement->members[i] != world->victim;
+            placement->states[i] == REPLICA_IN_SYNC && member != world->victim && !is_victims_copy;
+    }
     world->targets[target].may_lose |= !has_other;
 }
 
