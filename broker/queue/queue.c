@@ -410,6 +410,7 @@ void queue_delete(struct queue *queue)
 void queue_close(struct queue *queue)
 {
     end(queue, false);
+    queue->consumers.single_active = false; /* or each in turn would be told that it is active */
     while (!TAILQ_EMPTY(&queue->consumers.all))
         consumers_remove(&queue->consumers, TAILQ_FIRST(&queue->consumers.all));
     queue_handle_unref(&queue->handle);

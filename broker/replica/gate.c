@@ -335,10 +335,10 @@ static bool take_publish(struct gate *gate, struct reader *reader)
     if (!sent)
         return false;
     /* Publishing stamps it, so it must not be shared. */
-    struct message *message = sent->references > 1 ? message_copy(sent) : message_ref(sent);
+    struct message *copy = sent->references > 1 ? message_copy(sent) : NULL;
+    take_numbered(gate, copy ? copy : sent, flags);
+    g_clear_pointer(&copy, message_unref);
     message_unref(sent);
-    take_numbered(gate, message, flags);
-    message_unref(message);
     return true;
 }
 
@@ -359,7 +359,7 @@ static void deliver(struct queue_consumer *consumer, const struct delivery *deli
     unacked_add(&gate->unacked, &(struct unacked_entry){.tag = ++gate->last_tag,
                                                         .holder = gate,
                                                         .receipt = delivery->receipt});
-    /* It would overtake what has just been lost here, and the proxy is about to ask another. */
+    /* It could overtake what has just been lost here, and the proxy is about to ask another. */
     if (gate->home && gate->home->leader && gate->home->leader->is_spoilt)
         return;
     struct frame frame = begin(gate, FRAME_DELIVER);
@@ -472,6 +472,19 @@ static bool take_settlements(struct gate *gate, struct reader *reader)
     return true;
 }
 
+/* A leader that hears of its successor steps down first, so as not to promote a standby consumer.
+ */
+static void take_detach(struct gate *gate, uint64_t epoch)
+{
+    struct leader *leader = gate->home ? gate->home->leader : NULL;
+    if (leader && epoch > leader->epoch) {
+        leader->is_spoilt = true;
+        home_review_soon(gate->home);
+    } else {
+        close_gate(gate);
+    }
+}
+
 bool gate_take_frame(struct replication *replication, struct peer *peer, enum frame_type type,
                      uint64_t token, struct reader *reader)
 {
@@ -484,7 +497,7 @@ bool gate_take_frame(struct replication *replication, struct peer *peer, enum fr
     if (!gate)
         return true;
     if (type == FRAME_DETACH) {
-        close_gate(gate);
+        take_detach(gate, read_u64(reader));
         return true;
     }
     if (!gate->queue)

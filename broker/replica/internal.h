@@ -132,7 +132,7 @@ struct leader {
     struct home *home;
     uint64_t epoch;
     TAILQ_HEAD(, follower) followers;
-    bool is_spoilt; /* it has found damage, and must step down */
+    bool is_spoilt; /* it has found damage or been deposed, and must step down */
 
     struct operations batch;
     bool wants_commit;

@@ -25,14 +25,14 @@ enum frame_type {
     FRAME_PRESENT,   /* token, u8 it uses the queue */
 
     /* From a proxy to a gate. Each begins with the token. */
-    FRAME_ATTACH, /* boot, first number, queue id; for id 0, short strings: vhost, reply address */
-    FRAME_DETACH,
-    FRAME_PUBLISH,  /* u8 enum publish_flag, message; the numbers count up */
-    FRAME_SYNC,     /* takes a number too */
-    FRAME_REQUEST,  /* feed, u8 kind, u8 exclusive, u8 no_ack, priority */
-    FRAME_CREDIT,   /* feed, and how many deliveries and bytes it may have had in all */
-    FRAME_RECALL,   /* feed: it may have no more */
-    FRAME_CANCEL,   /* feed */
+    FRAME_ATTACH,  /* boot, first number, queue id; for id 0, short strings: vhost, reply address */
+    FRAME_DETACH,  /* the newest epoch that it knows */
+    FRAME_PUBLISH, /* u8 enum publish_flag, message; the numbers count up */
+    FRAME_SYNC,    /* takes a number too */
+    FRAME_REQUEST, /* feed, u8 kind, u8 exclusive, u8 no_ack, priority */
+    FRAME_CREDIT,  /* feed, and how many deliveries and bytes it may have had in all */
+    FRAME_RECALL,  /* feed: it may have no more */
+    FRAME_CANCEL,  /* feed */
     FRAME_RETURNED, /* it has settled all that it ever will for a FRAME_CANCELLED */
     FRAME_SETTLE,   /* u8 settlement, first tag, count */
 

@@ -98,8 +98,11 @@ static void detach(struct proxy *proxy, bool tells_gate)
 {
     if (proxy->attachment == PROXY_DETACHED)
         return;
-    if (tells_gate)
-        frame_end(proxy_frame(proxy, FRAME_DETACH));
+    if (tells_gate) {
+        struct frame frame = proxy_frame(proxy, FRAME_DETACH);
+        buffer_append_u64(frame.out, proxy->home ? proxy->home->placement.epoch : 0);
+        frame_end(frame);
+    }
     proxy->settled.count = 0;
     task_cancel(&proxy->send_settled);
     g_hash_table_remove(proxy->replication->proxies, GSIZE_TO_POINTER(proxy->token));

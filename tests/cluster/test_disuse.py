@@ -7,8 +7,8 @@ from support.client import bodies, channel_error
 from support.waiting import outlast, wait_until
 
 EXPIRES_MS = 3000
-KINDS = pytest.mark.parametrize("options", [
-    {"auto_delete": True}, {"arguments": {"x-expires": EXPIRES_MS}}], ids=["auto_delete", "expires"])
+KINDS = pytest.mark.parametrize("options", ids=["auto_delete", "expires"], argvalues=[
+    {"auto_delete": True}, {"arguments": {"x-expires": EXPIRES_MS}}])
 
 
 @pytest.fixture
