@@ -130,7 +130,7 @@ static void close_gate(struct gate *gate)
     g_hash_table_remove(gate->peer->gates, GSIZE_TO_POINTER(gate->token));
     if (gate->is_listed)
         LIST_REMOVE(gate, link);
-    if (gate->awaited_returns > 0)
+    if (gate->home && gate->awaited_returns > 0)
         note_returned(gate, gate->awaited_returns);
     struct queue_handle *queue = gate->queue;
     if (queue) {
