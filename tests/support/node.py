@@ -5,7 +5,7 @@ from typing import Callable
 
 from .brokers import Broker, Endpoint
 from .client import Channel, Connection
-from .waiting import outlast
+from .waiting import outlast, wait_until
 
 # Enough to push everything published before it out of the smallest journal.
 _FILLER = [bytes(10_000)] * 100
@@ -42,6 +42,17 @@ class Node:
 
     def force_checkpoints(self) -> None:
         self.channel.publish_confirmed(self.channel.declare_durable("filler"), _FILLER)
+
+    def outgrow_journal(self) -> None:
+        """Returns once checkpoints have let go of every file that the journal has now."""
+        files = list(self.broker.data_dir.glob("journal/*"))
+
+        def are_gone() -> bool:
+            self.force_checkpoints()
+            self.channel.call("queue.purge", queue="filler")
+            return not any(file.exists() for file in files)
+
+        wait_until(are_gone, "checkpoints")
 
     def sync_journal(self) -> None:
         """Returns once what the channel has done so far would survive SIGKILL on warren."""

@@ -57,8 +57,10 @@ class FilledNode(Node):
         self._connections = []
         broker.start()
         super().__init__(broker, connect)
-        for queue, numbers in CONTENTS.items():
-            fill(self.channel, self.channel.declare_durable(queue), numbers)
+        fill(self.channel, self.channel.declare_durable("old"), CONTENTS["old"])
+        self.outgrow_journal()
+        self.channel.call("queue.delete", queue="filler")
+        fill(self.channel, self.channel.declare_durable("new"), CONTENTS["new"])
 
     def open_channel(self):
         channel = super().open_channel()

@@ -8,34 +8,12 @@ import pytest
 from support import payloads, wire
 from support.client import PERSISTENT, bodies, channel_error, connection_error, no_such
 from support.disks import damage_text
-
-# Enough to push everything published before it out of the smallest journal.
-FILLER = [bytes(10_000)] * 100
+from support.node import Node
 
 
-class Node:
-    """A broker with the smallest journal, and a channel that follows it across restarts."""
-
-    def __init__(self, broker, connect):
-        self.broker = broker
-        self.connect = connect
-        self.channel = connect(broker.endpoint).channel()
-
-    def restart(self, how):
-        if how == "kill":
-            self.broker.kill()
-        else:
-            self.broker.stop()
-        self.broker.start()
-        self.channel = self.connect(self.broker.endpoint).channel()
-        return self.channel
-
-    def force_checkpoints(self):
-        self.channel.publish_confirmed(self.channel.declare_queue("filler", durable=True), FILLER)
-
-    def assert_absent(self, kind, name):
-        with channel_error(f"{kind}.declare", 404, no_such(kind, name)):
-            self.channel.connection.channel().call(f"{kind}.declare", passive=True, **{kind: name})
+def assert_absent(node, kind, name):
+    with channel_error(f"{kind}.declare", 404, no_such(kind, name)):
+        node.channel.connection.channel().call(f"{kind}.declare", passive=True, **{kind: name})
 
 
 @pytest.fixture
@@ -98,7 +76,7 @@ def test_transient_and_exclusive_queues_vanish_with_their_bindings(node, how):
 
     channel = node.restart(how)
     for queue in ["transient", "exclusive"]:
-        node.assert_absent("queue", queue)
+        assert_absent(node, "queue", queue)
         channel.declare_queue(queue)
         channel.publish("", "b", exchange="amq.fanout")
         assert channel.drain(queue) == []
@@ -111,7 +89,7 @@ def test_transient_exchange_vanishes_with_its_bindings(node, how):
     channel.bind(channel.declare_queue("kept", durable=True), channel.declare_exchange("transient"))
 
     channel = node.restart(how)
-    node.assert_absent("exchange", "transient")
+    assert_absent(node, "exchange", "transient")
     channel.publish("", "a", exchange=channel.declare_exchange("transient"))
     assert channel.drain("kept") == []
 
@@ -128,8 +106,8 @@ def test_deletions_survive(node, how):
     channel.call("queue.unbind", queue="unbound", exchange="amq.fanout")
 
     channel = node.restart(how)
-    node.assert_absent("exchange", "deleted")
-    node.assert_absent("queue", "deleted")
+    assert_absent(node, "exchange", "deleted")
+    assert_absent(node, "queue", "deleted")
     channel.publish("", "a", exchange="amq.fanout")
     assert channel.drain("unbound") == []
 
