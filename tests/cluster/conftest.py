@@ -11,6 +11,8 @@ import pytest
 
 from rig import Rig
 
+MODE = "cluster_partition_handling"
+
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="try every kind of fault, not a sample")
@@ -63,6 +65,19 @@ def start_cluster(make_cluster):
         rig = make_cluster(**options)
         rig.start()
         return rig
+
+    return start
+
+
+@pytest.fixture
+def start_with(start_cluster):
+    """Starts a cluster that can be cut, in a partition mode (None for the default)."""
+    def start(mode, **settings):
+        cluster = start_cluster(cuttable=True, config={
+            **({MODE: mode} if mode else {}),
+            **{f"{MODE}.{mode}.{key}": value for key, value in settings.items()}})
+        cluster.wait_until_serving()
+        return cluster
 
     return start
 

@@ -12,10 +12,8 @@ KINDS = pytest.mark.parametrize("options", ids=["auto_delete", "expires"], argva
 
 
 @pytest.fixture
-def cluster(start_cluster):
-    cluster = start_cluster(cuttable=True, config={"cluster_partition_handling": "ignore"})
-    cluster.wait_until_serving()
-    return cluster
+def cluster(start_with):
+    return start_with("ignore")
 
 
 def declare_with_consumer(cluster, leader, node, queue, options):

@@ -8,10 +8,8 @@ HOLDING = "holding publishers and deliveries"
 
 
 @pytest.fixture
-def cluster(start_cluster):
-    cluster = start_cluster(cuttable=True, config={"cluster_partition_handling": "ignore"})
-    cluster.wait_until_serving()
-    return cluster
+def cluster(start_with):
+    return start_with("ignore")
 
 
 def test_leader_that_has_lost_only_etcd_makes_way_once_it_is_behind(cluster):

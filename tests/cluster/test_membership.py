@@ -140,6 +140,20 @@ def test_ram_node_stores_messages_but_no_definitions(with_ram_node, name):
     assert_holds(cluster.channel(ram), name, range(10))
 
 
+def test_disc_node_becomes_a_ram_node(cluster):
+    disc, _, ram = cluster.nodes
+    queue = cluster.declare(ram)
+    fill(cluster.channel(ram), queue, range(10))
+    wait_until(lambda: stores_definition(ram, queue), "its copy")
+    for words in (["stop_app"], ["change_cluster_node_type", "ram"], ["start_app"]):
+        cluster.ctl(ram)(*words)
+    wait_until(lambda: cluster.status(disc)["ram_nodes"] == [ram.node_name], "a RAM node")
+    later = cluster.declare(ram)
+    wait_until(lambda: stores_definition(disc, later), "the disc node's copy")
+    assert not stores_definition(ram, later)
+    assert_holds(cluster.channel(ram), queue, range(10))
+
+
 def test_ram_node_becomes_a_disc_node(with_ram_node):
     cluster = with_ram_node
     disc, _, ram = cluster.nodes

@@ -7,20 +7,6 @@ from support.client import connection_error
 from support.traffic import Consumer, Publisher
 from support.waiting import wait_until
 
-MODE = "cluster_partition_handling"
-
-
-@pytest.fixture
-def start_with(start_cluster):
-    def start(mode, **settings):
-        cluster = start_cluster(cuttable=True, config={
-            **({MODE: mode} if mode else {}),
-            **{f"{MODE}.{mode}.{key}": value for key, value in settings.items()}})
-        cluster.wait_until_serving()
-        return cluster
-
-    return start
-
 
 def assert_paused(cluster, node, client):
     with connection_error(None, 320):
