@@ -104,22 +104,14 @@ static bool offer(struct forwarder *forwarder, struct leg *leg)
     return outcome != PUBLISH_REFUSED;
 }
 
-/* A message that has waited arrives now: its TTL in the target has not started yet. */
-static void renew(struct forwarder *forwarder, struct transfer *transfer)
+static gboolean retry_queue(gpointer queue G_GNUC_UNUSED, gpointer legs, gpointer context)
 {
-    struct message *stale = transfer->message;
-    if (stale->references > 1) {
-        transfer->message = message_copy(stale);
-        message_unref(stale);
-    }
-    dispatch_stamp(forwarder->dispatch, transfer->message);
-}
-
-static gboolean retry_queue(gpointer queue G_GNUC_UNUSED, gpointer legs, gpointer forwarder)
-{
+    struct forwarder *forwarder = context;
     struct leg *leg;
     while ((leg = g_queue_peek_head(legs))) {
-        renew(forwarder, leg->transfer);
+        /* It arrives now: its TTL in the target has not started yet. */
+        message_unshare(&leg->transfer->message);
+        dispatch_stamp(forwarder->dispatch, leg->transfer->message);
         if (!offer(forwarder, leg))
             return FALSE;
         g_queue_pop_head(legs);

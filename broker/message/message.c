@@ -77,6 +77,15 @@ struct message *message_copy(const struct message *original)
     return message_derive(original, &parts);
 }
 
+void message_unshare(struct message **message)
+{
+    struct message *original = *message;
+    if (original->references > 1) {
+        *message = message_copy(original);
+        message_unref(original);
+    }
+}
+
 struct message *message_with_header(const struct message *original, const char *name, int64_t value)
 {
     struct message_parts parts = message_get_parts(original);

@@ -44,6 +44,9 @@ struct message *message_derive(const struct message *original, const struct mess
 /* The same with the same parts: one that nobody shares, and that has not arrived yet. */
 struct message *message_copy(const struct message *original);
 
+/* Swaps the caller's reference for a copy, unless it is the only one. */
+void message_unshare(struct message **message);
+
 /* Returns a message like the original, but with one header set. */
 struct message *message_with_header(const struct message *original, const char *name,
                                     int64_t value);

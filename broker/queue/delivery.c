@@ -184,13 +184,16 @@ static bool get_awaits_commit(struct queue *queue, size_t lane, uint64_t now_ms)
     return now_ms < queue->commit_overdue_ms;
 }
 
+static bool fits_alone(const struct queue *queue, const struct message *message)
+{
+    return queue->settings.max_length > 0 && message->body_size <= queue->settings.max_length_bytes;
+}
+
 /* With nobody to take it: drops the head if it must go, or else notes when it will expire. */
 static enum step review_head(struct queue *queue, const struct head *head, uint64_t ttl_ms)
 {
     /* With no time to live, only a message that is over the limit by itself has ever counted. */
-    bool fits = queue->settings.max_length > 0 &&
-                head->message->body_size <= queue->settings.max_length_bytes;
-    if (ttl_ms == 0 && (fits || !is_over_limit(queue)))
+    if (ttl_ms == 0 && (fits_alone(queue, head->message) || !is_over_limit(queue)))
         return drop_head(queue, head, DEATH_EXPIRED);
     if (is_over_limit(queue))
         return drop_head(queue, head, DEATH_MAXLEN);

@@ -67,8 +67,6 @@ static void send_about(const struct feed *feed, enum frame_type type)
 
 static void feed_free(struct feed *feed)
 {
-    if (feed->id && feed->kind == REQUEST_CONSUME && feed->proxy->attachment == PROXY_ATTACHED)
-        send_about(feed, FRAME_CANCEL);
     unlist(feed);
     if (!feed->request)
         TAILQ_REMOVE(&feed->proxy->consumers, feed->consumer, among_all);
@@ -79,7 +77,14 @@ static void feed_free(struct feed *feed)
     g_free(feed);
 }
 
-/* Frees the feed before telling, since whoever is told may do anything. */
+static void abandon(struct feed *feed)
+{
+    if (feed->id && feed->proxy->attachment == PROXY_ATTACHED)
+        send_about(feed, FRAME_CANCEL);
+    feed_free(feed);
+}
+
+/* For a feed that the gate does not have. Frees it first: whoever is told may do anything. */
 static void conclude(struct feed *feed, enum request_status status)
 {
     struct queue_request *request = feed->request;
@@ -264,12 +269,8 @@ void feeds_take_request(struct queue_handle *handle, struct queue_request *reque
 
 void feeds_withdraw(struct queue_handle *handle G_GNUC_UNUSED, struct queue_request *request)
 {
-    struct feed *feed = request->feed;
-    if (!feed)
-        return;
-    if (feed->id && feed->kind != REQUEST_CONSUME && feed->proxy->attachment == PROXY_ATTACHED)
-        send_about(feed, FRAME_CANCEL); /* the gate may be holding it */
-    feed_free(feed);
+    if (request->feed)
+        abandon(request->feed);
 }
 
 void feeds_resume(struct queue_handle *handle G_GNUC_UNUSED, struct queue_consumer *consumer)
@@ -281,7 +282,7 @@ void feeds_resume(struct queue_handle *handle G_GNUC_UNUSED, struct queue_consum
 void feeds_cancel(struct queue_handle *handle G_GNUC_UNUSED, struct queue_consumer *consumer)
 {
     if (consumer->feed)
-        feed_free(consumer->feed);
+        abandon(consumer->feed);
 }
 
 void feeds_detach(struct proxy *proxy)

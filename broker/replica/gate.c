@@ -1,6 +1,6 @@
-/* gate.c: the leader's end of a proxy. It does to the queue what the proxy asks, and when either
- * goes, gives back what the proxy's consumers held. */
-#include "broker/queue/unacked.h"
+/* gate.c: opens a gate once its queue runs here, and gives the queue each publish once. */
+#include "broker/replica/gate.h"
+
 #include "broker/replica/marks.h"
 #include "broker/replica/proxy.h"
 
@@ -8,43 +8,6 @@ enum {
     STARTING_CHECK_MS = 5,
     DISK_CHECK_MS = 500
 };
-
-struct gate {
-    struct replication *replication;
-    struct peer *peer;
-    uint64_t token, boot, queue_id;
-    struct home *home;          /* NULL for a reply queue, or for a stray */
-    struct queue_handle *queue; /* a reference; NULL while it waits for this node to lead */
-    bool is_listed;
-    LIST_ENTRY(gate) link;
-
-    uint64_t next_number;
-    struct confirms *confirms;
-    struct task on_result, on_room;
-
-    GHashTable *relays; /* by feed */
-    GQueue held;        /* of relays whose requests the queue has not been given yet */
-    struct unacked unacked;
-    uint64_t last_tag;
-    size_t awaited_returns;
-};
-
-/* A request, and the consumer that it may make. */
-struct relay {
-    struct queue_consumer consumer;
-    struct queue_request request;
-    struct gate *gate;
-    uint64_t feed;
-    bool is_answered;
-    GList among_held; /* its data is NULL unless it is held */
-    uint64_t deadline_ms;
-    uint64_t sent, sent_bytes, granted, granted_bytes;
-};
-
-static struct frame begin(const struct gate *gate, enum frame_type type)
-{
-    return frame_begin(&gate->replication->peers, gate->peer->id, type, gate->token);
-}
 
 /* A leader learns that its disk has stalled from a sync, so one must be asked for meanwhile. */
 static void check_disk_later(const struct gate *gate)
@@ -58,7 +21,7 @@ static void send_results(struct gate *gate)
 {
     struct confirm_run run;
     while (!gate->on_room.list && confirms_take(gate->confirms, &run)) {
-        struct frame frame = begin(gate, FRAME_RESOLVED);
+        struct frame frame = gate_frame(gate, FRAME_RESOLVED);
         buffer_append_u64(frame.out, run.count);
         buffer_append_u8(frame.out, run.accepted);
         frame_end(frame);
@@ -81,46 +44,9 @@ static void open_to(struct gate *gate, struct queue_handle *queue, uint64_t epoc
     gate->queue = queue_handle_ref(queue);
     gate->confirms = confirms_new(gate->replication->loop, &gate->on_result);
     gate->relays = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-    struct frame frame = begin(gate, FRAME_ATTACHED);
+    struct frame frame = gate_frame(gate, FRAME_ATTACHED);
     buffer_append_u64(frame.out, epoch);
     frame_end(frame);
-}
-
-static void end_relay(struct gate *gate, struct relay *relay)
-{
-    struct queue_handle *queue = gate->queue;
-    g_hash_table_steal(gate->relays, GSIZE_TO_POINTER(relay->feed));
-    if (relay->among_held.data)
-        g_queue_unlink(&gate->held, &relay->among_held);
-    else if (!relay->is_answered)
-        queue->operations->withdraw(queue, &relay->request);
-    queue->operations->cancel(queue, &relay->consumer);
-    g_free(relay);
-}
-
-static void resume_relay(gpointer feed G_GNUC_UNUSED, gpointer relay, gpointer queue)
-{
-    ((struct queue_handle *)queue)->operations->resume(queue, &((struct relay *)relay)->consumer);
-}
-
-/* A single active consumer's successor must not overtake what is still on its way to the old one,
- * or back from it. So the queue delivers nothing until the proxy has answered. */
-static void await_returns(struct gate *gate)
-{
-    gate->awaited_returns++;
-    gate->home->awaited_returns++;
-    frame_end(begin(gate, FRAME_CANCELLED));
-}
-
-static void note_returned(struct gate *gate, size_t count)
-{
-    gate->awaited_returns -= count;
-    gate->home->awaited_returns -= count;
-    struct gate *each;
-    LIST_FOREACH (each, &gate->home->gates, link) {
-        if (each->queue)
-            g_hash_table_foreach(each->relays, resume_relay, each->queue);
-    }
 }
 
 /* Cancelling the last consumer may delete the queue, which closes its gates: so it is unlisted
@@ -130,23 +56,11 @@ static void close_gate(struct gate *gate)
     g_hash_table_remove(gate->peer->gates, GSIZE_TO_POINTER(gate->token));
     if (gate->is_listed)
         LIST_REMOVE(gate, link);
-    if (gate->home && gate->awaited_returns > 0)
-        note_returned(gate, gate->awaited_returns);
-    struct queue_handle *queue = gate->queue;
-    if (queue) {
-        GHashTableIter relays;
-        gpointer relay;
-        while (g_hash_table_iter_init(&relays, gate->relays),
-               g_hash_table_iter_next(&relays, NULL, &relay))
-            end_relay(gate, relay);
-        struct unacked_entry *entry;
-        while ((entry = unacked_first(&gate->unacked)))
-            queue->operations->settle(queue, unacked_remove(&gate->unacked, entry).receipt,
-                                      SETTLE_REQUEUE);
-        g_hash_table_destroy(gate->relays);
+    if (gate->queue) {
+        relays_close(gate);
         confirms_release(gate->confirms);
         task_cancel(&gate->on_room);
-        queue_handle_unref(queue);
+        queue_handle_unref(gate->queue);
     }
     g_free(gate);
 }
@@ -155,7 +69,7 @@ void gates_close(struct home *home)
 {
     struct gate *gate;
     while ((gate = LIST_FIRST(&home->gates))) {
-        frame_end(begin(gate, FRAME_DETACHED));
+        frame_end(gate_frame(gate, FRAME_DETACHED));
         close_gate(gate);
     }
 }
@@ -171,37 +85,6 @@ void gates_close_of(struct peer *peer)
     g_list_free(tokens);
 }
 
-/* Without a lease, this node may have been deposed long ago, and its backlog consumed. */
-static bool must_hold(const struct gate *gate, enum request_kind kind)
-{
-    const struct leader *leader = gate->home ? gate->home->leader : NULL;
-    bool takes_messages = kind == REQUEST_GET || kind == REQUEST_PURGE;
-    return leader && (disuse_is_in_question(leader) ||
-                      (takes_messages && !replication_holds_lease(gate->replication)));
-}
-
-static void review_held(struct gate *gate)
-{
-    GList *next;
-    for (GList *place = gate->held.head; place; place = next) {
-        next = place->next;
-        struct relay *relay = place->data;
-        bool is_held = must_hold(gate, relay->request.kind);
-        if (is_held && replication_now_ms(gate->replication) < relay->deadline_ms) {
-            home_review_by(gate->home, relay->deadline_ms);
-            continue;
-        }
-        g_queue_unlink(&gate->held, place);
-        place->data = NULL;
-        if (is_held) {
-            relay->request.status = REQUEST_UNREACHABLE;
-            relay->request.done(&relay->request);
-        } else {
-            gate->queue->operations->request(gate->queue, &relay->request);
-        }
-    }
-}
-
 void gates_review(struct home *home)
 {
     struct replication *replication = home->replication;
@@ -214,10 +97,9 @@ void gates_review(struct home *home)
     struct gate *gate;
     LIST_FOREACH (gate, &home->gates, link) {
         if (gate->queue)
-            g_hash_table_foreach(gate->relays, resume_relay, gate->queue); /* the lease is back */
+            relays_review(gate);
         else
             open_to(gate, home->local, home->placement.epoch);
-        review_held(gate);
         if (gate->on_room.list && home->leader) {
             group_request_commit(home->group);
             /* As a mirror's would, its sync waits for room: it may have nothing to write. */
@@ -252,7 +134,7 @@ static void open_to_replies(struct gate *gate, struct reader *reader)
         open_to(gate, replies, 1);
         return;
     }
-    struct frame frame = begin(gate, FRAME_ATTACHED);
+    struct frame frame = gate_frame(gate, FRAME_ATTACHED);
     buffer_append_u64(frame.out, 0);
     frame_end(frame);
     close_gate(gate);
@@ -334,146 +216,13 @@ static bool take_publish(struct gate *gate, struct reader *reader)
     struct message *sent = frame_read_message(&gate->replication->peers, gate->peer->id, reader);
     if (!sent)
         return false;
-    /* Publishing stamps it, so it must not be shared. */
-    struct message *copy = sent->references > 1 ? message_copy(sent) : NULL;
-    take_numbered(gate, copy ? copy : sent, flags);
-    g_clear_pointer(&copy, message_unref);
+    message_unshare(&sent); /* publishing stamps it */
+    take_numbered(gate, sent, flags);
     message_unref(sent);
     return true;
 }
 
-static bool has_credit(struct queue_consumer *consumer)
-{
-    const struct relay *relay = CONTAINER_OF(consumer, struct relay, consumer);
-    return relay->sent < relay->granted && relay->sent_bytes < relay->granted_bytes &&
-           (consumer->activity != ACTIVITY_SINGLE || relay->gate->home->awaited_returns == 0) &&
-           replication_holds_lease(relay->gate->replication);
-}
-
-static void deliver(struct queue_consumer *consumer, const struct delivery *delivery)
-{
-    struct relay *relay = CONTAINER_OF(consumer, struct relay, consumer);
-    struct gate *gate = relay->gate;
-    relay->sent++;
-    relay->sent_bytes += message_footprint(delivery->message);
-    unacked_add(&gate->unacked, &(struct unacked_entry){.tag = ++gate->last_tag,
-                                                        .holder = gate,
-                                                        .receipt = delivery->receipt});
-    /* It could overtake what has just been lost here, and the proxy is about to ask another. */
-    if (gate->home && gate->home->leader && gate->home->leader->is_spoilt)
-        return;
-    struct frame frame = begin(gate, FRAME_DELIVER);
-    buffer_append_u64(frame.out, relay->feed);
-    buffer_append_u64(frame.out, gate->last_tag);
-    buffer_append_u8(frame.out, delivery->redelivered);
-    buffer_append_u64(frame.out, delivery->remaining);
-    frame_add_message(&gate->replication->peers, frame, delivery->message);
-    frame_end(frame);
-}
-
-/* The proxy's node hears of a deletion from its own catalog. */
-static void on_ended(struct queue_consumer *consumer G_GNUC_UNUSED)
-{
-}
-
-static void on_activity(struct queue_consumer *consumer)
-{
-    const struct relay *relay = CONTAINER_OF(consumer, struct relay, consumer);
-    struct frame frame = begin(relay->gate, FRAME_ACTIVITY);
-    buffer_append_u64(frame.out, relay->feed);
-    buffer_append_u8(frame.out, consumer->activity);
-    frame_end(frame);
-}
-
-static void on_answer(struct queue_request *request)
-{
-    struct relay *relay = CONTAINER_OF(request, struct relay, request);
-    struct gate *gate = relay->gate;
-    relay->is_answered = true;
-    if (request->kind != REQUEST_GET || request->status != REQUEST_OK) {
-        struct frame frame = begin(gate, FRAME_ANSWER);
-        buffer_append_u64(frame.out, relay->feed);
-        buffer_append_u8(frame.out, request->status);
-        buffer_append_u64(frame.out, request->message_count);
-        buffer_append_u64(frame.out, request->consumer_count);
-        frame_end(frame);
-    }
-    if (!relay->consumer.is_attached)
-        g_hash_table_remove(gate->relays, GSIZE_TO_POINTER(relay->feed));
-}
-
-static bool take_request(struct gate *gate, uint64_t feed, struct reader *reader)
-{
-    struct relay model = {.consumer = {.has_credit = has_credit,
-                                       .deliver = deliver,
-                                       .on_ended = on_ended,
-                                       .on_activity = on_activity,
-                                       .is_relay = true},
-                          .request = {.kind = read_u8(reader), .done = on_answer},
-                          .gate = gate,
-                          .feed = feed};
-    model.consumer.exclusive = read_u8(reader);
-    model.consumer.no_ack = read_u8(reader);
-    model.consumer.priority = (int64_t)read_u64(reader);
-    if (!reader_finished(reader) || model.request.kind > REQUEST_CONSUME ||
-        !gate->queue->operations->request)
-        return false;
-    struct relay *relay = g_memdup2(&model, sizeof(model));
-    relay->request.consumer = &relay->consumer;
-    g_hash_table_insert(gate->relays, GSIZE_TO_POINTER(feed), relay);
-    if (must_hold(gate, relay->request.kind)) {
-        relay->deadline_ms = replication_now_ms(gate->replication) + REQUEST_PATIENCE_MS;
-        relay->among_held.data = relay;
-        g_queue_push_tail_link(&gate->held, &relay->among_held);
-        home_review_by(gate->home, relay->deadline_ms);
-    } else {
-        gate->queue->operations->request(gate->queue, &relay->request);
-    }
-    return true;
-}
-
-static bool take_feed_frame(struct gate *gate, enum frame_type type, struct reader *reader)
-{
-    uint64_t feed = read_u64(reader);
-    struct relay *relay = g_hash_table_lookup(gate->relays, GSIZE_TO_POINTER(feed));
-    if (type == FRAME_REQUEST)
-        return !relay && take_request(gate, feed, reader);
-    if (relay && type == FRAME_CANCEL) {
-        if (relay->consumer.activity == ACTIVITY_SINGLE && unacked_first(&gate->unacked))
-            await_returns(gate);
-        end_relay(gate, relay); /* which may close the gate */
-    } else if (relay && type == FRAME_RECALL) {
-        relay->granted = 0;
-        struct frame frame = begin(gate, FRAME_RECALLED);
-        buffer_append_u64(frame.out, feed);
-        frame_end(frame);
-    } else if (relay) {
-        relay->granted = read_u64(reader);
-        relay->granted_bytes = read_u64(reader);
-        resume_relay(NULL, relay, gate->queue);
-    }
-    return !reader->failed;
-}
-
-static bool take_settlements(struct gate *gate, struct reader *reader)
-{
-    enum settlement settlement = read_u8(reader);
-    uint64_t tag = read_u64(reader);
-    uint64_t count = read_u64(reader);
-    if (!reader_finished(reader) || settlement > SETTLE_UNSEEN)
-        return false;
-    for (; count > 0; count--) {
-        struct unacked_entry *entry = unacked_find(&gate->unacked, tag++);
-        if (!entry)
-            return false;
-        struct receipt receipt = unacked_remove(&gate->unacked, entry).receipt;
-        gate->queue->operations->settle(gate->queue, receipt, settlement);
-    }
-    return true;
-}
-
-/* A leader that hears of its successor steps down first, so as not to promote a standby consumer.
- */
+/* A leader that hears of its successor steps down first, so that it promotes no standby. */
 static void take_detach(struct gate *gate, uint64_t epoch)
 {
     struct leader *leader = gate->home ? gate->home->leader : NULL;
@@ -504,16 +253,8 @@ bool gate_take_frame(struct replication *replication, struct peer *peer, enum fr
         return false;
     if (type == FRAME_PUBLISH)
         return take_publish(gate, reader);
-    if (type == FRAME_SETTLE)
-        return take_settlements(gate, reader);
-    if (type == FRAME_RETURNED) {
-        bool is_awaited = gate->awaited_returns > 0;
-        if (is_awaited)
-            note_returned(gate, 1);
-        return is_awaited;
-    }
     if (type != FRAME_SYNC)
-        return take_feed_frame(gate, type, reader);
+        return relays_take_frame(gate, type, reader);
     take_numbered(gate, NULL, 0);
     return true;
 }

@@ -55,7 +55,7 @@ static bool open_reply_queue(struct channel *channel, const struct amqp_method *
 void on_basic_consume(struct channel *channel, const struct amqp_method *method)
 {
     struct slice name = method->queue;
-    if (!channel_expand_queue_name(channel, &name))
+    if (!channel_expand_queue_name(channel, &name)) /* as in RabbitMQ, this is refused first */
         return;
     if (find_consumer(channel, method->consumer_tag)) {
         channel_refuse(channel, AMQP_NOT_ALLOWED, "attempt to reuse consumer tag '%.*s'",
@@ -78,7 +78,7 @@ void on_basic_consume(struct channel *channel, const struct amqp_method *method)
     if (slice_equal(method->queue, SLICE(REPLY_TO_NAME))) {
         if (!open_reply_queue(channel, method))
             return;
-    } else if (!(queue = inquiry_find_queues_to_read(channel, method->queue))) {
+    } else if (!(queue = inquiry_find_queues_to_read(channel, name))) {
         return;
     } else if (!consumer_arguments_parse(method->arguments, &queue->settings,
                                          channel_describe_subject(channel).text, &model.priority,
