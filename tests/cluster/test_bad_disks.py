@@ -65,8 +65,18 @@ def in_role(cluster, queue, role):
 def declare_with_backlog(cluster):
     queue = cluster.declare(cluster.nodes[0])
     channel = cluster.channel(cluster.nodes[0])
+    first_files = [min(node.data_dir.glob("journal/*.log*")) for node in cluster.nodes]
     for number in BACKLOG:
         fill(channel, queue, [number], SIZE)
+
+    def is_checkpointed():
+        """A file that a checkpoint has let go keeps its name until the journal needs another."""
+        if not any(file.exists() for file in first_files):
+            return True
+        fill(channel, channel.declare_durable("filler"), range(4), SIZE)
+        channel.call("queue.delete", queue="filler")
+
+    wait_until(is_checkpointed, "a checkpoint on every node")
     return queue
 
 

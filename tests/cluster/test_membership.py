@@ -100,7 +100,8 @@ def test_node_joins_by_command_and_leaves_by_reset(start_cluster):
     ctl("join_cluster", first.node_name)
     ctl("start_app")
     newcomer.restart()
-    assert sorted(cluster.status(first)["running_nodes"]) == names(cluster.nodes)
+    wait_until(lambda: sorted(cluster.status(first)["running_nodes"]) == names(cluster.nodes),
+               "the newcomer to be linked again")
     cluster.wait_for_replicas(queue)
     assert cluster.channel(newcomer).count(queue) == 10
 

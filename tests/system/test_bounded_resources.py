@@ -171,6 +171,7 @@ def test_publishes_behind_many_slow_methods_cost_no_memory(channel, memory):
     queue = channel.declare_queue()
     slow = channel.frame("exchange.declare", exchange="x", type="topic", durable=True, nowait=True)
     slow += channel.frame("exchange.delete", exchange="x", nowait=True)
+    channel.connection.socket.settimeout(150)  # a write waits for all 3,000 commits
     channel.connection.write(slow * 1500)
     for _ in memory.during(range(1200)):
         channel.publish(queue, bytes(120 * 1024))

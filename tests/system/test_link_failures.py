@@ -52,6 +52,7 @@ class Transfer:
         self.gate.clear()
         self.sender.channel.publish_confirmed("q", numbered(count), exchange="amq.direct")
         self.consume()
+        self.stopwatch = Stopwatch()
         self.gate.set()
 
     def consume(self):
@@ -78,6 +79,8 @@ def test_failure_mid_transfer_loses_nothing(start_broker, make_site, kind, victi
     transfer.receive(40)
     transfer.gate.clear()
     killed = {"sender": sender, "receiver": receiver}.get(victim)
+    if killed is sender:
+        sender.fill("synced", [""])  # or acks that wait for a slow disk would be repeats too
     if killed:
         killed.broker.kill()
     transfer.relay.sever()
@@ -110,11 +113,10 @@ def test_silent_peer_is_noticed_and_tried_again(here, there):
 def test_round_trip_of_100_ms_carries_a_whole_prefetch(here, there, kind):
     transfer = Transfer(kind, there, here, delay_s=0.05, prefetch=250)
     transfer.send(1000)
-    stopwatch = Stopwatch()
     assert transfer.receive(1000) == (numbered(1000), 0)
-    stopwatch.assert_reached(300)
+    transfer.stopwatch.assert_reached(300)
     # One message to a round trip would take 100 s.
-    assert stopwatch.elapsed_ms < 5000
+    assert transfer.stopwatch.elapsed_ms < 5000
 
 
 def test_attempts_on_a_peer_that_hangs_up_grow_further_apart(here):

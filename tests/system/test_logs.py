@@ -146,10 +146,12 @@ def test_stalled_output_holds_nobody_up_and_owns_up_to_its_losses(make_broker, c
         broker = make_broker({"log.file": log, "channel_max": 0})
         broker.start()
         connection = connect(broker.endpoint)
-        for _ in range(4000):
+        for count in range(1, 4001):
             channel = connection.channel()
             with pytest.raises(Refused):
                 channel.declare_queue("x" * 255, passive=True)
+            if count % 1000 == 0:  # or the console could fall behind and drop lines too
+                wait_until(lambda: broker.log().count("closing channel") == count, "the console")
         received = bytearray()
 
         def has_told():

@@ -225,8 +225,8 @@ def test_publisher_that_outruns_the_disk_is_slowed_alone(start_bulky, open_chann
         bystander.publish_confirmed("quiet", "a")
         if "is in state flow" in broker.log():
             break
+    broker.wait_for_log("is in state flow")
     slowed = [line for line in broker.log().splitlines() if "is in state flow" in line]
-    assert slowed
     assert not any(f":{bystander.connection.socket.getsockname()[1]}" in line for line in slowed)
     flooder.wait_for_count("flooded", bursts * 32)
     assert not has_news(flooder)

@@ -9,6 +9,7 @@ from support import payloads, wire
 from support.client import PERSISTENT, bodies, channel_error, connection_error, no_such
 from support.disks import damage_text
 from support.node import Node
+from support.waiting import wait_until
 
 
 def assert_absent(node, kind, name):
@@ -227,7 +228,8 @@ def test_damage_on_disk_is_reported_and_costs_only_the_damaged_message(node, con
     damage_text(node.broker.data_dir, texts.pop(4).encode())
     node.broker.start()
     assert connect(node.broker.endpoint).channel().drain("work") == texts
-    assert "[warning]" in node.broker.log() or "[error]" in node.broker.log()
+    wait_until(lambda: "[warning]" in node.broker.log() or "[error]" in node.broker.log(),
+               "a complaint in the log")
 
 
 @pytest.mark.warren_only(reason="warren's own files")

@@ -16,6 +16,7 @@ import pytest
 from support import samples
 from support.client import dead_letters_to, login_refused, numbered, x_arguments
 from support.disks import check_data, complaints
+from support.waiting import wait_until
 
 pytestmark = pytest.mark.warren_only(reason="the files are warren's")
 
@@ -48,6 +49,7 @@ def test_latest_sample_is_of_the_current_formats(start_broker, tmp_path):
     shutil.unpack_archive(LATER[-1], tmp_path)
     broker = start_broker({"journal.file_size": "64KiB"})
     samples.fill(broker)
+    wait_until(lambda: any(broker.data_dir.glob("spool/*")), "a checkpoint to write a segment")
     broker.stop()
     assert samples.formats_in(broker.data_dir) == samples.formats_in(tmp_path / "data")
 
