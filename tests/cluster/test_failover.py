@@ -129,17 +129,18 @@ def test_queues_state_outlives_its_leader(cluster, unique):
 def test_delayed_and_expiring_messages_outlive_their_leader(cluster, name):
     leader, second, third = cluster.nodes
     target = cluster.declare(third)
-    expiring = cluster.declare(leader, message_ttl=1000, **dead_letters_to(target))
+    delay_ms = 2500  # what falls due just before the kill may rightly come twice
+    expiring = cluster.declare(leader, message_ttl=delay_ms, **dead_letters_to(target))
     cluster.channel(leader).declare_exchange(name, "x-delayed-message", durable=True,
                                              arguments={"x-delayed-type": "fanout"})
     channel = cluster.channel(second)
     channel.bind(target, name)
     stopwatch = Stopwatch()
-    channel.publish_confirmed("", ["delayed"], exchange=name, headers={"x-delay": 1000})
+    channel.publish_confirmed("", ["delayed"], exchange=name, headers={"x-delay": delay_ms})
     channel.publish_confirmed(expiring, ["expired"])
     leader.kill()
     first = channel.collect(target, 1)
-    stopwatch.assert_reached(1000)
+    stopwatch.assert_reached(delay_ms)
     assert sorted(first + channel.collect(target, 1)) == ["delayed", "expired"]
 
 

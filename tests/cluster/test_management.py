@@ -220,8 +220,10 @@ def test_metrics_count_each_queue_on_its_leaders_node(shared, tenant):
     assert [[value for name, labels, value in page.series
              if name == "rabbitmq_queue_messages" and labels["vhost"] == tenant.name]
             for page in pages] == [[], [3], []]
-    assert sum(page.sum("rabbitmq_queues") for page in pages) == len(
-        shared.api(first).get("queues"))
+    api = shared.api(first)
+    # Earlier tests' queues may still be going with their connections.
+    wait_until(lambda: sum(metrics(shared, node, "/metrics/per-object").sum("rabbitmq_queues")
+                           for node in shared.nodes) == len(api.get("queues")), "equal counts")
     assert len({(labels["rabbitmq_cluster"], labels["rabbitmq_cluster_permanent_id"])
                 for page in pages for labels in page.labels("rabbitmq_identity_info")}) == 1
 
@@ -295,7 +297,8 @@ def test_drain_closes_clients_gradually_and_the_totals_follow_the_leaders(cluste
     queues = [cluster.declare(drained) for _ in range(3)]
     for queue in queues:
         fill(cluster.channel(second), queue, range(5))
-    for _ in range(60):
+    clients = 160  # whose closing lasts long enough to be seen on a busy machine
+    for _ in range(clients):
         cluster.connect(drained)
     api, ctl = cluster.api(drained), cluster.ctl(drained)
     counts = set()
@@ -303,7 +306,7 @@ def test_drain_closes_clients_gradually_and_the_totals_follow_the_leaders(cluste
         while drain.poll() is None:
             counts.add(sum(row["node"] == drained.node_name
                            for row in api.get("connections", columns="node")))
-    assert drain.returncode == 0 and any(0 < count < 60 for count in counts)
+    assert drain.returncode == 0 and any(0 < count < clients for count in counts)
     assert drained.node_name not in {row["node"] for row in api.get("queues")}
     wait_for(api, "overview", expected={"queue_totals": {"messages": 15}})
     wait_for(cluster.api(second), "nodes", drained.node_name, expected={"being_drained": True})

@@ -41,6 +41,23 @@ class Stopwatch:
             f"{elapsed_ms:.1f} ms is too early for {duration_ms} ms")
 
 
+def in_time(steps: Callable[[int], T], duration_ms: int) -> T:
+    """For steps that set a broker's timer to the duration they are given, and must end before it
+    runs out. If the machine was too slow for that, they are repeated with a longer one."""
+    while True:
+        stopwatch = Stopwatch()
+        try:
+            result = steps(duration_ms)
+            if stopwatch.elapsed_ms < duration_ms:
+                return result
+        except Exception:
+            if not duration_ms <= stopwatch.elapsed_ms < PATIENCE_S * 1000:
+                raise
+        duration_ms = 2 * round(stopwatch.elapsed_ms)
+        if duration_ms > PATIENCE_S * 1000:
+            raise TimeoutError(f"the steps took {duration_ms // 2} ms")
+
+
 def outlast(duration_ms: int) -> None:
     """Lets a broker's timer run out, where that has, or must have, no effect to wait for."""
     time.sleep(duration_ms / 1000 + 0.05)

@@ -8,7 +8,7 @@ import pytest
 from support import payloads
 from support.client import PERSISTENT, bodies, numbered, precondition_failed_naming
 from support.node import is_sanitized
-from support.waiting import Stopwatch, outlast
+from support.waiting import Stopwatch, in_time, outlast
 from support.wire import Field
 
 pytestmark = pytest.mark.warren_only(reason="RabbitMQ's plugin for this is archived")
@@ -192,17 +192,24 @@ def test_delayed_type_must_name_another_exchange_type(channel, name, arguments):
 @pytest.mark.parametrize("checkpointed", [False, True])
 def test_pending_messages_survive_a_restart(node, how, checkpointed):
     channel = node.channel
-    declare_pair(channel)
-    send(channel, "later", ["distant"], HOUR_MS)
-    stopwatch = Stopwatch()
-    send(channel, "later", "abc", ROOMY_DELAY_MS)
-    if checkpointed:
-        node.force_checkpoints()
 
+    def leave_pending(delay_ms):
+        """A crash just after they fell due could rightly repeat them."""
+        channel.call("exchange.delete", exchange="later")
+        channel.call("queue.delete", queue="work")
+        declare_pair(channel)
+        send(channel, "later", ["distant"], HOUR_MS)
+        stopwatch = Stopwatch()
+        send(channel, "later", "abc", delay_ms)
+        if checkpointed:
+            node.force_checkpoints()
+        return stopwatch, delay_ms
+
+    stopwatch, delay_ms = in_time(leave_pending, ROOMY_DELAY_MS)
     channel = node.restart(how)
     first = channel.take("work")
-    stopwatch.assert_reached(ROOMY_DELAY_MS)
-    assert (first.body, first.headers) == (b"a", {"x-delay": -ROOMY_DELAY_MS})
+    stopwatch.assert_reached(delay_ms)
+    assert (first.body, first.headers) == (b"a", {"x-delay": -delay_ms})
     assert channel.collect("work", 2) == ["b", "c"]
     assert channel.count("work") == 0
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support.client import bodies, dead_letters_to, numbered, precondition_failed
-from support.waiting import Stopwatch, outlast, wait_until
+from support.waiting import Stopwatch, in_time, outlast, wait_until
 
 TTL_MS = 100
 HOUR_MS = 3_600_000
@@ -83,12 +83,21 @@ def test_new_head_expires_on_its_own_time(channel, declare, queue):
 
 
 def test_held_message_expires_only_once_requeued(channel, declare, queue, queue_type):
-    source = declare(queue_type=queue_type, message_ttl=TTL_MS, **dead_letters_to(queue))
-    tag = channel.consume(source)
-    channel.publish(source, "a")
+    def deliver(ttl_ms):
+        """In a cluster the message ages while its replicas sync it."""
+        source = declare(queue_type=queue_type, message_ttl=ttl_ms, **dead_letters_to(queue))
+        tag = channel.consume(source)
+        channel.publish(source, "a")
+        wait_until(lambda: channel.count(queue) or channel.inbox, "a delivery or a dead letter")
+        channel.call("basic.cancel", consumer_tag=tag)
+        return source, ttl_ms
+
+    source, ttl_ms = deliver(TTL_MS)
+    if not channel.inbox:
+        assert channel.collect(queue, 1) == ["a"]
+        source, ttl_ms = deliver(3 * ROOMY_TTL_MS)
     held = channel.receive("basic.deliver")
-    channel.call("basic.cancel", consumer_tag=tag)
-    outlast(TTL_MS)
+    outlast(ttl_ms)
     assert channel.count(queue) == 0
     channel.reject(held, requeue=True)
     assert channel.get(source) is None
@@ -147,21 +156,30 @@ def test_unused_queue_expires_without_dead_letters(channel, declare, queue, queu
 
 
 def test_expired_queue_takes_its_bindings_along(channel, declare, exchange):
-    queue = declare(expires=ROOMY_TTL_MS)
-    channel.bind(queue, exchange)
+    def declare_and_bind(expires_ms):
+        queue = declare(expires=expires_ms)
+        channel.connection.channel().bind(queue, exchange)
+        return queue
+
+    queue = in_time(declare_and_bind, ROOMY_TTL_MS)
     wait_until_expired(channel, queue)
     channel.declare_durable(queue)
     assert not channel.is_routable("", exchange=exchange)
 
 
 def test_get_and_declare_keep_a_queue_alive(channel, declare):
-    got, declared, inspected = (declare(expires=ROOMY_TTL_MS) for _ in range(3))
+    def declare_all(expires_ms):
+        queues = [declare(expires=expires_ms + extra_ms) for extra_ms in (0, 0, 0, TTL_MS)]
+        for queue in queues:  # or the first would have next to no time left
+            channel.connection.channel().inspect(queue)
+        return expires_ms, *queues
+
+    expires_ms, got, declared, inspected, witness = in_time(declare_all, ROOMY_TTL_MS)
     channel.publish(declared, "a")
-    witness = declare(expires=ROOMY_TTL_MS + TTL_MS)
 
     def use_until_the_witness_is_gone():
         channel.get(got)
-        channel.declare_durable(declared, expires=ROOMY_TTL_MS)
+        channel.declare_durable(declared, expires=expires_ms)
         channel.inspect(inspected)
         return not channel.is_routable(witness)
 

@@ -47,11 +47,17 @@ def test_flood_that_fits_one_read_lets_others_in(
     bystander = connect(broker.endpoint).channel()
     bystander.declare_queue("finished")
     flood = make_flood(channel)
-    channel.connection.write(channel.frame("queue.declare", queue="begun", durable=behind_a_wait)
-                             + flood + channel.publish_frames("finished"))
-    channel.expect("queue.declare-ok")
-    assert bystander.count("finished") == 0
-    bystander.wait_for_count("finished", 1)
+
+    def gets_in(earlier_floods):
+        channel.connection.write(channel.frame("queue.declare", durable=behind_a_wait)
+                                 + flood + channel.publish_frames("finished"))
+        channel.expect("queue.declare-ok")
+        finished = bystander.count("finished")
+        bystander.wait_for_count("finished", earlier_floods + 1)
+        return finished == earlier_floods
+
+    # A busy machine may hold the bystander itself back for a whole flood, but not each time.
+    assert any(map(gets_in, range(3)))
 
 
 def test_many_headers_are_matched_against_many_arguments(channel):

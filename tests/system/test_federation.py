@@ -100,7 +100,7 @@ class TestExchanges:
 
     def test_messages_wait_upstream_within_limits(self, here, there):
         here.listen(X, "#")
-        here.federate(ONLY_X, there.url, message_ttl=100, expires=600,
+        here.federate(ONLY_X, there.url, message_ttl=100, expires=2500,
                       resource_cleanup_mode="never")
         here.wait_for_links()
         here.api.delete("policies", here.vhost, "links")

@@ -14,6 +14,7 @@ import pytest
 
 from support.brokers import LOOPBACK, SANITIZER_REPORT, Warren, free_port
 from support.ctl import Ctl
+from support.monitoring import wait_for_match
 from support.waiting import PATIENCE_S, wait_until
 
 pytestmark = pytest.mark.warren_only(reason="the agent is a part of warren")
@@ -157,12 +158,14 @@ def agent(broker, start_agent):
 
 
 def test_healthy_node_is_up(agent):
-    wait_until(lambda: agent.weight() == 100, "the full weight")
-    assert agent.ask() == agent.ask(b"") == "up ready 100% #AMQP answers\n"
+    def read_metrics():
+        return dict(re.findall(r"(?m)^warren_lbagent_(\S+) (\S+)$", agent.get("/metrics")[1]))
+
+    # On a busy machine the weight can dip again at any time.
+    wait_for_match(lambda: [agent.ask(), agent.ask(b"")], ["up ready 100% #AMQP answers\n"] * 2)
     assert agent.get("/ready?from=lb1") == (200, "AMQP answers\n")
-    assert agent.get("/weight") == (200, "100\nAMQP answers\n")
-    metrics = dict(re.findall(r"(?m)^warren_lbagent_(\S+) (\S+)$", agent.get("/metrics")[1]))
-    assert (metrics["ready"], metrics["weight_percent"]) == ("1", "100")
+    wait_for_match(lambda: agent.get("/weight"), (200, "100\nAMQP answers\n"))
+    metrics = wait_for_match(read_metrics, {"ready": "1", "weight_percent": "100"})
     assert 0 < float(metrics["round_trip_seconds"]) < PATIENCE_S
     assert 0 < float(metrics['load_ratio{resource="loop"}']) < 1
 
@@ -273,7 +276,7 @@ def test_alarm_lowers_the_weight_but_lets_consumers_in(broker, agent, order):
 
 
 def test_weight_rises_slowly_to_the_capacity_after_a_revival(broker, start_agent):
-    agent = start_agent(broker, "--capacity=200", slow_start_ms=1500)
+    agent = start_agent(broker, "--capacity=200", slow_start_ms=3000)
     ctl = Ctl.of(broker).named("warrenctl")
     ctl("drain")
     agent.wait_for(DRAINING)

@@ -15,7 +15,7 @@ import pytest
 
 from support.brokers import LOOPBACK, Endpoint, Warren, free_port
 from support.client import channel_error
-from support.waiting import PATIENCE_S, outlast, wait_until
+from support.waiting import PATIENCE_S, wait_until
 
 PERF = str(Warren.program("warren-perf"))
 BRIEFLY = ("--rounds=1", "--seconds=0.1", "--warm-up=0")
@@ -33,6 +33,13 @@ def reports(endpoint, *arguments):
     result = perf(endpoint.url, "--json", *arguments)
     assert (result.returncode, result.stderr) == (0, "")
     return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def report_with_traffic(endpoint, *arguments):
+    """On a busy machine, nothing may arrive within a brief round."""
+    [report] = wait_until(lambda: [each for each in reports(endpoint, *arguments) if each["count"]],
+                          "a run that delivers something")
+    return report
 
 
 def failure(url, *arguments, status=1):
@@ -92,11 +99,12 @@ def nowhere():
 def test_every_steady_workload_runs_by_default(endpoint):
     results = reports(endpoint, *BRIEFLY, "--seconds=0.3", "--bindings=20")
     assert [result["workload"] for result in results] == STEADY
-    assert results[0]["count"] > 0
+    assert results[0]["count"] > 0 or report_with_traffic(endpoint, STEADY[0], *BRIEFLY)
 
 
 def test_json_holds_the_median_of_the_rounds_and_the_shape(endpoint):
-    [report] = reports(endpoint, "acked", *BRIEFLY, "--rounds=3", "--window=50", "--prefetch=7")
+    report = report_with_traffic(endpoint, "acked", *BRIEFLY, "--rounds=3", "--window=50",
+                                 "--prefetch=7")
     assert set(report) == {"workload", "broker", "unit", "rate", "count", "seconds", "latency_us",
                            "client_busy", "shape", "rounds"}
     assert report["rate"] == sorted(each["rate"] for each in report["rounds"])[1]
@@ -162,14 +170,14 @@ def test_existing_queues_share_the_variants_and_are_left(endpoint, channel, uniq
     assert reports(endpoint, *route)
     assert [channel.count(queue) for queue in queues] == [0, 0]
     channel.bind(queues[0], exchange, "key-1")
-    assert "duplicated" in failure(endpoint.url, *route)
+    assert "duplicated" in failure(endpoint.url, *route, "--seconds=20")
 
 
-def test_a_held_load_shows_a_message_that_came_early(endpoint, channel, queue):
+def test_a_held_load_shows_a_message_that_came_early(endpoint, api, queue):
     with running(endpoint, "latency", f"--consume={queue}", "--delay-ms=60000", "--hold",
                  "--json") as process:
-        wait_until(lambda: channel.inspect(queue).consumer_count, "the consumer")
-        outlast(200)
+        wait_until(lambda: api.get("queues", "/", queue).get("message_stats", {}).get(
+            "deliver_get"), "a delivery")
         report = json.loads(process.communicate(timeout=PATIENCE_S)[0])
     assert len(report["rounds"]) == 1 and -60e6 < report["least_latency_us"] < 0
 

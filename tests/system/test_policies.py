@@ -7,7 +7,7 @@ import pytest
 from support.api import path
 from support.brokers import REPOSITORY
 from support.client import channel_error, dead_letters_to, deaths
-from support.waiting import Stopwatch, outlast, wait_until
+from support.waiting import Stopwatch, in_time, outlast, wait_until
 
 OPERATOR = "operator-policies"
 SOON_MS = 100
@@ -211,10 +211,13 @@ class TestKeys:
         assert channel.drain(queue) == ["a"]
 
     def test_expires(self, api, vhost, channel, queue, policies):
-        channel.declare_durable("spared")
-        policies.put("brief", pattern="spared", expires=500)
-        policies.clear("brief")
-        policies.put(expires=500)
+        def set_and_clear(expires_ms):
+            channel.declare_durable("spared")
+            policies.put("brief", pattern="spared", expires=expires_ms)
+            policies.clear("brief")
+            return expires_ms
+
+        policies.put(expires=in_time(set_and_clear, 500))
         wait_until(lambda: api.status("GET", "queues", vhost, queue) == 404, "the queue to expire")
         channel.inspect("spared")
 
@@ -276,13 +279,19 @@ class TestKeys:
             channel.receive("channel.close")
 
     def test_cleared_consumer_timeout_spares_an_outstanding_delivery(self, channel, policies):
-        channel.publish_confirmed(channel.declare_durable("q"), "a")
-        policies.put(consumer_timeout=500)
-        channel.consume("q")
-        channel.deliveries(1)
-        policies.clear()
-        outlast(500)
-        channel.sync()
+        def deliver_and_clear(timeout_ms):
+            holder = channel.connection.channel()
+            policies.put(consumer_timeout=timeout_ms)
+            holder.consume("q", arguments={"x-priority": timeout_ms})  # above an earlier try's
+            holder.publish("q", "a")
+            holder.deliveries(1)
+            policies.clear()
+            return holder, timeout_ms
+
+        channel.declare_durable("q")
+        holder, timeout_ms = in_time(deliver_and_clear, 500)
+        outlast(timeout_ms)
+        holder.sync()
 
     def test_alternate_exchange(self, channel, dead, policies):
         channel.bind(dead, "amq.fanout")
