@@ -1,6 +1,7 @@
 /* loader_files.c: the import of definitions at a node's start. */
 #include "broker/manage/loader.h"
 
+#include "broker/node/config_files.h"
 #include "lib/base/log.h"
 #include "lib/json/json.h"
 
@@ -47,11 +48,6 @@ static bool load_file(struct loop *loop, struct catalog *catalog, const char *pa
     return outcome.succeeded;
 }
 
-static int order_paths(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* Of all the files together. One that cannot be read is reported when it is loaded. */
 static char *digest_files(const GPtrArray *files)
 {
@@ -68,14 +64,7 @@ static char *digest_files(const GPtrArray *files)
 bool loader_load_path(struct loop *loop, struct catalog *catalog, const char *path,
                       bool skips_unchanged, struct error *error)
 {
-    g_autoptr(GPtrArray) files = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-    if (!folder)
-        g_ptr_array_add(files, g_strdup(path));
-    for (const char *name = NULL; folder && (name = g_dir_read_name(folder));)
-        if (name[0] != '.' && g_str_has_suffix(name, ".json"))
-            g_ptr_array_add(files, g_build_filename(path, name, NULL));
-    g_ptr_array_sort(files, order_paths);
+    g_autoptr(GPtrArray) files = config_files_of_definitions(path);
     g_autofree char *digest = skips_unchanged ? digest_files(files) : g_strdup("");
     if (loader_has_imported(catalog, slice_of_string(digest))) {
         log_info("skipped the definitions in %s, which are unchanged", path);

@@ -1,5 +1,6 @@
 #include "broker/node/config_check.h"
 
+#include "broker/node/config_files.h"
 #include "lib/json/json.h"
 
 #include <errno.h>
@@ -29,14 +30,9 @@ static bool check_json(const char *path, struct error *error)
 
 static bool check_definitions(const char *path, struct error *error)
 {
-    if (!g_file_test(path, G_FILE_TEST_IS_DIR))
-        return check_json(path, error);
-    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-    if (!folder)
-        return error_from_errno(error, "cannot read the definitions in %s", path);
-    for (const char *name; (name = g_dir_read_name(folder));) {
-        g_autofree char *file = g_build_filename(path, name, NULL);
-        if (g_str_has_suffix(name, ".json") && !check_json(file, error))
+    g_autoptr(GPtrArray) files = config_files_of_definitions(path);
+    for (guint i = 0; i < files->len; i++) {
+        if (!check_json(files->pdata[i], error))
             return false;
     }
     return true;

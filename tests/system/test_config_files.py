@@ -186,6 +186,13 @@ def test_check_reads_files_and_creates_none(check, tmp_path):
     assert not (tmp_path / "data").exists() and not (tmp_path / "log").exists()
 
 
+def test_check_skips_the_hidden_definitions_that_a_start_skips(check, tmp_path):
+    (tmp_path / "._vhosts.json").write_text("not JSON")
+    check(f"load_definitions = {tmp_path}")
+    (tmp_path / "vhosts.json").write_text("not JSON")
+    assert "/vhosts.json are not" in check(f"load_definitions = {tmp_path}", valid=False)
+
+
 def test_check_takes_a_file_and_leaves_a_running_node_alone(start_broker, connect):
     broker = start_broker()
     env = {**broker.environment, "WARREN_CONFIG_FILE": "/nowhere"}
