@@ -49,6 +49,13 @@ static bool add_endpoint(void *member, const struct assignment *assignment, stru
            add_item(member, assignment, error);
 }
 
+/* For a setting with one choice, of which all that matters is that it is there. */
+static bool note_choice(void *member, const struct assignment *assignment, struct error *error)
+{
+    *(bool *)member = true;
+    return set_choice(&(unsigned){0}, assignment, error);
+}
+
 #define AT(name) .offset = offsetof(struct cluster_config, name)
 #define ETCD "cluster_formation.etcd."
 #define ALL_DOWN "cluster_partition_handling.pause_if_all_down."
@@ -60,7 +67,7 @@ const struct setting cluster_settings[] = {
     {ETCD "ssl_options.cacertfile", set_text, AT(etcd_ca_file), 1, PATH_MAX},
     {ETCD "ssl_options.certfile", set_text, AT(etcd_certificate_file), 1, PATH_MAX},
     {ETCD "ssl_options.keyfile", set_text, AT(etcd_key_file), 1, PATH_MAX},
-    {ETCD "ssl_options.verify", set_choice, AT(verifies_etcd), CHOICES("verify_peer")},
+    {ETCD "ssl_options.verify", note_choice, AT(expects_etcd_tls), CHOICES("verify_peer")},
     {"cluster_formation.node_type", set_choice, AT(is_ram), CHOICES("disc", "ram")},
     {"cluster_partition_handling", set_choice, AT(partition_mode), .choices = partition_mode_names},
     {ALL_DOWN "nodes.", add_item, AT(needed_node_list)},
@@ -124,6 +131,9 @@ bool cluster_config_finish(struct cluster_config *cluster, const char *node_name
                                 "nodes.1 = <node name>");
     if (!cluster->etcd_certificate_file != !cluster->etcd_key_file)
         return error_set(error, ETCD "ssl_options needs both certfile and keyfile, or neither");
+    if (cluster->expects_etcd_tls && !cluster->etcd_ca_file && !cluster->etcd_certificate_file)
+        return error_set(error, ETCD "ssl_options.verify does not turn on TLS to etcd: set "
+                                     "cacertfile too, or certfile and keyfile");
     return finish_addresses(cluster, node_name, error);
 }
 

@@ -40,7 +40,8 @@ struct cluster_config {
     /* As written. */
     GTree *endpoint_list, *needed_node_list;
     char *key_prefix, *etcd_cluster_name, *interface;
-    unsigned locator_index, verifies_etcd;
+    unsigned locator_index;
+    bool expects_etcd_tls;
     uint64_t port, last_port;
 };
 

@@ -125,6 +125,14 @@ def test_unsupported_security_setting_is_refused(check, line):
     assert "no such setting" not in output and "hush" not in output
 
 
+def test_verifying_etcd_is_refused_without_tls(check):
+    verify = "cluster_formation.etcd.ssl_options.verify = verify_peer\n"
+    authority = "cluster_formation.etcd.ssl_options.cacertfile = /etc/warren/etcd-ca.pem\n"
+    assert "does not turn on TLS to etcd" in check(verify, valid=False)
+    check(verify + authority)
+    check(verify.replace("peer", "none") + authority, valid=False)
+
+
 def test_security_setting_that_asks_for_nothing_is_accepted(check):
     check("ssl_options.crl_check = false\nmanagement.disable_basic_auth = false\n"
           "prometheus.authentication.enabled = false\n")
