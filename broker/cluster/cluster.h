@@ -96,10 +96,8 @@ struct replication *cluster_replication(const struct cluster *cluster);
 
 struct cluster_member_status {
     uint64_t id;
-    const char *name, *host;
-    uint16_t port, management_port;
-    enum member_state state; /* as etcd has it */
-    bool is_self, is_disc, is_draining, is_fit, is_loser, has_memory_alarm, has_disk_alarm;
+    const char *name;
+    bool is_self, is_disc, is_draining, is_fit, has_memory_alarm, has_disk_alarm;
     bool is_running;      /* it is this node, or linked to it */
     uint64_t parted_from; /* a bit for each index whose member runs too, but has no link to it */
     struct mesh_link_status link;
@@ -107,7 +105,7 @@ struct cluster_member_status {
 
 /* Its texts are borrowed for this turn. */
 struct cluster_status {
-    uint64_t id, self;
+    uint64_t self;
     const char *partition_handling;
     bool is_admitted;
     enum ledger_state etcd_state;

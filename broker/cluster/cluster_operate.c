@@ -22,15 +22,10 @@ static struct cluster_member_status describe(const struct cluster *cluster,
     struct cluster_member_status status = {
         .id = member->id,
         .name = record->name,
-        .host = record->host,
-        .port = record->port,
-        .management_port = record->management_port,
-        .state = record->state,
         .is_self = is_self,
         .is_disc = record->is_disc,
         .is_draining = is_self ? members->is_draining : record->is_draining,
         .is_fit = members_is_fit(members, member),
-        .is_loser = is_self ? members->has_lost : member->is_loser,
         .has_memory_alarm = is_self ? members->has_memory_alarm : member->has_memory_alarm,
         .has_disk_alarm = is_self ? members->has_disk_alarm : member->has_disk_alarm,
         .is_running = member->is_linked,
@@ -45,7 +40,6 @@ void cluster_get_status(const struct cluster *cluster, struct cluster_status *st
     const struct members *members = cluster->members;
     enum ledger_state state = ledger_state(cluster->ledger);
     *status = (struct cluster_status){
-        .id = ledger_cluster_id(cluster->ledger),
         .self = cluster->membership.id,
         .partition_handling = partition_mode_names[cluster->options.config->cluster.partition_mode],
         .is_admitted = cluster->is_admitted,

@@ -94,16 +94,16 @@ void request_send(struct request *request, struct slice part, bool is_last)
                   part);
 }
 
-void request_fail(struct request *request, const char *reason)
+void request_fail(struct request *request)
 {
-    end_request(request->requests, request, STEP_FAIL, slice_of_string(reason));
+    end_request(request->requests, request, STEP_FAIL, (struct slice){0});
 }
 
 static void cancel_request(struct requests *requests, struct request *request)
 {
     const struct request_service *service = requests->topics[request->topic].service;
     void *kept = request->kept;
-    end_request(requests, request, STEP_FAIL, SLICE("it has stopped answering"));
+    end_request(requests, request, STEP_FAIL, (struct slice){0});
     if (service->on_cancel)
         service->on_cancel(kept);
 }
@@ -145,7 +145,7 @@ static void on_question(struct requests *requests, uint64_t asker, uint64_t numb
     if (service)
         service->on_request(requests->topics[topic].context, request, asker, body);
     else
-        request_fail(request, "it does not answer such requests now");
+        request_fail(request);
 }
 
 static void await_part(struct survey *survey, struct answerer *answerer)
@@ -166,13 +166,6 @@ static void give_up(struct survey *survey, struct answerer *answerer)
               (struct slice){0});
 }
 
-static void report_failure(struct survey *survey, struct answerer *answerer, const char *reason)
-{
-    give_up(survey, answerer);
-    if (survey->handler->on_failure)
-        survey->handler->on_failure(survey->context, answerer->member, reason);
-}
-
 /* The one place that frees a survey. */
 static void settle(struct task *task)
 {
@@ -180,10 +173,9 @@ static void settle(struct task *task)
     bool is_open = false;
     for (size_t i = 0; i < survey->count; i++) {
         struct answerer *answerer = &survey->answerers[i];
-        if (!answerer->has_ended && answerer->is_unlinked)
-            report_failure(survey, answerer, "there is no link to it");
-        if (!answerer->has_ended && clock_monotonic_ms() >= answerer->due_ms)
-            report_failure(survey, answerer, "it did not answer in time");
+        if (!answerer->has_ended &&
+            (answerer->is_unlinked || clock_monotonic_ms() >= answerer->due_ms))
+            give_up(survey, answerer);
         is_open |= !answerer->has_ended;
     }
     if (is_open)
@@ -210,8 +202,7 @@ static void on_answer(struct survey *survey, struct answerer *answerer, enum ste
 {
     loop_defer(survey->requests->loop, &survey->settle);
     if (step == STEP_FAIL) {
-        g_autofree char *reason = g_strdup_printf("%.*s", SLICE_ARG(body));
-        report_failure(survey, answerer, reason);
+        give_up(survey, answerer);
         return;
     }
     answerer->has_ended = step == STEP_LAST_PART;

@@ -45,7 +45,7 @@ void request_keep(struct request *request, void *kept);
 /* Call one of these once for on_request() and once for each on_more(), at once or later. Messages
  * wait behind a part, so keep it to a few hundred KiB. */
 void request_send(struct request *request, struct slice part, bool is_last);
-void request_fail(struct request *request, const char *reason);
+void request_fail(struct request *request);
 
 /* Asking */
 
@@ -54,9 +54,8 @@ struct survey;
 struct survey_handler {
     /* Borrows the part. May be NULL. */
     void (*on_part)(void *context, uint64_t member, struct slice part, bool is_last);
-    /* The member failed, was too slow, or has no link. May be NULL. */
-    void (*on_failure)(void *context, uint64_t member, const char *reason);
-    /* Every member has sent its last part or failed. The survey is gone afterwards. */
+    /* Every member has sent its last part, failed, been too slow or had no link. The survey is gone
+     * afterwards. */
     void (*on_done)(void *context);
 };
 

@@ -169,7 +169,7 @@ static void on_request(void *context, struct request *request, uint64_t asker,
     struct call *call =
         asker == cluster_self(manage->host.cluster) ? NULL : read_call(manage, &reader);
     if (!call) {
-        request_fail(request, "it has nothing to add");
+        request_fail(request);
         return;
     }
     struct deputy *deputy = call->deputy = g_new(struct deputy, 1);

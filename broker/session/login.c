@@ -79,7 +79,6 @@ static struct login_result conclude(struct server *server, const struct login *l
                                         login->connection, fault};
     SERVER_TELL(server, login, &report);
     return (struct login_result){.user = fault ? NULL : user,
-                                 .fault = fault,
                                  .wait_ms =
                                      throttle_note(&server->throttle, login->peer, login->user,
                                                    !fault, loop_now_ms(server->options.loop))};

@@ -13,7 +13,6 @@ struct login {
 
 struct login_result {
     const struct user *user; /* borrowed; NULL if refused */
-    const char *fault;       /* why, as it has been logged */
     uint64_t wait_ms;        /* to let pass before answering, whatever the result */
 };
 

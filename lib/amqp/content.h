@@ -52,7 +52,6 @@ enum amqp_property {
 };
 
 enum {
-    AMQP_TRANSIENT = 1,
     AMQP_PERSISTENT = 2
 };
 

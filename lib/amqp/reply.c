@@ -14,7 +14,6 @@ static const char *code_name(enum amqp_reply_code code)
         NAME(RESOURCE_LOCKED);
         NAME(PRECONDITION_FAILED);
         NAME(FRAME_ERROR);
-        NAME(SYNTAX_ERROR);
         NAME(COMMAND_INVALID);
         NAME(CHANNEL_ERROR);
         NAME(UNEXPECTED_FRAME);

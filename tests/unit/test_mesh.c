@@ -465,7 +465,6 @@ static void on_cancel(void *kept)
 static struct outcome {
     unsigned parts, last_parts;
     bool is_done;
-    char failure[100];
 } outcome;
 
 static void on_part(void *context G_GNUC_UNUSED, uint64_t member G_GNUC_UNUSED, struct slice part,
@@ -476,12 +475,6 @@ static void on_part(void *context G_GNUC_UNUSED, uint64_t member G_GNUC_UNUSED, 
     outcome.last_parts += is_last;
 }
 
-static void on_failure(void *context G_GNUC_UNUSED, uint64_t member G_GNUC_UNUSED,
-                       const char *reason)
-{
-    g_strlcpy(outcome.failure, reason, sizeof(outcome.failure));
-}
-
 static void on_done(void *context G_GNUC_UNUSED)
 {
     outcome.is_done = true;
@@ -490,7 +483,7 @@ static void on_done(void *context G_GNUC_UNUSED)
 static struct survey *ask(uint64_t member, struct slice question, unsigned timeout_ms)
 {
     static const struct request_service service = {on_request, send_part, on_cancel};
-    static const struct survey_handler handler = {on_part, on_failure, on_done};
+    static const struct survey_handler handler = {on_part, on_done};
     link_both();
     outcome = (struct outcome){0};
     requests_serve(low->requests, REQUEST_MANAGE, &service, low);
@@ -507,14 +500,13 @@ static void test_everyone_answers_in_parts_at_the_askers_pace(void **state G_GNU
     AWAIT(outcome.is_done);
     assert_int_equal(outcome.parts, 2 * PARTS);
     assert_int_equal(outcome.last_parts, 2);
-    assert_string_equal(outcome.failure, "");
 }
 
 static void test_a_slow_answer_fails_and_is_cancelled(void **state G_GNUC_UNUSED)
 {
     ask(2, SLICE("wait"), 30);
     AWAIT(outcome.is_done && high->cancels == 1);
-    assert_contains(outcome.failure, "in time");
+    assert_int_equal(outcome.parts, 0);
 }
 
 static void test_a_lost_link_fails_its_requests(void **state G_GNUC_UNUSED)
@@ -523,7 +515,7 @@ static void test_a_lost_link_fails_its_requests(void **state G_GNUC_UNUSED)
     AWAIT(high->questions == 1);
     mesh_remove_peer(high->mesh, low->id);
     AWAIT(outcome.is_done && high->cancels == 1);
-    assert_contains(outcome.failure, "no link");
+    assert_int_equal(outcome.parts, 0);
 }
 
 static void test_a_cancelled_survey_hears_nothing_more(void **state G_GNUC_UNUSED)
