@@ -76,8 +76,7 @@ static void list_nothing(struct call *call)
 
 static void get_version(struct call *call)
 {
-    call_reply(call, MHD_HTTP_OK,
-               json_from_bytes(slice_of_string(call->manage->host.config->version)));
+    call_reply(call, MHD_HTTP_OK, json_from_text(call->manage->host.config->version));
 }
 
 static void get_login_methods(struct call *call)

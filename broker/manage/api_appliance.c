@@ -73,11 +73,10 @@ static json_t *describe_node(const struct tally *tally)
         json_array_append_new(paths, json);
     }
     g_autofree char *fault = health_why_out_of_service(manage);
-    return json_pack("{so sb sb ss? so? sI so}", "name",
-                     json_from_bytes(slice_of_string(manage->host.config->node_name)), "running",
-                     true, "being_drained", server_is_drained(manage->app.server), "out_of_service",
-                     fault, "agent", describe_agent(manage), "connections", tally->total, "paths",
-                     paths);
+    return json_pack(
+        "{so sb sb ss? so? sI so}", "name", json_from_text(manage->host.config->node_name),
+        "running", true, "being_drained", server_is_drained(manage->app.server), "out_of_service",
+        fault, "agent", describe_agent(manage), "connections", tally->total, "paths", paths);
 }
 
 static json_t *describe_all(struct call *call, json_t *own)
@@ -97,8 +96,7 @@ static json_t *describe_all(struct call *call, json_t *own)
     g_autofree struct cluster_status *status = node_cluster_status(call->manage);
     FOR_EACH_MEMBER (member, status) {
         if (!member->is_self && !canvass_has_heard(call, member->name))
-            json_array_append_new(nodes, json_pack("{so sb}", "name",
-                                                   json_from_bytes(slice_of_string(member->name)),
+            json_array_append_new(nodes, json_pack("{so sb}", "name", json_from_text(member->name),
                                                    "running", false));
     }
     return json_pack("{so so}", "nodes", nodes, "via", via);

@@ -4,11 +4,6 @@
 #include "broker/manage/routes.h"
 #include "broker/manage/running.h"
 
-static json_t *text(const char *string)
-{
-    return string ? json_from_bytes(slice_of_string(string)) : NULL;
-}
-
 static json_t *describe_etcd(const struct cluster *cluster, const struct cluster_status *status)
 {
     static const char *const states[] = {[LEDGER_DOWN] = "down",
@@ -16,7 +11,7 @@ static json_t *describe_etcd(const struct cluster *cluster, const struct cluster
                                          [LEDGER_CONTRADICTED] = "contradicted",
                                          [LEDGER_REFUSED] = "refused"};
     return json_pack("{ss so* sI}", "state", states[status->etcd_state], "reason",
-                     text(status->etcd_fault), "revision",
+                     json_from_text(status->etcd_fault), "revision",
                      (json_int_t)ledger_remembered(cluster_ledger(cluster)));
 }
 
@@ -26,15 +21,15 @@ static json_t *describe_self(const struct manage *manage, const struct cluster_s
     const char *node = manage->host.config->node_name;
     json_t *own =
         json_pack("{s{s{ss so ss ss}} s{si} s{so}}", "versions", node, "rabbitmq_name", "RabbitMQ",
-                  "rabbitmq_version", text(manage->host.config->version), "product_name", "warren",
-                  "product_version", WARREN_VERSION, "cpu_cores", node, (int)machine_processors(),
-                  "listeners", node, status_listeners(manage));
+                  "rabbitmq_version", json_from_text(manage->host.config->version), "product_name",
+                  "warren", "product_version", WARREN_VERSION, "cpu_cores", node,
+                  (int)machine_processors(), "listeners", node, status_listeners(manage));
     if (!status)
         return own;
     g_autofree char *fault = health_why_out_of_service(manage);
     json_object_update_new(own, json_pack("{s{so} s{so*}}", "etcd", node,
                                           describe_etcd(manage->host.cluster, status),
-                                          "out_of_service", node, text(fault)));
+                                          "out_of_service", node, json_from_text(fault)));
     return own;
 }
 
@@ -42,9 +37,9 @@ static void add_member(json_t *cluster, const char *name, bool is_disc, bool is_
                        bool is_drained)
 {
     json_array_append_new(json_object_get(cluster, is_disc ? "disk_nodes" : "ram_nodes"),
-                          text(name));
+                          json_from_text(name));
     if (is_running)
-        json_array_append_new(json_object_get(cluster, "running_nodes"), text(name));
+        json_array_append_new(json_object_get(cluster, "running_nodes"), json_from_text(name));
     json_object_set_new(
         json_object_get(cluster, "maintenance_status"), name,
         json_string(is_drained ? "marked for maintenance" : "not under maintenance"));
@@ -76,9 +71,9 @@ static json_t *describe_cluster(const struct manage *manage, const struct cluste
 {
     const struct server *server = manage->app.server;
     json_t *cluster = json_pack("{so* s[] s[] s[] s{} so s{}}", "cluster_name",
-                                server ? text(server_cluster_name(server)) : NULL, "disk_nodes",
-                                "ram_nodes", "running_nodes", "maintenance_status", "alarms",
-                                status_alarms(manage), "partitions");
+                                server ? json_from_text(server_cluster_name(server)) : NULL,
+                                "disk_nodes", "ram_nodes", "running_nodes", "maintenance_status",
+                                "alarms", status_alarms(manage), "partitions");
     if (!status) {
         add_member(cluster, manage->host.config->node_name, true, server,
                    server && server_is_drained(server));
@@ -88,7 +83,7 @@ static json_t *describe_cluster(const struct manage *manage, const struct cluste
     g_autofree char *awaited = cluster_waiting_for(manage->host.cluster);
     json_object_update_new(cluster,
                            json_pack("{ss so*}", "partition_handling", status->partition_handling,
-                                     "waiting_for", text(awaited)));
+                                     "waiting_for", json_from_text(awaited)));
     return cluster;
 }
 

@@ -41,7 +41,7 @@ static void pass_if_empty(struct call *call, const char *reason, const char *nam
 
 static json_t *own_name(const struct call *call)
 {
-    return json_from_bytes(slice_of_string(call->manage->host.config->node_name));
+    return json_from_text(call->manage->host.config->node_name);
 }
 
 static void check_alarms(struct call *call)
@@ -69,7 +69,7 @@ static bool parse_number(struct slice text, gint64 *number)
 
 static json_t *path_or_null(const char *path)
 {
-    return path ? json_from_bytes(slice_of_string(path)) : json_null();
+    return path ? json_from_text(path) : json_null();
 }
 
 static json_t *find_expiring(const struct call *call, time_t before)
@@ -171,7 +171,7 @@ static void check_protocols(struct call *call)
     for (char **name = names; *name; name++) {
         const char *usual = usual_protocol_name(*name);
         if (!g_hash_table_contains(seen, usual))
-            json_array_append_new(missing, json_from_bytes(slice_of_string(usual)));
+            json_array_append_new(missing, json_from_text(usual));
     }
     if (json_array_size(missing))
         health_fail(call, "No active listener",

@@ -257,8 +257,7 @@ static void answer(struct errand *errand)
     const char *reason = move->kept ? move->reason.text : alarm;
     call_reply(errand->call, MHD_HTTP_OK,
                json_pack("{sI sI so* sO*}", "moved", move->moved, "kept", move->kept, "reason",
-                         reason ? json_from_bytes(slice_of_string(reason)) : NULL, "unlisted",
-                         move->unlisted));
+                         json_from_text(reason), "unlisted", move->unlisted));
 }
 
 static bool read_destinations(const struct input *body, struct move *move)

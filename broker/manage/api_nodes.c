@@ -9,11 +9,6 @@
 #include <openssl/crypto.h>
 #include <unistd.h>
 
-static json_t *text(const char *string)
-{
-    return json_from_bytes(slice_of_string(string));
-}
-
 struct slice node_get_name(const struct row *row)
 {
     return slice_of_string(row->call->manage->host.config->node_name);
@@ -115,8 +110,8 @@ json_t *node_listeners(const struct manage *manage)
     g_autoptr(GArray) ports = node_open_ports(manage);
     FOR_EACH_OPEN_PORT (port, ports)
         json_array_append_new(listeners, json_pack("{so ss ss si sb s{}}", "node",
-                                                   text(manage->host.config->node_name), "protocol",
-                                                   port->protocol, "ip_address",
+                                                   json_from_text(manage->host.config->node_name),
+                                                   "protocol", port->protocol, "ip_address",
                                                    address_format_host(port->address).text, "port",
                                                    address_port(port->address), "tls",
                                                    port->tls != NULL, "socket_opts"));
@@ -135,10 +130,10 @@ json_t *node_add_software(json_t *object, const struct config *config)
         json_array_append_new(types, describe_enabled(*name));
     json_array_append_new(types, describe_enabled(EXCHANGE_DELAYED_TYPE));
     json_object_update_new(object, json_pack("{so ss ss ss ss so}", "rabbitmq_version",
-                                             text(config->version), "erlang_version", NO_ERLANG,
-                                             "erlang_full_version", NO_ERLANG, "crypto_lib_version",
-                                             OpenSSL_version(OPENSSL_VERSION), "rates_mode",
-                                             "basic", "exchange_types", types));
+                                             json_from_text(config->version), "erlang_version",
+                                             NO_ERLANG, "erlang_full_version", NO_ERLANG,
+                                             "crypto_lib_version", OpenSSL_version(OPENSSL_VERSION),
+                                             "rates_mode", "basic", "exchange_types", types));
     return object;
 }
 
@@ -199,15 +194,15 @@ static void add_setup(json_t *node, const struct config *config)
     for (const struct plugin *plugin = plugins; plugin->name; plugin++)
         json_array_append_new(enabled, json_string(plugin->name));
     for (unsigned i = 0; i < config->files->len; i++)
-        json_array_append_new(files, text(g_ptr_array_index(config->files, i)));
+        json_array_append_new(files, json_from_text(g_ptr_array_index(config->files, i)));
     for (char **name = config->tls.mechanism_names; *name; name++)
         json_array_append_new(mechanisms, describe_enabled(*name));
-    json_object_update_new(
-        node,
-        json_pack("{so so so so s[o*] s[{ss ss ss}]}", "enabled_plugins", enabled, "config_files",
-                  files, "auth_mechanisms", mechanisms, "db_dir", text(config->data_dir),
-                  "log_files", logs_file_path() ? text(logs_file_path()) : NULL, "applications",
-                  "name", "warren", "description", "warren", "version", WARREN_VERSION));
+    json_object_update_new(node,
+                           json_pack("{so so so so s[o*] s[{ss ss ss}]}", "enabled_plugins",
+                                     enabled, "config_files", files, "auth_mechanisms", mechanisms,
+                                     "db_dir", json_from_text(config->data_dir), "log_files",
+                                     json_from_text(logs_file_path()), "applications", "name",
+                                     "warren", "description", "warren", "version", WARREN_VERSION));
 }
 
 static void add_resources(json_t *node, const struct call *call)
@@ -247,7 +242,7 @@ json_t *node_partitions(const struct cluster_status *status,
     json_t *names = json_array();
     FOR_EACH_MEMBER (other, status) {
         if (member->parted_from >> (other - status->members) & 1)
-            json_array_append_new(names, text(other->name));
+            json_array_append_new(names, json_from_text(other->name));
     }
     return names;
 }
@@ -255,7 +250,7 @@ json_t *node_partitions(const struct cluster_status *status,
 static json_t *describe_member(const struct cluster_status *status,
                                const struct cluster_member_status *member)
 {
-    return json_pack("{so ss sb sb so}", "name", text(member->name), "type",
+    return json_pack("{so ss sb sb so}", "name", json_from_text(member->name), "type",
                      member->is_disc ? "disc" : "ram", "running", member->is_running,
                      "being_drained", member->is_draining, "partitions",
                      node_partitions(status, member));
@@ -268,13 +263,13 @@ static json_t *describe_links(const struct cluster_status *status)
         const struct mesh_link_status *link = &member->link;
         if (member->is_self || !link->is_linked)
             continue;
-        json_array_append_new(links, json_pack("{so ss si ss si sI sI}", "name", text(member->name),
-                                               "peer_addr", address_format_host(&link->peer).text,
-                                               "peer_port", address_port(&link->peer), "sock_addr",
-                                               address_format_host(&link->local).text, "sock_port",
-                                               address_port(&link->local), "send_bytes",
-                                               (json_int_t)link->bytes_sent, "recv_bytes",
-                                               (json_int_t)link->bytes_received));
+        json_array_append_new(
+            links,
+            json_pack("{so ss si ss si sI sI}", "name", json_from_text(member->name), "peer_addr",
+                      address_format_host(&link->peer).text, "peer_port", address_port(&link->peer),
+                      "sock_addr", address_format_host(&link->local).text, "sock_port",
+                      address_port(&link->local), "send_bytes", (json_int_t)link->bytes_sent,
+                      "recv_bytes", (json_int_t)link->bytes_received));
     }
     return links;
 }
@@ -284,7 +279,7 @@ static json_t *describe(const struct call *call)
     const struct config *config = call->manage->host.config;
     g_autofree struct cluster_status *status = node_cluster_status(call->manage);
     json_t *node =
-        json_pack("{so ss sb sb s[] so}", "name", text(config->node_name), "type", "disc",
+        json_pack("{so ss sb sb s[] so}", "name", json_from_text(config->node_name), "type", "disc",
                   "running", true, "being_drained", server_is_drained(call->manage->app.server),
                   "partitions", "cluster_links", describe_links(status));
     FOR_EACH_MEMBER (member, status) {

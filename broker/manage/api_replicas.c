@@ -55,14 +55,14 @@ static void check_one(struct checking *checking, const struct destination *desti
     if (json_array_size(checking->named) == MOST_NAMED ||
         !caller_may_enter(&checking->call->caller, destination->vhost))
         return;
-    json_array_append_new(
-        checking->named,
-        json_pack("{so so so ss}", "name", json_from_bytes(destination->name), "virtual_host",
-                  json_from_bytes(destination->vhost->name), "readable_name",
-                  json_from_bytes(slice_of_string(destination_describe(destination).text)), "type",
-                  destination_is_queue(destination)
-                      ? queue_type_name(AS_QUEUE(destination)->settings.type)
-                      : EXCHANGE_DELAYED_TYPE));
+    json_array_append_new(checking->named,
+                          json_pack("{so so so ss}", "name", json_from_bytes(destination->name),
+                                    "virtual_host", json_from_bytes(destination->vhost->name),
+                                    "readable_name",
+                                    json_from_text(destination_describe(destination).text), "type",
+                                    destination_is_queue(destination)
+                                        ? queue_type_name(AS_QUEUE(destination)->settings.type)
+                                        : EXCHANGE_DELAYED_TYPE));
 }
 
 static bool check_some(void *state, struct buffer *out G_GNUC_UNUSED)

@@ -11,11 +11,6 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-static json_t *text(const char *string)
-{
-    return json_from_bytes(slice_of_string(string));
-}
-
 static void add_identity(json_t *status, const struct config *config)
 {
     struct utsname system = {0};
@@ -26,7 +21,7 @@ static void add_identity(json_t *status, const struct config *config)
     json_object_update_new(
         status, json_pack("{si ss ss ss so ss so}", "pid", getpid(), "os", system.sysname,
                           "product_name", "warren", "product_version", WARREN_VERSION,
-                          "rabbitmq_version", text(config->version), "crypto_lib_version",
+                          "rabbitmq_version", json_from_text(config->version), "crypto_lib_version",
                           OpenSSL_version(OPENSSL_VERSION), "active_plugins", active));
 }
 
@@ -36,8 +31,8 @@ static void add_life(json_t *status, const struct manage *manage)
     json_int_t uptime_s = (json_int_t)((clock_monotonic_ns() - life->began_ns) / 1000000000);
     json_object_update_new(
         status, json_pack("{ss so* sI sb ss}", "state", life_state_name(life->state), "start_error",
-                          *life->start_error.text ? text(life->start_error.text) : NULL, "uptime",
-                          uptime_s, "is_under_maintenance",
+                          *life->start_error.text ? json_from_text(life->start_error.text) : NULL,
+                          "uptime", uptime_s, "is_under_maintenance",
                           manage->app.server && server_is_drained(manage->app.server), "log_level",
                           log_level_names[logs_level()]));
 }
@@ -46,27 +41,27 @@ static void add_wait(json_t *status, const struct cluster *cluster)
 {
     g_autofree char *what = cluster ? cluster_waiting_for(cluster) : NULL;
     if (what)
-        json_object_set_new(status, "waiting_for", text(what));
+        json_object_set_new(status, "waiting_for", json_from_text(what));
 }
 
 static void add_files(json_t *status, const struct config *config)
 {
     json_t *files = json_array();
     for (unsigned i = 0; i < config->files->len; i++)
-        json_array_append_new(files, text(g_ptr_array_index(config->files, i)));
+        json_array_append_new(files, json_from_text(g_ptr_array_index(config->files, i)));
     g_autofree char *data_dir = g_canonicalize_filename(config->data_dir, NULL);
     g_autofree char *log =
         logs_file_path() ? g_canonicalize_filename(logs_file_path(), NULL) : NULL;
     json_object_update_new(status,
-                           json_pack("{so so s[o*]}", "data_directory", text(data_dir),
-                                     "config_files", files, "log_files", log ? text(log) : NULL));
+                           json_pack("{so so s[o*]}", "data_directory", json_from_text(data_dir),
+                                     "config_files", files, "log_files", json_from_text(log)));
 }
 
 static void add_alarm(json_t *alarms, const char *node, const char *resource, bool is_raised)
 {
     if (is_raised)
         json_array_append_new(alarms, json_pack("{ss ss so}", "type", "resource_limit", "resource",
-                                                resource, "node", text(node)));
+                                                resource, "node", json_from_text(node)));
 }
 
 json_t *status_alarms(const struct manage *manage)
@@ -132,11 +127,12 @@ json_t *status_listeners(const struct manage *manage)
     FOR_EACH_OPEN_PORT (port, ports) {
         struct address_text address = address_format(port->address);
         *strrchr(address.text, ':') = '\0';
-        json_array_append_new(
-            listeners, json_pack("{so ss ss si ss+}", "node", text(manage->host.config->node_name),
-                                 "protocol", port->protocol, "interface", address.text, "port",
-                                 address_port(port->address), "purpose", purpose_of(port->protocol),
-                                 port->tls ? " over TLS" : ""));
+        json_array_append_new(listeners,
+                              json_pack("{so ss ss si ss+}", "node",
+                                        json_from_text(manage->host.config->node_name), "protocol",
+                                        port->protocol, "interface", address.text, "port",
+                                        address_port(port->address), "purpose",
+                                        purpose_of(port->protocol), port->tls ? " over TLS" : ""));
     }
     return listeners;
 }
@@ -145,7 +141,7 @@ json_t *status_listeners(const struct manage *manage)
 static void show_status(struct call *call)
 {
     struct manage *manage = call->manage;
-    json_t *status = json_pack("{so}", "name", text(manage->host.config->node_name));
+    json_t *status = json_pack("{so}", "name", json_from_text(manage->host.config->node_name));
     add_life(status, manage);
     add_wait(status, manage->host.cluster);
     if (!call_query_is_true(call, "brief")) {
@@ -160,7 +156,7 @@ static void show_status(struct call *call)
 
 static gboolean add_setting(gpointer key, gpointer value, gpointer settings)
 {
-    json_object_set_new(settings, key, text(value));
+    json_object_set_new(settings, key, json_from_text(value));
     return false;
 }
 
@@ -177,7 +173,7 @@ static void add_log_line(void *lines, const struct log_line *line)
     log_append_escaped(message, line->text);
     json_array_append_new(
         lines, json_pack("{sI ss so}", "timestamp", (json_int_t)line->time_us / 1000, "level",
-                         log_level_names[line->level], "msg", text(message->str)));
+                         log_level_names[line->level], "msg", json_from_text(message->str)));
 }
 
 /* From memory, so that no request reads a file. */

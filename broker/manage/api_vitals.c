@@ -63,7 +63,7 @@ static void show_vitals(struct call *call)
     json_object_set_new(vitals, "state", json_string(life_state_name(manage->host.life->state)));
     g_autofree char *wait = manage->host.cluster ? cluster_waiting_for(manage->host.cluster) : NULL;
     if (wait)
-        json_object_set_new(vitals, "waiting_for", json_from_bytes(slice_of_string(wait)));
+        json_object_set_new(vitals, "waiting_for", json_from_text(wait));
     call_reply(call, MHD_HTTP_OK, vitals);
 }
 

@@ -96,7 +96,7 @@ static json_t *get_nodes(const struct row *row)
         if (choice & (replica->is_online ? ONLINE : OFFLINE) &&
             (replica->is_in_sync || !(choice & IN_SYNC)) &&
             !(choice & MIRRORS && is_leader(&home, replica)))
-            json_array_append_new(nodes, json_from_bytes(slice_of_string(replica->node)));
+            json_array_append_new(nodes, json_from_text(replica->node));
     }
     return nodes;
 }
@@ -111,10 +111,9 @@ static json_t *get_replicas(const struct row *row)
     for (size_t i = 0; i < home.replica_count; i++) {
         const struct replica_status *replica = &home.replicas[i];
         json_array_append_new(
-            replicas,
-            json_pack("{so sb sb sb sI}", "node", json_from_bytes(slice_of_string(replica->node)),
-                      "leader", is_leader(&home, replica), "online", replica->is_online, "in_sync",
-                      replica->is_in_sync, "epoch", (json_int_t)home.epoch));
+            replicas, json_pack("{so sb sb sb sI}", "node", json_from_text(replica->node), "leader",
+                                is_leader(&home, replica), "online", replica->is_online, "in_sync",
+                                replica->is_in_sync, "epoch", (json_int_t)home.epoch));
     }
     return replicas;
 }
@@ -130,9 +129,8 @@ static json_t *get_sync_progress(const struct row *row)
             continue;
         progress = progress ? progress : json_array();
         json_array_append_new(progress,
-                              json_pack("{so sI sI}", "node",
-                                        json_from_bytes(slice_of_string(replica->node)), "copied",
-                                        (json_int_t)replica->copied_messages, "remaining",
+                              json_pack("{so sI sI}", "node", json_from_text(replica->node),
+                                        "copied", (json_int_t)replica->copied_messages, "remaining",
                                         (json_int_t)replica->uncopied_messages));
     }
     return progress;

@@ -60,7 +60,7 @@ static json_t *get_exclusive_channel(const struct row *row)
         if (!each->exclusive)
             continue;
         g_autofree char *name = channel_name(consumer_of(each)->channel);
-        return json_from_bytes(slice_of_string(name));
+        return json_from_text(name);
     }
     return json_null();
 }

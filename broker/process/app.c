@@ -251,7 +251,7 @@ static void name_cluster(const struct app *app)
     if (catalog_find_entry(app->catalog, &key))
         return;
     g_autoptr(GStringChunk) storage = g_string_chunk_new(256);
-    json_t *name = json_from_bytes(slice_of_string(app->host.config->cluster_name));
+    json_t *name = json_from_text(app->host.config->cluster_name);
     const struct change change = change_merging(&key, json_pack("{so}", "value", name), storage);
     catalog_submit(app->catalog, &change, NULL);
 }

@@ -126,6 +126,11 @@ json_t *json_from_bytes(struct slice bytes)
     return json_string_nocheck(spelt);
 }
 
+json_t *json_from_text(const char *text)
+{
+    return text ? json_from_bytes(slice_of_string(text)) : NULL;
+}
+
 static json_t *from_real(double real)
 {
     if (isfinite(real))

@@ -26,6 +26,9 @@ static inline struct slice slice_store(struct slice bytes, GStringChunk *storage
 
 json_t *json_from_bytes(struct slice bytes);
 
+/* NULL for NULL, which json_pack() leaves out with "o*". */
+json_t *json_from_text(const char *text);
+
 /* The bytes that a string spells, followed by a NUL: a copy in `storage`. */
 struct slice json_unspell(struct slice text, GStringChunk *storage);
 
