@@ -15,6 +15,17 @@ static json_t *describe_etcd(const struct cluster *cluster, const struct cluster
                      (json_int_t)ledger_remembered(cluster_ledger(cluster)));
 }
 
+/* Why this node has no link to a member, by that member's name. */
+static json_t *describe_link_faults(const struct cluster_status *status)
+{
+    json_t *faults = json_object();
+    FOR_EACH_MEMBER (member, status) {
+        if (*member->link.fault)
+            json_object_set_new(faults, member->name, json_from_text(member->link.fault));
+    }
+    return faults;
+}
+
 /* What only this node knows, each under its name. */
 static json_t *describe_self(const struct manage *manage, const struct cluster_status *status)
 {
@@ -27,9 +38,10 @@ static json_t *describe_self(const struct manage *manage, const struct cluster_s
     if (!status)
         return own;
     g_autofree char *fault = health_why_out_of_service(manage);
-    json_object_update_new(own, json_pack("{s{so} s{so*}}", "etcd", node,
+    json_object_update_new(own, json_pack("{s{so} s{so*} s{so}}", "etcd", node,
                                           describe_etcd(manage->host.cluster, status),
-                                          "out_of_service", node, json_from_text(fault)));
+                                          "out_of_service", node, json_from_text(fault),
+                                          "link_faults", node, describe_link_faults(status)));
     return own;
 }
 

@@ -340,6 +340,8 @@ def test_agent_keeps_new_clients_from_a_drained_a_losing_and_a_paused_node(start
             wait_for_verdict("up drain .*loser")
             wait_until(lambda: "loser" in cluster.status(cluster.nodes[1])["out_of_service"].get(
                 third.node_name, ""), "the status to say so")
+            wait_until(lambda: third.node_name in cluster.status(first)["link_faults"].get(
+                first.node_name, {}), "the status to say why the link is down")
             cluster.cut(third)
             wait_for_verdict("down .*paused")
         finally:
