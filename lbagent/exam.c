@@ -91,8 +91,8 @@ static bool hear_connection_start(int fd, bool wants_proxy_header, struct error 
         !send_all(fd, AMQP_PROTOCOL_HEADER))
         return error_from_errno(error, "cannot write");
     ssize_t count = recv(fd, start, sizeof(start), MSG_WAITALL);
-    struct reader method = reader_of(slice_of(start + AMQP_FRAME_PREFIX_BYTES, sizeof(uint32_t)));
-    return (count == sizeof(start) && read_u32(&method) == AMQP_CONNECTION_START) ||
+    return (count == sizeof(start) &&
+            load_u32(start + AMQP_FRAME_PREFIX_BYTES) == AMQP_CONNECTION_START) ||
            error_set(error, "no connection.start came");
 }
 

@@ -12,8 +12,7 @@ static json_t *list_amqp_listeners(const struct manage *manage)
         if (!g_str_has_prefix(port->protocol, "amqp"))
             continue;
         union address address = *port->address;
-        if (address.any.sa_family == AF_INET ? address.v4.sin_addr.s_addr == INADDR_ANY
-                                             : IN6_IS_ADDR_UNSPECIFIED(&address.v6.sin6_addr)) {
+        if (address_is_wildcard(&address)) {
             address = address_loopback();
             address_set_port(&address, address_port(port->address));
         }

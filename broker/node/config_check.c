@@ -61,18 +61,12 @@ static bool check_paths(const struct config *config, struct error *error)
             error_from_errno(error, "cannot write to the log file %s", log_path));
 }
 
-static bool is_wildcard(const union address *address)
-{
-    return address->any.sa_family == AF_INET6 ? IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr)
-                                              : address->v4.sin_addr.s_addr == INADDR_ANY;
-}
-
 static bool covers(const union address *a, const union address *b)
 {
     if (address_port(a) != address_port(b))
         return false;
-    return is_wildcard(a) ? a->any.sa_family == AF_INET6 || b->any.sa_family == AF_INET
-                          : g_str_equal(address_format(a).text, address_format(b).text);
+    return address_is_wildcard(a) ? a->any.sa_family == AF_INET6 || b->any.sa_family == AF_INET
+                                  : g_str_equal(address_format(a).text, address_format(b).text);
 }
 
 static bool check_ports(const struct config *config, struct error *error)

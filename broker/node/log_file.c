@@ -1,9 +1,10 @@
 #include "broker/node/log_file.h"
 
+#include "lib/base/durable.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -120,20 +121,5 @@ bool log_file_write(struct log_file *file, struct slice line, struct error *erro
         if (file->is_stuck && !was_stuck)
             log_error("%s; the log file keeps growing", error->text);
     }
-    return log_write_fully(file->fd, line) ||
-           error_from_errno(error, "cannot write to %s", file->path);
-}
-
-bool log_write_fully(int fd, struct slice bytes)
-{
-    while (bytes.len > 0) {
-        ssize_t written = write(fd, bytes.data, bytes.len);
-        if (written >= 0)
-            bytes = slice_from(bytes, (size_t)written);
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-        else if (errno != EINTR)
-            return false;
-    }
-    return true;
+    return write_fully(file->fd, line) || error_from_errno(error, "cannot write to %s", file->path);
 }

@@ -18,6 +18,3 @@ bool log_file_write(struct log_file *file, struct slice line, struct error *erro
 /* On failure, both carry on with the file that was open. */
 bool log_file_rotate(struct log_file *file, struct error *error);
 bool log_file_reopen(struct log_file *file, struct error *error);
-
-/* Writes all of it, also to a descriptor that was left non-blocking. Sets errno on failure. */
-bool log_write_fully(int fd, struct slice bytes);

@@ -2,6 +2,7 @@
 
 #include "broker/node/log_file.h"
 #include "broker/node/log_queue.h"
+#include "lib/base/durable.h"
 
 #include <errno.h>
 #include <jansson.h>
@@ -72,7 +73,7 @@ static GString *format_for(enum output_kind kind, const struct log_line *line)
 static bool write_to_console(const struct log_line *line, struct error *error)
 {
     g_autoptr(GString) out = format_for(TO_CONSOLE, line);
-    return log_write_fully(logs.console_fd, slice_of(out->str, out->len)) ||
+    return write_fully(logs.console_fd, slice_of(out->str, out->len)) ||
            error_from_errno(error, "cannot write to it");
 }
 

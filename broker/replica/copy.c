@@ -61,11 +61,8 @@ bool copy_read_lane(struct copy *copy, struct reader *summary)
     lane->cursor = read_u64(summary);
     lane->delivered_end = read_u64(summary);
     struct reader ranges = reader_of(read_long_string(summary));
-    while (ranges.rest.len > 0 && !ranges.failed) {
-        struct range run = {.first = read_u64(&ranges)};
-        run.end = read_u64(&ranges);
-        range_set_add(&lane->held, run);
-    }
+    while (ranges.rest.len > 0 && !ranges.failed)
+        range_set_add(&lane->held, read_range(&ranges));
     return !ranges.failed;
 }
 
@@ -293,8 +290,7 @@ static void give_back_room(struct copy *copy, size_t pieces)
     copy->in_flight -= pieces;
     peer->copies_in_flight -= pieces;
     if (pieces > 0)
-        task_list_move(&peer->copy_waiters,
-                       &copy->follower->leader->home->replication->loop->deferred);
+        loop_defer_all(copy->follower->leader->home->replication->loop, &peer->copy_waiters);
 }
 
 void copy_on_synced(struct copy *copy)

@@ -186,7 +186,7 @@ static void resolve_first(struct proxy *proxy, size_t count, bool accepted)
     if (unresolved_count(proxy) == 0)
         buffer_free(&proxy->unresolved);
     if (!is_full(proxy))
-        task_list_move(&proxy->room_waiters, &replication->loop->deferred);
+        loop_defer_all(replication->loop, &proxy->room_waiters);
 }
 
 void proxy_aim(struct proxy *proxy, uint64_t member, bool is_down)

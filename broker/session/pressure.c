@@ -41,7 +41,7 @@ void wake_in_turn(struct loop *loop, struct task_list *subscriptions)
         return;
     task_cancel(first);
     task_schedule(first, subscriptions);
-    task_list_move(subscriptions, &loop->deferred);
+    loop_defer_all(loop, subscriptions);
 }
 
 /* Deliveries limit themselves and do not count: a client may well write for a long time before it

@@ -67,6 +67,13 @@ bool range_set_next_not_in(const struct range_set *set, const struct range_set *
 /* Appends the first and the end of each run, as u64. */
 void range_set_encode(struct buffer *out, const struct range_set *set);
 
+/* Reads one such run. */
+static inline struct range read_range(struct reader *reader)
+{
+    uint64_t first = read_u64(reader);
+    return (struct range){first, read_u64(reader)};
+}
+
 uint64_t range_set_count(const struct range_set *set, struct range within);
 bool range_set_overlaps(const struct range_set *set, struct range range);
 

@@ -20,8 +20,7 @@ static bool ranges_are_sound(const struct record *record)
     struct reader reader = reader_of(record->live);
     uint64_t previous = 0;
     while (reader.rest.len > 0) {
-        struct range run = {.first = read_u64(&reader)};
-        run.end = read_u64(&reader);
+        struct range run = read_range(&reader);
         if (run.first < previous || run.end <= run.first)
             return false;
         previous = run.end;

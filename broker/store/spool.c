@@ -69,9 +69,7 @@ static void apply_state(struct spool *spool, const struct record *record)
 
     struct record gap = {.type = RECORD_SETTLE};
     for (struct reader reader = reader_of(record->live); reader.rest.len > 0;) {
-        struct range run;
-        run.first = read_u64(&reader);
-        run.end = read_u64(&reader);
+        struct range run = read_range(&reader);
         gap.seqs.end = run.first;
         apply_settle(spool, &gap);
         range_set_add(&spool->live, run);

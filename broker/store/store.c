@@ -16,7 +16,7 @@ static gboolean spool_keys_equal(gconstpointer a, gconstpointer b)
 
 void store_wake(struct store *store, struct task_list *waiters)
 {
-    task_list_move(waiters, &store->options.loop->deferred);
+    loop_defer_all(store->options.loop, waiters);
 }
 
 /* So that their owners can still cancel them once the list has been freed. */

@@ -2,6 +2,7 @@
 
 #include "cli/perf/stamp.h"
 #include "lib/base/clock.h"
+#include "lib/base/macros.h"
 
 #include <inttypes.h>
 
@@ -9,7 +10,7 @@
 #define CONSUMER_TAG SLICE("perf")
 
 /* Flattened, which reduces the general encoder to this one method. */
-__attribute__((flatten)) static void acknowledge(struct consumer *consumer)
+FLATTEN static void acknowledge(struct consumer *consumer)
 {
     /* Not an initialiser, which would clear the whole large struct for every message. */
     struct amqp_method ack;

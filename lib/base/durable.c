@@ -1,6 +1,8 @@
 #include "lib/base/durable.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -34,10 +36,13 @@ bool durable_adopt_draft(const char *path, struct error *error)
 bool write_fully(int fd, struct slice bytes)
 {
     while (bytes.len > 0) {
-        ssize_t count = write(fd, bytes.data, bytes.len);
-        if (count < 0)
+        ssize_t written = write(fd, bytes.data, bytes.len);
+        if (written >= 0)
+            bytes = slice_from(bytes, (size_t)written);
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
             return false;
-        bytes = slice_from(bytes, (size_t)count);
     }
     return true;
 }

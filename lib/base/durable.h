@@ -16,5 +16,6 @@ bool durable_adopt_draft(const char *path, struct error *error);
 /* Both steps, for a file that only its owner may read. */
 bool durable_replace(const char *path, struct slice contents, struct error *error);
 
-/* Writes all the bytes at the descriptor's position, and does not sync. False leaves errno set. */
+/* Writes all the bytes at the descriptor's position, even if it was left non-blocking, and does not
+ * sync. False leaves errno set. */
 bool write_fully(int fd, struct slice bytes);

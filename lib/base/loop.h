@@ -77,6 +77,12 @@ static inline void loop_defer(struct loop *loop, struct task *task)
     task_schedule(task, &loop->deferred);
 }
 
+/* The same for every task of a list, which is left empty. */
+static inline void loop_defer_all(struct loop *loop, struct task_list *tasks)
+{
+    task_list_move(tasks, &loop->deferred);
+}
+
 /* Runs the task last in this turn, when everything that could add to its output has run. */
 static inline void loop_defer_output(struct loop *loop, struct task *task)
 {

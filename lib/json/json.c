@@ -221,12 +221,11 @@ static bool encode_members(const struct encoder *encoder, json_t *object, struct
 static bool encode_nested(const struct encoder *encoder, json_t *json, struct buffer *out)
 {
     buffer_append_u8(out, json_is_object(json) ? AMQP_TABLE : AMQP_ARRAY);
-    buffer_append_u32(out, 0);
-    size_t start = buffer_len(out);
+    size_t start = buffer_begin_long_string(out);
     bool is_valid = encode_members(encoder, json, out);
     for (size_t i = 0; is_valid && i < json_array_size(json); i++)
         is_valid = encode(encoder, json_array_get(json, i), out);
-    store_u32(buffer_at(out, start - sizeof(uint32_t)), (uint32_t)(buffer_len(out) - start));
+    buffer_end_long_string(out, start);
     return is_valid;
 }
 

@@ -54,8 +54,7 @@ static bool read_value(const struct input *input, enum amqp_property property, s
         return false;
     uint8_t bytes[sizeof(uint64_t)];
     const uint8_t *end = store_u64(bytes, (uint64_t)number);
-    *value = slice_of(
-        g_string_chunk_insert_len(input->storage, (const char *)end - width, (gssize)width), width);
+    *value = slice_store(slice_of(end - width, width), input->storage);
     return true;
 }
 

@@ -97,6 +97,12 @@ bool address_same_host(const union address *a, const union address *b)
                                        : IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr);
 }
 
+bool address_is_wildcard(const union address *address)
+{
+    return address->any.sa_family == AF_INET6 ? IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr)
+                                              : address->v4.sin_addr.s_addr == INADDR_ANY;
+}
+
 bool address_is_loopback(const union address *address)
 {
     struct in6_addr ip = as_v6(address);

@@ -33,6 +33,7 @@ union address address_loopback(void);
 socklen_t address_size(const union address *address);
 uint16_t address_port(const union address *address);
 void address_set_port(union address *address, uint16_t port);
+bool address_is_wildcard(const union address *address);
 bool address_is_loopback(const union address *address);
 bool address_same_host(const union address *a, const union address *b);
 
