@@ -110,6 +110,12 @@ static inline bool destination_is_queue(const struct destination *destination)
     return destination->definition.kind == DEFINITION_QUEUE;
 }
 
+static inline bool destination_is_quorum_queue(const struct destination *destination)
+{
+    return destination_is_queue(destination) &&
+           AS_QUEUE(destination)->settings.type == QUEUE_QUORUM;
+}
+
 static inline bool definition_holds_messages(const struct definition *definition)
 {
     return definition->kind == DEFINITION_QUEUE ||

@@ -222,9 +222,9 @@ static bool read_user(const struct reading *reading)
 static bool compile(const struct reading *reading, const char *name, struct slice text,
                     struct pattern **pattern)
 {
-    *pattern = pattern_new(text, reading->error);
-    return (*pattern &&
-            (!reading->source->is_new || pattern_check_cost(*pattern, text, reading->error))) ||
+    *pattern = reading->source->is_new ? pattern_new_checked(text, reading->error)
+                                       : pattern_new(text, reading->error);
+    return *pattern ||
            error_wrap(reading->error, "%s should be regular expression but is invalid", name);
 }
 

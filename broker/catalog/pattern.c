@@ -96,3 +96,11 @@ bool pattern_check_cost(const struct pattern *pattern, struct slice text, struct
     }
     return probe(pattern, slice_of(first_word, word_len), last_letter, error);
 }
+
+struct pattern *pattern_new_checked(struct slice text, struct error *error)
+{
+    struct pattern *pattern = pattern_new(text, error);
+    if (pattern && !pattern_check_cost(pattern, text, error))
+        g_clear_pointer(&pattern, pattern_free);
+    return pattern;
+}

@@ -17,6 +17,9 @@ void pattern_free(struct pattern *pattern); /* which may be NULL */
 /* Refuses a pattern that reaches the bound on a short name made of its own characters. */
 bool pattern_check_cost(const struct pattern *pattern, struct slice text, struct error *error);
 
+/* pattern_new() and that check, for a pattern that a user has just given. */
+struct pattern *pattern_new_checked(struct slice text, struct error *error);
+
 enum pattern_result {
     PATTERN_DIFFERS,
     PATTERN_MATCHES,

@@ -148,8 +148,8 @@ static bool check_federation(const json_t *definition, struct error *error)
     if (count > 1)
         return error_set(error, "cannot specify federation-upstream, federation-upstream-set or "
                                 "federation-upstream-pattern together");
-    struct pattern *pattern = text ? pattern_new(json_slice(text), error) : NULL;
-    bool is_usable = !text || (pattern && pattern_check_cost(pattern, json_slice(text), error));
+    struct pattern *pattern = text ? pattern_new_checked(json_slice(text), error) : NULL;
+    bool is_usable = !text || pattern;
     pattern_free(pattern);
     return is_usable || error_wrap(error, "federation-upstream-pattern");
 }

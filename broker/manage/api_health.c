@@ -219,9 +219,7 @@ char *health_why_out_of_service(const struct manage *manage)
 
 static const char *why_full(const struct manage *manage)
 {
-    const struct server_counts *counts = server_get_counts(manage->app.server);
-    return counts->connections_opened - counts->connections_closed <
-                   manage->host.config->connection_max
+    return server_connection_count(manage->app.server) < manage->host.config->connection_max
                ? NULL
                : "node connection limit is reached";
 }

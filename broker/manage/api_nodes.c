@@ -186,23 +186,33 @@ json_t *node_memory(const struct manage *manage, bool in_percent)
     return memory;
 }
 
-static void add_setup(json_t *node, const struct config *config)
+json_t *node_plugin_names(void)
 {
-    json_t *enabled = json_array();
-    json_t *files = json_array();
-    json_t *mechanisms = json_array();
+    json_t *names = json_array();
     for (const struct plugin *plugin = plugins; plugin->name; plugin++)
-        json_array_append_new(enabled, json_string(plugin->name));
+        json_array_append_new(names, json_string(plugin->name));
+    return names;
+}
+
+json_t *node_config_files(const struct config *config)
+{
+    json_t *files = json_array();
     for (unsigned i = 0; i < config->files->len; i++)
         json_array_append_new(files, json_from_text(g_ptr_array_index(config->files, i)));
+    return files;
+}
+
+static void add_setup(json_t *node, const struct config *config)
+{
+    json_t *mechanisms = json_array();
     for (char **name = config->tls.mechanism_names; *name; name++)
         json_array_append_new(mechanisms, describe_enabled(*name));
-    json_object_update_new(node,
-                           json_pack("{so so so so s[o*] s[{ss ss ss}]}", "enabled_plugins",
-                                     enabled, "config_files", files, "auth_mechanisms", mechanisms,
-                                     "db_dir", json_from_text(config->data_dir), "log_files",
-                                     json_from_text(logs_file_path()), "applications", "name",
-                                     "warren", "description", "warren", "version", WARREN_VERSION));
+    json_object_update_new(
+        node, json_pack("{so so so so s[o*] s[{ss ss ss}]}", "enabled_plugins", node_plugin_names(),
+                        "config_files", node_config_files(config), "auth_mechanisms", mechanisms,
+                        "db_dir", json_from_text(config->data_dir), "log_files",
+                        json_from_text(logs_file_path()), "applications", "name", "warren",
+                        "description", "warren", "version", WARREN_VERSION));
 }
 
 static void add_resources(json_t *node, const struct call *call)

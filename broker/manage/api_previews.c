@@ -94,9 +94,8 @@ static bool read_draft(const struct input *body, struct draft *draft)
         return error_set(body->error, "priority should be a number");
     draft->kind = is_operator ? DEFINITION_OPERATOR_POLICY : DEFINITION_POLICY;
     draft->value.policy.priority = json_number_value(priority);
-    draft->value.policy.pattern = pattern_new(pattern, body->error);
-    if (!draft->value.policy.pattern ||
-        !pattern_check_cost(draft->value.policy.pattern, pattern, body->error))
+    draft->value.policy.pattern = pattern_new_checked(pattern, body->error);
+    if (!draft->value.policy.pattern)
         return error_wrap(body->error, "pattern");
     unsigned *targets = &draft->value.policy.targets;
     return json_object_size(definition)

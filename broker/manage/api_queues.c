@@ -11,11 +11,6 @@ static const struct queue_definition *queue_of(const struct row *row)
     return row->object;
 }
 
-static bool is_quorum(const struct row *row)
-{
-    return queue_of(row)->settings.type == QUEUE_QUORUM;
-}
-
 static struct slice type(const struct row *row)
 {
     return slice_of_string(queue_type_name(queue_of(row)->settings.type));
@@ -34,7 +29,7 @@ static json_t *effective_policy(const struct row *row)
 static json_t *delivery_limit(const struct row *row)
 {
     uint64_t limit = queue_of(row)->settings.delivery_limit;
-    if (!is_quorum(row))
+    if (!destination_is_quorum_queue(row->object))
         return NULL;
     return limit == QUEUE_UNLIMITED ? json_string("unlimited") : json_integer((json_int_t)limit);
 }

@@ -19,12 +19,6 @@ static struct replication *replication_of(const struct call *call)
     return cluster_replication(call->manage->host.cluster);
 }
 
-static bool is_quorum_queue(const struct destination *destination)
-{
-    return destination_is_queue(destination) &&
-           AS_QUEUE(destination)->settings.type == QUEUE_QUORUM;
-}
-
 struct checking {
     struct call *call;
     struct walk walk;
@@ -39,9 +33,9 @@ static bool fails_check(const struct checking *checking, const struct destinatio
     struct home_status home;
     placement_describe(call->manage, destination, &home);
     if (check == LEADERLESS)
-        return is_quorum_queue(destination) && !home.is_available &&
+        return destination_is_quorum_queue(destination) && !home.is_available &&
                (!call_param(call, "vhost").data || destination->vhost == call_vhost(call));
-    if (check == MIRROR_SYNC_CRITICAL && is_quorum_queue(destination))
+    if (check == MIRROR_SYNC_CRITICAL && destination_is_quorum_queue(destination))
         return false;
     return (home.replica_count > 1 || !checking->only_replicated) &&
            replication_needs_this_node(replication_of(call), destination);
@@ -130,7 +124,7 @@ static bool order_member(struct call *call, const struct destination *queue, boo
     struct slice node = {0};
     if (!input_require(&call->body, "node", NULL) || !input_name(&call->body, "node", &node))
         return call_fail(call, MHD_HTTP_BAD_REQUEST, "%s", call->error.text);
-    if (!is_quorum_queue(queue))
+    if (!destination_is_quorum_queue(queue))
         return call_fail(call, MHD_HTTP_BAD_REQUEST, "policies place a classic queue's replicas");
     if (!call->manage->host.cluster)
         return (is_wanted &&
@@ -241,9 +235,8 @@ static bool read_pattern(const struct input *body, const char *name, struct patt
     struct slice text = {0};
     if (!input_string(body, name, &text))
         return false;
-    *pattern = text.data ? pattern_new(text, body->error) : NULL;
-    return !text.data || (*pattern && pattern_check_cost(*pattern, text, body->error)) ||
-           error_wrap(body->error, "%s", name);
+    *pattern = text.data ? pattern_new_checked(text, body->error) : NULL;
+    return !text.data || *pattern || error_wrap(body->error, "%s", name);
 }
 
 static bool read_choice(const struct input *body, struct rebalancing *rebalancing)

@@ -5,7 +5,6 @@
 #include "broker/manage/running.h"
 #include "broker/node/logs.h"
 #include "lib/base/clock.h"
-#include "lib/base/plugins.h"
 
 #include <openssl/crypto.h>
 #include <sys/utsname.h>
@@ -15,14 +14,11 @@ static void add_identity(json_t *status, const struct config *config)
 {
     struct utsname system = {0};
     uname(&system);
-    json_t *active = json_array();
-    for (const struct plugin *plugin = plugins; plugin->name; plugin++)
-        json_array_append_new(active, json_string(plugin->name));
     json_object_update_new(
         status, json_pack("{si ss ss ss so ss so}", "pid", getpid(), "os", system.sysname,
                           "product_name", "warren", "product_version", WARREN_VERSION,
                           "rabbitmq_version", json_from_text(config->version), "crypto_lib_version",
-                          OpenSSL_version(OPENSSL_VERSION), "active_plugins", active));
+                          OpenSSL_version(OPENSSL_VERSION), "active_plugins", node_plugin_names()));
 }
 
 static void add_life(json_t *status, const struct manage *manage)
@@ -46,15 +42,13 @@ static void add_wait(json_t *status, const struct cluster *cluster)
 
 static void add_files(json_t *status, const struct config *config)
 {
-    json_t *files = json_array();
-    for (unsigned i = 0; i < config->files->len; i++)
-        json_array_append_new(files, json_from_text(g_ptr_array_index(config->files, i)));
     g_autofree char *data_dir = g_canonicalize_filename(config->data_dir, NULL);
     g_autofree char *log =
         logs_file_path() ? g_canonicalize_filename(logs_file_path(), NULL) : NULL;
     json_object_update_new(status,
                            json_pack("{so so s[o*]}", "data_directory", json_from_text(data_dir),
-                                     "config_files", files, "log_files", json_from_text(log)));
+                                     "config_files", node_config_files(config), "log_files",
+                                     json_from_text(log)));
 }
 
 static void add_alarm(json_t *alarms, const char *node, const char *resource, bool is_raised)

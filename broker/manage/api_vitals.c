@@ -28,7 +28,6 @@ static json_t *describe_application(const struct manage *manage)
 {
     const struct manage_host *host = &manage->host;
     const struct server *server = manage->app.server;
-    const struct server_counts *counts = server_get_counts(server);
     const struct cluster_standing standing =
         host->cluster ? *cluster_standing(host->cluster) : (struct cluster_standing){0};
     json_t *vitals = json_pack("{sb sb ss* ss* ss* so}", "drained", server_is_drained(server),
@@ -42,7 +41,7 @@ static json_t *describe_application(const struct manage *manage)
         {"uptime_ms", (clock_monotonic_ns() - host->life->began_ns) / 1000000},
         {"busy_ms", clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / 1000000},
         {"current_write", store_current_write(manage->app.store)},
-        {"connections", counts->connections_opened - counts->connections_closed},
+        {"connections", server_connection_count(server)},
         {"connection_limit", MIN(host->config->connection_max, machine_descriptors_max())},
         {"mem_used", machine_memory_used(host->machine)},
         {"mem_limit", host->alarms->watermark},

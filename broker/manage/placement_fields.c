@@ -66,11 +66,6 @@ bool placement_lacks_figures(const struct row *row)
     return home.is_led_here ? !home.is_running : !canvass_has_heard(row->call, home.leader);
 }
 
-static bool is_quorum(const struct row *row)
-{
-    return ((const struct queue_definition *)row->object)->settings.type == QUEUE_QUORUM;
-}
-
 static struct slice get_node(const struct row *row)
 {
     struct home_status home;
@@ -80,7 +75,7 @@ static struct slice get_node(const struct row *row)
 
 static json_t *get_leader(const struct row *row)
 {
-    return is_quorum(row) ? json_from_bytes(get_node(row)) : NULL;
+    return destination_is_quorum_queue(row->object) ? json_from_bytes(get_node(row)) : NULL;
 }
 
 static json_t *get_nodes(const struct row *row)
@@ -88,7 +83,8 @@ static json_t *get_nodes(const struct row *row)
     enum choice choice = row->variant;
     struct home_status home;
     placement_describe(row->call->manage, row->object, &home);
-    if (choice & MIRRORS ? is_quorum(row) || home.replica_count <= 1 : !is_quorum(row))
+    bool is_quorum = destination_is_quorum_queue(row->object);
+    if (choice & MIRRORS ? is_quorum || home.replica_count <= 1 : !is_quorum)
         return NULL;
     json_t *nodes = json_array();
     for (size_t i = 0; i < home.replica_count; i++) {

@@ -85,8 +85,10 @@ GArray *node_open_ports(const struct manage *manage);
 #define FOR_EACH_OPEN_PORT(port, ports)                                                            \
     for (const struct open_port *(port) = (const void *)(ports)->data; (port)->protocol; (port)++)
 
-/* Both return a reference. */
+/* Each returns a reference. */
 json_t *node_listeners(const struct manage *manage);
+json_t *node_plugin_names(void);
+json_t *node_config_files(const struct config *config);
 json_t *node_memory(const struct manage *manage, bool in_percent);
 
 /* Adds versions and exchange types, and returns `object`. */

@@ -99,8 +99,7 @@ static const struct server_cluster_hooks cluster_hooks = {check_lease, report_co
 static uint64_t count_clients(void *context)
 {
     const struct app *app = context;
-    const struct server_counts *counts = app->server ? server_get_counts(app->server) : NULL;
-    return counts ? counts->connections_opened - counts->connections_closed : 0;
+    return app->server ? server_connection_count(app->server) : 0;
 }
 
 static void check_resources(void *context)

@@ -11,8 +11,7 @@ enum {
 
 bool wishes_need_majority(const struct destination *destination)
 {
-    return destination_is_queue(destination) &&
-           AS_QUEUE(destination)->settings.type == QUEUE_QUORUM;
+    return destination_is_quorum_queue(destination);
 }
 
 static bool says(const json_t *policy, const char *key, const char *value)

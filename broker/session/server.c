@@ -172,3 +172,8 @@ const struct server_counts *server_get_counts(const struct server *server)
 {
     return &server->counts;
 }
+
+uint64_t server_connection_count(const struct server *server)
+{
+    return server->counts.connections_opened - server->counts.connections_closed;
+}

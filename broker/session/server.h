@@ -124,3 +124,4 @@ struct server_counts {
     uint64_t sizes[MESSAGE_SIZE_BUCKETS], size_sum;
 };
 const struct server_counts *server_get_counts(const struct server *server);
+uint64_t server_connection_count(const struct server *server); /* of those that are open now */

@@ -48,7 +48,7 @@ static bool check_connection_limits(const struct server *server, const struct us
                                     const struct vhost *vhost, struct amqp_refusal *refusal)
 {
     uint64_t limit = server->options.config->connection_max;
-    if (server->counts.connections_opened - server->counts.connections_closed >= limit)
+    if (server_connection_count(server) >= limit)
         return amqp_refuse(refusal, AMQP_NOT_ALLOWED,
                            "connection refused: node connection limit (%" PRIu64 ") is reached",
                            limit);
