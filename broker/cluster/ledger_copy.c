@@ -2,6 +2,7 @@
  * LMDB. Both are saved a moment after they change, and nothing waits for that. */
 #include "broker/cluster/ledger_internal.h"
 
+#include "lib/base/data_names.h"
 #include "lib/base/log.h"
 
 #define MEMORY_KEY "!" /* comes before the others, each of which is a family and a name */
@@ -179,11 +180,11 @@ static bool load_one(void *context, struct slice key, struct slice value, struct
 
 bool copy_open(struct ledger *ledger, const char *data_dir, struct error *error)
 {
-    g_autofree char *directory = g_build_filename(data_dir, "ledger", NULL);
+    g_autofree char *directory = g_build_filename(data_dir, LEDGER_DIRECTORY, NULL);
     struct ledger_copy *copy = ledger->copy = g_new(struct ledger_copy, 1);
     *copy = (struct ledger_copy){
         .ledger = ledger,
-        .standalone_catalog = g_build_filename(data_dir, "catalog", NULL),
+        .standalone_catalog = g_build_filename(data_dir, CATALOG_DIRECTORY, NULL),
         .changed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .saving = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
         .start.run = start_save,
@@ -202,7 +203,7 @@ static bool check_one(void *context G_GNUC_UNUSED, struct slice key, struct slic
 
 bool ledger_check_copy(const char *data_dir, struct error *error)
 {
-    g_autofree char *directory = g_build_filename(data_dir, "ledger", NULL);
+    g_autofree char *directory = g_build_filename(data_dir, LEDGER_DIRECTORY, NULL);
     return database_read(directory, check_one, NULL, error) || error_wrap(error, "%s", directory);
 }
 

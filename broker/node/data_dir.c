@@ -1,5 +1,6 @@
 #include "broker/node/data_dir.h"
 
+#include "lib/base/data_names.h"
 #include "lib/base/durable.h"
 #include "lib/base/log.h"
 #include "lib/base/settings.h"
@@ -19,9 +20,10 @@ enum {
     FORMAT_MEMBER = 2
 };
 
-static const char *const data_folders[] = {"catalog", "ledger", "journal", "spool", NULL};
-static const char *const data_files[] = {DATA_DIR_MEMBER_FILE, DATA_DIR_MEMBER_SPARE, "last-sync1",
-                                         NULL};
+static const char *const data_folders[] = {CATALOG_DIRECTORY, LEDGER_DIRECTORY, JOURNAL_DIRECTORY,
+                                           SEGMENT_DIRECTORY, NULL};
+static const char *const data_files[] = {DATA_DIR_MEMBER_FILE, DATA_DIR_MEMBER_SPARE,
+                                         SYNC_MARK_FILE, NULL};
 
 bool data_dir_write(const char *directory, const char *name, const char *text, struct error *error)
 {
@@ -118,7 +120,8 @@ static bool holds_data(int fd, struct error *error)
 {
     if (faccessat(fd, RESET_MARK, F_OK, 0) == 0)
         return error_set(error, "it is being reset, which the next start will finish");
-    return faccessat(fd, "format", F_OK, 0) == 0 || faccessat(fd, "journal", F_OK, 0) == 0 ||
+    return faccessat(fd, "format", F_OK, 0) == 0 ||
+           faccessat(fd, JOURNAL_DIRECTORY, F_OK, 0) == 0 ||
            error_set(error, "it is not a node's data directory");
 }
 

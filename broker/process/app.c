@@ -6,6 +6,7 @@
 #include "broker/manage/loader.h"
 #include "broker/node/data_dir.h"
 #include "lib/base/clock.h"
+#include "lib/base/data_names.h"
 #include "lib/base/log.h"
 
 #define DISK_RESERVE_BYTES (16 * MIB)
@@ -141,7 +142,7 @@ static bool open_tls(struct app *app, struct error *error)
 static bool open_catalog(struct app *app, struct error *error)
 {
     const struct config *config = app->host.config;
-    g_autofree char *directory = g_build_filename(config->data_dir, "catalog", NULL);
+    g_autofree char *directory = g_build_filename(config->data_dir, CATALOG_DIRECTORY, NULL);
     g_autofree gpointer *tag_list = g_hash_table_get_keys_as_array(config->default_user_tags, NULL);
     g_autofree char *tags = g_strjoinv(",", (char **)tag_list);
     struct catalog_options options = {

@@ -5,6 +5,7 @@
 #include "broker/node/command_line.h"
 #include "broker/node/data_dir.h"
 #include "broker/store/spool.h"
+#include "lib/base/data_names.h"
 #include "lib/base/identity.h"
 
 #include <inttypes.h>
@@ -38,7 +39,7 @@ static void check_definitions(struct data_check *check, const char *data_dir)
         log_error("%s", error.text);
     if (!ledger_check_copy(data_dir, &error))
         log_error("%s", error.text);
-    g_autofree char *directory = g_build_filename(data_dir, "catalog", NULL);
+    g_autofree char *directory = g_build_filename(data_dir, CATALOG_DIRECTORY, NULL);
     if (!membership.has_registered &&
         !(check->catalog =
               catalog_inspect(directory, &(struct catalog_options){.default_vhost = "/"}, &error)))

@@ -8,8 +8,8 @@
 #include "broker/store/disk.h"
 #include "broker/store/file_name.h"
 #include "broker/store/record.h"
+#include "lib/base/data_names.h"
 
-#define JOURNAL_DIRECTORY "journal"
 #define JOURNAL_FILE_KIND "log"
 
 struct journal_file {

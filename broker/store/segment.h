@@ -6,8 +6,8 @@
 #include "broker/store/bad_blocks.h"
 #include "broker/store/file_name.h"
 #include "broker/store/record.h"
+#include "lib/base/data_names.h"
 
-#define SEGMENT_DIRECTORY "spool"
 #define SEGMENT_KIND_DURABLE "seg"
 #define SEGMENT_KIND_SCRATCH "tmp" /* not needed after a restart */
 

@@ -6,9 +6,8 @@
 #pragma once
 
 #include "broker/store/journal_format.h"
+#include "lib/base/data_names.h"
 #include "lib/base/worker.h"
-
-#define SYNC_MARK_FILE "last-sync1"
 
 /* Blocks. The offset is 0 if there is no intact mark. */
 struct journal_position sync_mark_read(struct disk *disk);
