@@ -91,9 +91,7 @@ static void write_piece(struct haul *haul, struct slice payload, struct buffer *
         uint8_t *room = buffer_reserve(out, EVP_ENCODE_LENGTH(piece.len));
         buffer_commit(out, room + EVP_EncodeBlock(room, piece.data, (int)piece.len));
     } else {
-        json_auto_t *text = as_text(piece);
-        g_autofree char *quoted = json_dumps(text, JSON_ENCODE_ANY);
-        buffer_append(out, slice_of(quoted + 1, strlen(quoted) - 2));
+        json_put_piece(out, piece);
     }
     if (haul->offset < payload.len)
         return;

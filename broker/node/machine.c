@@ -1,6 +1,5 @@
 #include "broker/node/machine.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sched.h>
 #include <string.h>
@@ -49,16 +48,16 @@ bool machine_open(struct machine *machine, int data_dir_fd, struct error *error)
     uint64_t ram = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
     *machine = (struct machine){.memory_bytes = MIN(ram, limit),
                                 .memory_status_fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC),
-                                .descriptors_fd = open("/proc/self/fd", O_RDONLY | O_CLOEXEC),
+                                .descriptors = opendir("/proc/self/fd"),
                                 .data_dir_fd = data_dir_fd};
-    return (machine->memory_status_fd >= 0 && machine->descriptors_fd >= 0) ||
+    return (machine->memory_status_fd >= 0 && machine->descriptors) ||
            error_from_errno(error, "cannot read /proc/self");
 }
 
 void machine_close(struct machine *machine)
 {
     close(machine->memory_status_fd);
-    close(machine->descriptors_fd);
+    g_clear_pointer(&machine->descriptors, closedir);
 }
 
 uint64_t machine_memory_used(const struct machine *machine)
@@ -81,19 +80,13 @@ uint64_t machine_disk_free(const struct machine *machine)
 uint64_t machine_descriptors_open(const struct machine *machine)
 {
     struct stat status;
-    if (fstat(machine->descriptors_fd, &status) == 0 && status.st_size > 0)
+    if (fstat(dirfd(machine->descriptors), &status) == 0 && status.st_size > 0)
         return (uint64_t)status.st_size;
 
     uint64_t count = 0;
-    struct dirent64 entries[64];
-    lseek(machine->descriptors_fd, 0, SEEK_SET);
-    for (ssize_t len; (len = getdents64(machine->descriptors_fd, entries, sizeof(entries))) > 0;) {
-        const struct dirent64 *entry;
-        for (ssize_t at = 0; at < len; at += entry->d_reclen) {
-            entry = (const void *)((const char *)entries + at);
-            count += entry->d_name[0] != '.';
-        }
-    }
+    rewinddir(machine->descriptors);
+    for (const struct dirent *entry; (entry = readdir(machine->descriptors));)
+        count += entry->d_name[0] != '.';
     return count;
 }
 

@@ -3,12 +3,14 @@
 
 #include "lib/base/error.h"
 
+#include <dirent.h>
 #include <stdint.h>
 
 /* Its descriptors are opened once, so that measuring still works when there are none to spare. */
 struct machine {
     uint64_t memory_bytes; /* RAM, or the cgroup's limit if that is less */
-    int memory_status_fd, descriptors_fd, data_dir_fd;
+    int memory_status_fd, data_dir_fd;
+    DIR *descriptors;
 };
 
 /* Borrows data_dir_fd. */

@@ -264,10 +264,15 @@ bool json_to_table(const json_t *object, struct buffer *table, struct error *err
            error_set(error, "it is nested more than %d deep", AMQP_TABLE_MAX_DEPTH);
 }
 
-/* Text is written here, not by jansson, so that a long list needs no allocation per field. */
-static void put_string(struct buffer *out, struct slice text)
+/* The most that escape() writes, with the NUL that sprintf() adds. */
+static size_t escaped_bound(struct slice text)
 {
-    uint8_t *at = store_u8(buffer_reserve(out, text.len * strlen("\\u0000") + 3), '"');
+    return text.len * strlen("\\u0000") + 1;
+}
+
+/* Text is written here, not by jansson, so that a long list needs no allocation per field. */
+static uint8_t *escape(uint8_t *at, struct slice text)
+{
     for (size_t i = 0; i < text.len; i++) {
         uint8_t c = text.data[i];
         if (c == '"' || c == '\\')
@@ -279,7 +284,18 @@ static void put_string(struct buffer *out, struct slice text)
         else
             at += sprintf((char *)at, "\\u%04x", c);
     }
-    buffer_commit(out, store_u8(at, '"'));
+    return at;
+}
+
+static void put_string(struct buffer *out, struct slice text)
+{
+    uint8_t *at = store_u8(buffer_reserve(out, escaped_bound(text) + 2), '"');
+    buffer_commit(out, store_u8(escape(at, text), '"'));
+}
+
+void json_put_piece(struct buffer *out, struct slice text)
+{
+    buffer_commit(out, escape(buffer_reserve(out, escaped_bound(text)), text));
 }
 
 void json_put_bytes(struct buffer *out, struct slice bytes)

@@ -49,5 +49,8 @@ void json_put(struct buffer *out, const json_t *json);
 void json_put_bytes(struct buffer *out, struct slice bytes);
 void json_put_integer(struct buffer *out, int64_t integer);
 
+/* Appends part of a string, without quotes. It must be UTF-8. */
+void json_put_piece(struct buffer *out, struct slice text);
+
 /* Appends `"name":`, after a comma unless the object has just been opened. */
 void json_put_key(struct buffer *out, struct slice name);
