@@ -1,4 +1,4 @@
-/* api_nodes.c: shows the nodes, their resources and their listeners. */
+/* api_nodes.c: shows the nodes and their resources. */
 #include "broker/manage/canvass.h"
 #include "broker/manage/rates.h"
 #include "broker/manage/routes.h"
@@ -12,110 +12,6 @@
 struct slice node_get_name(const struct row *row)
 {
     return slice_of_string(row->call->manage->host.config->node_name);
-}
-
-struct cluster_status *node_cluster_status(const struct manage *manage)
-{
-    struct cluster_status *status = manage->host.cluster ? g_new(struct cluster_status, 1) : NULL;
-    if (status)
-        cluster_get_status(manage->host.cluster, status);
-    return status;
-}
-
-static const struct cluster_member_status *find_member(const struct cluster_status *status,
-                                                       struct slice name)
-{
-    FOR_EACH_MEMBER (member, status) {
-        if (slice_equal(name, slice_of_string(member->name)))
-            return member;
-    }
-    return NULL;
-}
-
-bool node_is_here(struct call *call, struct slice name, void (*unreached)(struct call *call))
-{
-    if (slice_equal(name, slice_of_string(call->manage->host.config->node_name)))
-        return true;
-    g_autofree struct cluster_status *status = node_cluster_status(call->manage);
-    const struct cluster_member_status *member = find_member(status, name);
-    if (member)
-        canvass_forward(call, member->id, unreached);
-    else
-        unreached(call);
-    return false;
-}
-
-void node_not_contacted(struct call *call)
-{
-    struct slice name = call_param(call, "node");
-    if (call->route->flags & ROUTE_FOR_ANY_NODE)
-        name = call_query(call, "node");
-    else if (!name.data)
-        name = json_slice(input_member(&call->body, "node"));
-    call_fail(call, MHD_HTTP_BAD_REQUEST, "Node %.*s could not be contacted", SLICE_ARG(name));
-}
-
-bool node_is_meant(struct call *call)
-{
-    struct slice name = call_query(call, "node");
-    return !name.data || node_is_here(call, name, node_not_contacted);
-}
-
-bool node_check_name(struct call *call)
-{
-    struct slice name = call_param(call, "node");
-    return !name.data || node_is_here(call, name, call_not_found);
-}
-
-static void add_amqp(GArray *ports, GHashTable *addresses, struct open_port port)
-{
-    GHashTableIter iterator;
-    g_hash_table_iter_init(&iterator, addresses);
-    while (g_hash_table_iter_next(&iterator, NULL, (gpointer *)&port.address))
-        g_array_append_val(ports, port);
-}
-
-static void add_http(GArray *ports, const struct http_port *setting, struct open_port port)
-{
-    port.address = &setting->address;
-    if (setting->is_on)
-        g_array_append_val(ports, port);
-}
-
-GArray *node_open_ports(const struct manage *manage)
-{
-    const struct config *config = manage->host.config;
-    const struct http_config *http = &config->http;
-    const struct server *server = manage->app.server;
-    GArray *ports = g_array_sized_new(true, false, sizeof(struct open_port), 1);
-    if (!server)
-        return ports;
-    if (server_is_listening(server)) {
-        add_amqp(ports, config->listeners, (struct open_port){.protocol = "amqp"});
-        add_amqp(ports, config->tls.listeners,
-                 (struct open_port){"amqp/ssl", NULL, server->options.tls, &config->ssl_options});
-    }
-    if (manage->host.cluster)
-        g_array_append_val(ports,
-                           ((struct open_port){"clustering", .address = &config->cluster.address}));
-    add_http(ports, &http->tcp, (struct open_port){.protocol = "http"});
-    add_http(ports, &http->prometheus, (struct open_port){.protocol = "http/prometheus"});
-    add_http(ports, &http->ssl, (struct open_port){"https", NULL, manage->tls, &http->tls});
-    return ports;
-}
-
-json_t *node_listeners(const struct manage *manage)
-{
-    json_t *listeners = json_array();
-    g_autoptr(GArray) ports = node_open_ports(manage);
-    FOR_EACH_OPEN_PORT (port, ports)
-        json_array_append_new(listeners, json_pack("{so ss ss si sb s{}}", "node",
-                                                   json_from_text(manage->host.config->node_name),
-                                                   "protocol", port->protocol, "ip_address",
-                                                   address_format_host(port->address).text, "port",
-                                                   address_port(port->address), "tls",
-                                                   port->tls != NULL, "socket_opts"));
-    return listeners;
 }
 
 static json_t *describe_enabled(const char *name)
@@ -319,7 +215,7 @@ static void list(struct call *call)
 static void show_unreached(struct call *call)
 {
     g_autofree struct cluster_status *status = node_cluster_status(call->manage);
-    const struct cluster_member_status *member = find_member(status, call_param(call, "node"));
+    const struct cluster_member_status *member = node_find_member(status, call_param(call, "node"));
     if (member)
         shape_reply_json(call, describe_member(status, member));
     else

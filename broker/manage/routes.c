@@ -10,13 +10,13 @@ static const struct route index_routes[] = {
 };
 
 static const struct route *const tables[] = {
-    index_routes,       about_routes,     vhost_routes,    user_routes,     permission_routes,
-    limit_routes,       parameter_routes, exchange_routes, queue_routes,    binding_routes,
-    definitions_routes, control_routes,   status_routes,   overview_routes, node_routes,
-    connection_routes,  channel_routes,   consumer_routes, publish_routes,  get_routes,
-    errand_routes,      health_routes,    metrics_routes,  cluster_routes,  replica_routes,
-    vitals_routes,      link_routes,      session_routes,  preview_routes,  trouble_routes,
-    appliance_routes,   move_routes,
+    index_routes,         about_routes,     vhost_routes,    user_routes,     permission_routes,
+    limit_routes,         parameter_routes, exchange_routes, queue_routes,    binding_routes,
+    definitions_routes,   control_routes,   status_routes,   overview_routes, node_routes,
+    connection_routes,    channel_routes,   consumer_routes, publish_routes,  get_routes,
+    errand_routes,        health_routes,    metrics_routes,  cluster_routes,  replica_routes,
+    replica_check_routes, vitals_routes,    link_routes,     session_routes,  preview_routes,
+    trouble_routes,       appliance_routes, move_routes,
 };
 
 static const char *const access_names[] = {

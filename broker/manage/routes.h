@@ -29,6 +29,7 @@ extern const struct route metrics_routes[];
 extern const struct route link_routes[];
 extern const struct route cluster_routes[];
 extern const struct route replica_routes[];
+extern const struct route replica_check_routes[];
 extern const struct route session_routes[];
 extern const struct route preview_routes[];
 extern const struct route trouble_routes[];

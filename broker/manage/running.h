@@ -73,20 +73,7 @@ json_t *status_alarms(const struct manage *manage);
 /* Where tools insist on Erlang's version. */
 #define NO_ERLANG "none"
 
-struct open_port {
-    const char *protocol; /* RabbitMQ's name for it */
-    const union address *address;
-    const struct tls_reloader *tls; /* NULL without TLS */
-    const struct tls_config *tls_config;
-};
-
-/* For the caller to free. */
-GArray *node_open_ports(const struct manage *manage);
-#define FOR_EACH_OPEN_PORT(port, ports)                                                            \
-    for (const struct open_port *(port) = (const void *)(ports)->data; (port)->protocol; (port)++)
-
 /* Each returns a reference. */
-json_t *node_listeners(const struct manage *manage);
 json_t *node_plugin_names(void);
 json_t *node_config_files(const struct config *config);
 json_t *node_memory(const struct manage *manage, bool in_percent);
@@ -95,6 +82,12 @@ json_t *node_memory(const struct manage *manage, bool in_percent);
 json_t *node_add_software(json_t *object, const struct config *config);
 
 struct slice node_get_name(const struct row *row);
+
+/* The names of those that run, but are cut off from this one. Returns a reference. */
+json_t *node_partitions(const struct cluster_status *status,
+                        const struct cluster_member_status *member);
+
+/* node_members.c */
 
 /* If the name is another node's, the call is passed on to that. `unreached` answers in its place if
  * it does not, or if there is none. */
@@ -113,6 +106,23 @@ struct cluster_status *node_cluster_status(const struct manage *manage);
     for (const struct cluster_member_status *(member) = (status) ? (status)->members : NULL;       \
          (member) && (member) < (status)->members + (status)->member_count; (member)++)
 
-/* The names of those that run, but are cut off from this one. Returns a reference. */
-json_t *node_partitions(const struct cluster_status *status,
-                        const struct cluster_member_status *member);
+/* NULL if there is none of that name. */
+const struct cluster_member_status *node_find_member(const struct cluster_status *status,
+                                                     struct slice name);
+
+/* node_ports.c */
+
+struct open_port {
+    const char *protocol; /* RabbitMQ's name for it */
+    const union address *address;
+    const struct tls_reloader *tls; /* NULL without TLS */
+    const struct tls_config *tls_config;
+};
+
+/* For the caller to free. */
+GArray *node_open_ports(const struct manage *manage);
+#define FOR_EACH_OPEN_PORT(port, ports)                                                            \
+    for (const struct open_port *(port) = (const void *)(ports)->data; (port)->protocol; (port)++)
+
+/* Returns a reference. */
+json_t *node_listeners(const struct manage *manage);
