@@ -9,7 +9,7 @@
 /* What the lanes of one queue or exchange have in common. */
 struct lane_owner {
     struct store *store;
-    struct spool_group *group; /* NULL unless it is replicated, and so stores all */
+    struct spool_group *group; /* if it is replicated, in which case it stores all; else NULL */
     uint64_t id;
     bool stored;     /* the owner itself survives a restart */
     bool stores_all; /* transient messages too */

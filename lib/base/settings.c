@@ -5,13 +5,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-struct reader {
+struct loading {
     settings_visitor *visit;
     void *context;
     unsigned depth; /* of includes */
 };
 
-static bool load_all(struct reader reader, const char *pattern, struct error *error);
+static bool load_all(struct loading loading, const char *pattern, struct error *error);
 
 /* Removes quotes, or else a trailing comment. A # inside a word belongs to the value, so that a
  * password is never silently cut short. */
@@ -63,7 +63,7 @@ static bool substitute(GString *value, bool *has_any, struct error *error)
     return true;
 }
 
-static bool visit_setting(struct reader reader, struct settings_entry entry, const char *key,
+static bool visit_setting(struct loading loading, struct settings_entry entry, const char *key,
                           char *text, struct error *error)
 {
     const char *written = bare_value(text, error);
@@ -76,7 +76,7 @@ static bool visit_setting(struct reader reader, struct settings_entry entry, con
     g_string_replace(plain_key, "\\.", ".", 0);
     entry.key = plain_key->str;
     entry.value = value->str;
-    return reader.visit(reader.context, &entry, error);
+    return loading.visit(loading.context, &entry, error);
 }
 
 /* Text that was copied from a web page has these. Between quotes they are kept. */
@@ -89,19 +89,19 @@ static void replace_no_break_spaces(char *line)
 }
 
 /* NOLINTBEGIN(misc-no-recursion): includes are bounded by SETTINGS_MAX_INCLUDE_DEPTH */
-static bool include(struct reader reader, const char *origin, char *text, struct error *error)
+static bool include(struct loading loading, const char *origin, char *text, struct error *error)
 {
     const char *pattern = bare_value(text, error);
     if (!pattern)
         return false;
-    if (++reader.depth > SETTINGS_MAX_INCLUDE_DEPTH)
+    if (++loading.depth > SETTINGS_MAX_INCLUDE_DEPTH)
         return error_set(error, "includes are more than %d deep", SETTINGS_MAX_INCLUDE_DEPTH);
     g_autofree char *folder = g_path_get_dirname(origin);
     g_autofree char *beside = g_build_filename(folder, pattern, NULL);
-    return load_all(reader, g_path_is_absolute(pattern) ? pattern : beside, error);
+    return load_all(loading, g_path_is_absolute(pattern) ? pattern : beside, error);
 }
 
-static bool parse_line(struct reader reader, struct settings_entry place, char *line,
+static bool parse_line(struct loading loading, struct settings_entry place, char *line,
                        struct error *error)
 {
     replace_no_break_spaces(line);
@@ -120,14 +120,15 @@ static bool parse_line(struct reader reader, struct settings_entry place, char *
     if (key_len == 0)
         return error_set(error, "expected 'key = value'");
     if (next != '=' && has_gap && g_str_equal(line, "include"))
-        return include(reader, place.origin, rest, error);
+        return include(loading, place.origin, rest, error);
     if (next != '=')
         return error_set(error, "%.200s: expected 'key = value'", line);
-    return visit_setting(reader, place, line, g_strchug(rest + 1), error) ||
+    return visit_setting(loading, place, line, g_strchug(rest + 1), error) ||
            error_wrap(error, "%.200s", line);
 }
 
-static bool parse(struct reader reader, const char *origin, struct slice text, struct error *error)
+static bool parse(struct loading loading, const char *origin, struct slice text,
+                  struct error *error)
 {
     if (slice_starts_with(text, SLICE("\xef\xbb\xbf")))
         text = slice_from(text, 3);
@@ -139,14 +140,14 @@ static bool parse(struct reader reader, const char *origin, struct slice text, s
     g_autofree char *copy = g_strndup((const char *)text.data, text.len);
     g_auto(GStrv) lines = g_regex_split_simple("\\r\\n|\\r|\\n", copy, G_REGEX_RAW, 0);
     for (size_t i = 0; lines[i]; i++) {
-        if (!parse_line(reader, (struct settings_entry){.origin = origin, .line = i + 1}, lines[i],
+        if (!parse_line(loading, (struct settings_entry){.origin = origin, .line = i + 1}, lines[i],
                         error))
             return error_wrap(error, "%s:%zu", origin, i + 1);
     }
     return true;
 }
 
-static bool load(struct reader reader, const char *path, struct error *error)
+static bool load(struct loading loading, const char *path, struct error *error)
 {
     FILE *file = fopen(path, "re");
     if (!file)
@@ -157,7 +158,7 @@ static bool load(struct reader reader, const char *path, struct error *error)
     (void)fclose(file);
     if (readable && len > SETTINGS_MAX_FILE_BYTES)
         return error_set(error, "%s is larger than %zu bytes", path, SETTINGS_MAX_FILE_BYTES);
-    return readable && parse(reader, path, slice_of(text, len), error);
+    return readable && parse(loading, path, slice_of(text, len), error);
 }
 
 /* The pattern for a folder's *.conf. */
@@ -174,18 +175,18 @@ static int is_fatal(const char *folder G_GNUC_UNUSED, int code)
     return code != ENOENT;
 }
 
-static bool load_all(struct reader reader, const char *pattern, struct error *error)
+static bool load_all(struct loading loading, const char *pattern, struct error *error)
 {
     bool is_folder = g_file_test(pattern, G_FILE_TEST_IS_DIR);
     if (!is_folder && (!strpbrk(pattern, "*?[") || g_file_test(pattern, G_FILE_TEST_EXISTS)))
-        return load(reader, pattern, error);
+        return load(loading, pattern, error);
     g_autofree char *inside = is_folder ? pattern_in(pattern) : NULL;
     glob_t found;
     int status = glob(inside ?: pattern, 0, is_fatal, &found);
     bool loaded =
         status == 0 || status == GLOB_NOMATCH || error_from_errno(error, "cannot list %s", pattern);
     for (size_t i = 0; loaded && i < found.gl_pathc; i++)
-        loaded = load(reader, found.gl_pathv[i], error);
+        loaded = load(loading, found.gl_pathv[i], error);
     globfree(&found);
     return loaded;
 }
@@ -194,18 +195,18 @@ static bool load_all(struct reader reader, const char *pattern, struct error *er
 bool settings_parse(const char *origin, struct slice text, settings_visitor *visit, void *context,
                     struct error *error)
 {
-    return parse((struct reader){visit, context, 0}, origin, text, error);
+    return parse((struct loading){visit, context, 0}, origin, text, error);
 }
 
 bool settings_load(const char *path, settings_visitor *visit, void *context, struct error *error)
 {
-    return load((struct reader){visit, context, 0}, path, error);
+    return load((struct loading){visit, context, 0}, path, error);
 }
 
 bool settings_load_all(const char *pattern, settings_visitor *visit, void *context,
                        struct error *error)
 {
-    return load_all((struct reader){visit, context, 0}, pattern, error);
+    return load_all((struct loading){visit, context, 0}, pattern, error);
 }
 
 bool settings_parse_choice(const char *value, const char *const *choices, unsigned *index,
