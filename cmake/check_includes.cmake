@@ -1,8 +1,18 @@
-# cmake -P check_includes.cmake FILE... fails on an include that could reach past the include path.
+# cmake -P check_includes.cmake FILE... fails on an include that could reach past the include path,
+# and on one of another folder's *internal.h.
 math(EXPR last "${CMAKE_ARGC} - 1")
 foreach(index RANGE 3 ${last})
   set(file ${CMAKE_ARGV${index}})
   file(STRINGS ${file} includes REGEX "^[ \t]*#[ \t]*include")
+  cmake_path(GET file PARENT_PATH folder)
+  foreach(line IN LISTS includes)
+    if(line MATCHES "^#include [\"<]([A-Za-z0-9_/-]+)/[A-Za-z0-9_-]*internal\\.h")
+      set(owner ${CMAKE_MATCH_1})
+      if(NOT folder MATCHES "/${owner}$")
+        message(SEND_ERROR "${file}: ${line}: this header is private to ${owner}")
+      endif()
+    endif()
+  endforeach()
   list(FILTER includes EXCLUDE REGEX "^#include [\"<]([A-Za-z0-9_-]+/)*[A-Za-z0-9_-]+\\.(h|def)[\">]")
   foreach(line IN LISTS includes)
     message(SEND_ERROR "${file}: ${line}: name the header from the source root, as in \"lib/base/log.h\"")

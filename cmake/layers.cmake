@@ -2,7 +2,8 @@
 #
 # The source root is on no include path. Each layer publishes a directory that holds only a link
 # to its own folder, so including a header of a layer that is not a dependency fails to compile.
-# check_includes.cmake refuses the relative and absolute paths that would get round that.
+# check_includes.cmake refuses the relative and absolute paths that would get round that, and
+# another folder's *internal.h. Tests are not checked.
 function(warren_layer folder)
   cmake_path(GET folder FILENAME name)
   cmake_path(GET folder PARENT_PATH parent)

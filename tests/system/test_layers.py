@@ -17,7 +17,8 @@ PROJECT = {
         warren_layer(lib/high low)
         warren_program(program tool low)""",
     "lib/low/low.h": "",
-    "lib/low/low.c": '#include "lib/low/low.h"',
+    "lib/low/low_internal.h": "",
+    "lib/low/low.c": '#include "lib/low/low.h"\n#include "lib/low/low_internal.h"',
     "lib/high/high.h": "",
     "lib/high/high.c": '#include "lib/high/high.h"\n#include "lib/low/low.h"',
     "tool/main.c": '#include "lib/low/low.h"\nint main(void) { return 0; }',
@@ -53,3 +54,9 @@ def test_no_path_leads_to_a_higher_layer(root):
         done = cmake(root, "--build", "build", "--clean-first")
         assert done.returncode != 0 and header[1:-1] in done.stdout, (name, header, done.stdout)
         (root / name).write_text(PROJECT[name] + "\n")
+
+
+def test_internal_header_is_for_its_own_folder(root):
+    (root / "lib/high/high.c").write_text('#include "lib/low/low_internal.h"\n')
+    done = cmake(root, "--build", "build", "--clean-first")
+    assert done.returncode != 0 and "private to lib/low" in " ".join(done.stdout.split())
