@@ -18,6 +18,7 @@ struct catalog_options {
     struct loop *loop;
     struct worker *worker;
     const char *default_vhost;
+    struct slice cluster_name; /* until a global parameter gives another */
     enum queue_type default_queue_type;
     enum password_algorithm password_algorithm;
     uint64_t most_vhosts;

@@ -279,6 +279,18 @@ static bool read_policy(const struct reading *reading)
                         &value->policy.targets, reading->error);
 }
 
+/* A shovel's own queue is named after its first binding, and after the cluster as it was then. */
+static void keep_shovel_history(const struct reading *reading, const json_t *value)
+{
+    const struct document_source *source = reading->source;
+    const json_t *earlier = source->is_new ? source->replaced : source->document;
+    json_t *bindings = shovel_note_binding(json_object_get(earlier, "bindings"), value);
+    json_t *cluster = json_object_get(earlier, "cluster");
+    if (json_array_size(keep(reading, "bindings", bindings)) > 0)
+        keep(reading, "cluster",
+             cluster ? json_incref(cluster) : json_from_bytes(source->cluster_name));
+}
+
 /* A link that stays on this broker has only its creator's permissions. */
 static bool read_link_parameter(const struct reading *reading)
 {
@@ -289,10 +301,7 @@ static bool read_link_parameter(const struct reading *reading)
         keep(reading, "value", json_incref(value));
     keep(reading, "creator", json_from_bytes(creator));
     if (slice_equal(source->key->scope, SLICE(SHOVEL_COMPONENT)))
-        keep(reading, "bindings",
-             shovel_note_binding(
-                 json_object_get(source->is_new ? source->replaced : source->document, "bindings"),
-                 value));
+        keep_shovel_history(reading, value);
     return link_parameter_check(source->key->scope, value, reading->error);
 }
 

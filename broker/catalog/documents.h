@@ -9,8 +9,9 @@ struct document_source {
     const json_t *document;
     enum password_algorithm password_algorithm; /* for a new password */
     bool is_new; /* and not one that was accepted before, so its patterns are tried for cost */
-    struct slice author;    /* of a new one; empty for the operator */
-    const json_t *replaced; /* by a new one; may be NULL */
+    struct slice author;       /* of a new one; empty for the operator */
+    const json_t *replaced;    /* by a new one; may be NULL */
+    struct slice cluster_name; /* for a new one */
 };
 
 /* Returns the only reference, or NULL. */

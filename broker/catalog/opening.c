@@ -9,10 +9,10 @@
 static bool add(struct catalog *catalog, const struct entry_key *key, json_t *document,
                 struct error *error)
 {
-    struct entry_value *value = document_read(
-        &(struct document_source){
-            key, document, catalog->options.password_algorithm, true, {0}, NULL},
-        error);
+    struct entry_value *value =
+        document_read(&(struct document_source){key, document, catalog->options.password_algorithm,
+                                                .is_new = true},
+                      error);
     json_decref(document);
     if (value)
         registry_add_entry(catalog, catalog_new_id(catalog), key, value)->definition.state =

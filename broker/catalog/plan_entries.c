@@ -2,6 +2,7 @@
 #include "broker/catalog/internal.h"
 
 #include "broker/catalog/documents.h"
+#include "lib/json/json.h"
 
 #include <inttypes.h>
 
@@ -63,6 +64,17 @@ static bool check_room(const struct catalog *catalog, const struct entry_key *ke
                        SLICE_ARG(key->name), catalog->options.most_vhosts);
 }
 
+/* Once the changes that are planned already have been made. */
+static struct slice coming_cluster_name(const struct catalog *catalog)
+{
+    const struct entry *found =
+        registry_find_entry(catalog, &(struct entry_key){DEFINITION_GLOBAL_PARAMETER,
+                                                         .name = SLICE(CLUSTER_NAME_PARAMETER)});
+    if (!found)
+        return catalog->options.cluster_name;
+    return json_slice(json_object_get((found->next_value ?: found->value)->document, "value"));
+}
+
 static struct entry_value *read_value(const struct catalog *catalog, const struct change *change,
                                       const struct entry *current, struct error *error)
 {
@@ -81,7 +93,8 @@ static struct entry_value *read_value(const struct catalog *catalog, const struc
     const struct entry_key key = change_key(change);
     return document_read(&(struct document_source){&key, merged ? merged : given,
                                                    catalog->options.password_algorithm, true,
-                                                   change->user, replaced},
+                                                   change->user, replaced,
+                                                   coming_cluster_name(catalog)},
                          error);
 }
 

@@ -6,11 +6,16 @@
 #include "broker/session/server.h"
 #include "lib/client/client.h"
 
+struct link_totals {
+    size_t links, held_bytes;
+};
+
 /* What all links share. */
 struct link_host {
     const struct server_options *options;
     struct server *server;
     struct worker *worker; /* for looking up names and reading certificates */
+    struct link_totals *totals;
 };
 
 struct end;

@@ -51,15 +51,14 @@ void link_restart(struct link *link)
     connect_ends(link);
 }
 
-/* A destination that refuses a publish will do so again. To give the messages back each time would
- * count against a quorum queue's delivery limit, and lose them. */
+/* To give the messages back at each failure would count against a quorum queue's delivery limit,
+ * and lose them. A destination that refuses a publish will do so again; one that hangs up may. */
 static bool should_keep_messages(const struct link *link, const struct end *end,
                                  uint16_t reply_code)
 {
-    bool is_refusal = reply_code == AMQP_ACCESS_REFUSED || reply_code == AMQP_NOT_FOUND ||
-                      reply_code == AMQP_PRECONDITION_FAILED;
-    return end == &link->destination && is_refusal && link->held_bytes > 0 &&
-           link->settings.reconnect_delay_s > 0;
+    bool is_refusal = reply_code != 0 && reply_code != AMQP_CONNECTION_FORCED;
+    return end == &link->destination && (is_refusal || link->has_failed_laden) &&
+           link->held_bytes > 0 && link->settings.reconnect_delay_s > 0;
 }
 
 static void disconnect_destination(struct link *link)
@@ -76,6 +75,7 @@ static void fail(struct link *link, struct end *end, uint16_t reply_code, const 
     error_wrap(&fault, "%s %s", end == &link->source ? "source" : "destination", uri);
     bool was_running = link->state == LINK_RUNNING;
     bool keeps_messages = should_keep_messages(link, end, reply_code);
+    link->has_failed_laden |= link->held_bytes > 0;
     if (keeps_messages)
         disconnect_destination(link);
     else
@@ -280,6 +280,7 @@ void link_start(struct link *link)
     link->retry.task.run = on_retry;
     link->is_wanted = true;
     link->remaining = UINT64_MAX;
+    link->source.host->totals->links++;
     transit_init(link);
     link_restart(link);
 }
@@ -287,6 +288,7 @@ void link_start(struct link *link)
 void link_stop(struct link *link)
 {
     disconnect(link);
+    link->source.host->totals->links--;
     end_free(&link->source);
     end_free(&link->destination);
     buffer_free(&link->properties);

@@ -60,6 +60,7 @@ struct link {
     size_t offer_size;    /* of the latest offer of refused messages; 0 after a refusal */
     unsigned vain_offers; /* in a row */
     bool is_paused;
+    bool has_failed_laden; /* with messages in hand, since its last confirm */
     struct task acknowledge;
     struct timer offer_again;
 };

@@ -20,6 +20,7 @@ struct federated {
 
 struct links {
     struct link_host host;
+    struct link_totals totals;
     struct cluster *cluster;
     struct catalog_observer observer;
     GHashTable *shovels;   /* from a parameter's entry to its link */
@@ -267,7 +268,7 @@ struct links *links_open(struct server *server, struct cluster *cluster)
     const struct server_options *options = &server->options;
     struct links *links = g_new(struct links, 1);
     *links = (struct links){
-        .host = {options, server, worker_pool_new(options->loop, DIAL_THREADS)},
+        .host = {options, server, worker_pool_new(options->loop, DIAL_THREADS), &links->totals},
         .cluster = cluster,
         .observer = {.added = on_changed, .changed = on_changed, .removed = on_removed},
         .shovels = g_hash_table_new(NULL, NULL),

@@ -180,15 +180,15 @@ static void on_own_queue(struct end *end, const struct amqp_method *reply)
             on_bound);
 }
 
-/* After its first binding, so that it keeps its backlog when the source exchange changes. */
+/* It keeps its name, and so its backlog, when the source exchange or the cluster's name changes. */
 static struct slice name_own_queue(const struct shovel *shovel)
 {
     struct amqp_method first;
     if (!get_binding(shovel, 0, shovel->storage, &first))
         return (struct slice){0};
-    return naming_fit(shovel->storage, "shovel: %.*s (%.*s) -> %s:%.*s:%.*s",
-                      SLICE_ARG(first.exchange), SLICE_ARG(first.routing_key),
-                      server_cluster_name(shovel->link.source.host->server),
+    struct slice cluster = json_slice(json_object_get(shovel->value->document, "cluster"));
+    return naming_fit(shovel->storage, "shovel: %.*s (%.*s) -> %.*s:%.*s:%.*s",
+                      SLICE_ARG(first.exchange), SLICE_ARG(first.routing_key), SLICE_ARG(cluster),
                       SLICE_ARG(shovel->link.vhost), SLICE_ARG(shovel->name));
 }
 

@@ -5,6 +5,7 @@
 /* Past either, the source is not read. */
 #define UNSENT_BYTES (4 * MIB)
 #define HELD_BYTES (64 * MIB)
+#define LEAST_BUDGET_BYTES (8 * MIB)
 
 enum {
     OFFER_AGAIN_MS = 50,
@@ -32,10 +33,26 @@ static struct loop *loop_of(const struct link *link)
     return link->source.host->options->loop;
 }
 
+static void count_held(struct link *link, size_t added, size_t removed)
+{
+    link->held_bytes += added - removed;
+    link->source.host->totals->held_bytes += added - removed;
+}
+
+/* Together, links must not raise the memory alarm, which would keep them from handing anything on.
+ * Each may have its share of the budget, whatever stuck ones hold. */
+static bool holds_too_much(const struct link *link)
+{
+    const struct link_host *host = link->source.host;
+    uint64_t budget = MAX(server_memory_watermark(host->server) / 8, LEAST_BUDGET_BYTES);
+    return link->held_bytes > HELD_BYTES ||
+           (host->totals->held_bytes > budget && link->held_bytes > budget / host->totals->links);
+}
+
 void transit_review_pause(struct link *link)
 {
     bool should =
-        link->is_blocked || link->held_bytes > HELD_BYTES ||
+        link->is_blocked || holds_too_much(link) ||
         (link->destination.client && client_pending(link->destination.client) > UNSENT_BYTES);
     if (should != link->is_paused && link->source.is_open) {
         link->is_paused = should;
@@ -144,7 +161,7 @@ static void hold(struct link *link, const struct client_message *out)
                                                              .routing_key = out->method.routing_key,
                                                              .properties = out->properties,
                                                              .body = out->body});
-    link->held_bytes += message_footprint(passenger->message);
+    count_held(link, message_footprint(passenger->message), 0);
     if (link->refused_count > 0)
         set_aside(link, passenger); /* it must not overtake them */
     else
@@ -191,7 +208,8 @@ static void resolve(struct link *link, uint64_t *tag, bool accepted)
         return;
     }
     link->vain_offers = 0;
-    link->held_bytes -= message_footprint(passenger->message);
+    link->has_failed_laden = false;
+    count_held(link, 0, message_footprint(passenger->message));
     g_clear_pointer(&passenger->message, message_unref);
     link->forwarded++;
 }
@@ -238,7 +256,8 @@ void transit_reset(struct link *link)
         g_clear_pointer(&passenger_of(link, link->settled_tags + i)->message, message_unref);
     buffer_free(&link->in_transit);
     buffer_free(&link->published);
-    link->settled_tags = link->resolved_publishes = link->held_bytes = link->refused_count = 0;
+    count_held(link, 0, link->held_bytes);
+    link->settled_tags = link->resolved_publishes = link->refused_count = 0;
     link->is_paused = false;
     task_cancel(&link->acknowledge);
     timer_cancel(&link->offer_again);

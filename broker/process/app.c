@@ -149,6 +149,7 @@ static bool open_catalog(struct app *app, struct error *error)
         .loop = app->host.loop,
         .worker = app->catalog_worker,
         .default_vhost = config->default_vhost,
+        .cluster_name = slice_of_string(config->cluster_name),
         .default_queue_type =
             g_str_equal(config->default_queue_type, "quorum") ? QUEUE_QUORUM : QUEUE_CLASSIC,
         .most_vhosts = config->vhost_max,

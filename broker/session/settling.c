@@ -80,6 +80,9 @@ static uint64_t deadline_of(const struct unacked_entry *entry)
 void channel_on_ack_timeout(struct task *task)
 {
     struct channel *channel = CONTAINER_OF(task, struct channel, ack_timeout.task);
+    /* A link waits for its destination, and each timeout would count against a delivery limit. */
+    if (channel->connection->is_internal)
+        return;
     struct timetable *timetable = channel_server(channel)->timetable;
     const struct unacked_entry *urgent = unacked_most_urgent(&channel->unacked, deadline_of);
     uint64_t now_ms = timetable_now_ms(timetable);

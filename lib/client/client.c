@@ -7,6 +7,9 @@
 /* The signature, the LOCAL command, no address family and no addresses. */
 #define PROXY_V2_LOCAL_HEADER SLICE("\r\n\r\n\0\r\nQUIT\n\x20\0\0\0")
 
+/* Not frame_max: a content header cannot be split, and brokers add to it. */
+#define LARGEST_FRAME_BYTES (32 * MIB)
+
 static const ev_tstamp DEFAULT_TIMEOUT_S = 10;
 static const ev_tstamp DISMISSED_TIMEOUT_S = 2;
 enum {
@@ -164,7 +167,7 @@ __attribute__((flatten)) static size_t on_input(void *context, struct slice inpu
     struct error error;
     while (client->state != CLIENT_GONE) {
         struct amqp_frame frame;
-        enum amqp_frame_result result = amqp_frame_parse(rest, client_frame_max(client), &frame);
+        enum amqp_frame_result result = amqp_frame_parse(rest, LARGEST_FRAME_BYTES, &frame);
         if (result == AMQP_FRAME_INCOMPLETE)
             break;
         if (result != AMQP_FRAME_OK) {

@@ -3,7 +3,7 @@
 #include "lib/amqp/frame.h"
 #include "lib/amqp/table.h"
 
-#define WISHED_FRAME_MAX (128 * KIB)
+#define WISHED_FRAME_MAX (16 * MIB)
 
 static const char *const capabilities[] = {
     "authentication_failure_close", "basic.nack",

@@ -147,8 +147,15 @@ bool client_url_load_tls(const struct client_url *url, SSL_CTX **context, struct
                                         .password = unless_empty(tls->password),
                                         .verify_peer = !tls->verify_none,
                                         .depth = TLS_DEFAULT_DEPTH};
-    *context = tls->enabled ? tls_context_new(&options, error) : NULL;
-    return *context || !tls->enabled;
+    *context = NULL;
+    if (!tls->enabled)
+        return true;
+    /* Reading a pipe or a device may never end. */
+    if (options.cacertfile && !g_file_test(options.cacertfile, G_FILE_TEST_IS_REGULAR))
+        return error_set(error, "the URL's cacertfile: %s is missing, or not a regular file",
+                         options.cacertfile);
+    *context = tls_context_new(&options, error);
+    return *context;
 }
 
 struct client_url_text client_url_format(const struct client_url *url)

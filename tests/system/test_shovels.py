@@ -2,15 +2,18 @@
 
 import dataclasses
 import json
+import os
 import time
 
 import pytest
 
 from support.api import path
-from support.brokers import free_port
+from support.brokers import LOOPBACK, free_port
+from support.caps import MIB, capped
 from support.certificates import Authority
 from support.client import numbered
 from support.links import keys
+from support.node import is_sanitized
 from support.tls import TlsNode
 from support.waiting import outlast, wait_until
 
@@ -87,6 +90,33 @@ def test_backlog_outlasts_changes_of_the_source_exchange(node, make_site, there)
     pull(here, there)
     here.wait_for_shovel(src_queue="q")
     assert not there.channel.is_routable("", exchange="later")
+
+
+def test_backlog_outlasts_a_new_cluster_name(node, make_site, there):
+    here = make_site(node.broker)
+    here.channel.declare_durable("full", max_length=0, overflow="reject-publish")
+    ends = {"src_uri": there.url, "src_exchange": "amq.fanout", "dest_uri": here.local}
+    here.shovel(**ends, dest_queue="full", src_prefetch_count=1)
+    here.wait_for_shovel()
+    there.channel.publish_confirmed("", numbered(20), exchange="amq.fanout")
+
+    here.api.put("cluster-name", name="renamed")
+    node.broker.stop()
+    here.start_again()
+    here.channel.declare_durable("q")
+    here.shovel(**ends, dest_queue="q")
+    assert here.take("q", 20) == numbered(20)
+    assert len(there.names("queues")) == 1
+
+
+def test_own_queue_bears_the_cluster_name_of_the_same_import(node, make_site, there):
+    here = make_site(node.broker)
+    here.api.post("definitions", global_parameters=[{"name": "cluster_name", "value": "imported"}],
+                  parameters=[{"component": "shovel", "vhost": here.vhost, "name": "s",
+                               "value": keys(src_uri=there.url, src_exchange="amq.fanout",
+                                             dest_uri=here.local, dest_queue="q")}])
+    here.wait_for_shovel()
+    assert there.names("queues") == [f"shovel: amq.fanout () -> imported:{here.vhost}:s"]
 
 
 def test_keeps_properties_and_adds_nothing_unasked(here, there):
@@ -293,6 +323,69 @@ def test_refusing_destination_costs_a_quorum_source_no_deliveries(here, make_use
     here.api.put("permissions", here.vhost, user.name, configure="", read=".*", write=".*")
     assert here.take("out", len(texts)) == texts
     here.wait_for_shovel()
+
+
+def test_header_that_outgrows_the_destinations_frames_is_kept(here, there):
+    there.channel.declare_durable("q", queue_type="quorum", delivery_limit=1)
+    filler = "x" * (there.channel.connection.frame_max - 60)
+    there.channel.publish_confirmed("q", ["large"], headers={"h": filler})
+    there.channel.publish_confirmed("q", numbered(5))
+    pull(here, there, dest_add_forward_headers=True)
+    assert "FRAME_ERROR" in here.wait_for_shovel("terminated")["reason"]
+    outlast(2500)
+    here.api.delete("parameters", "shovel", here.vhost, "s")
+    assert there.take("q", 6) == ["large", *numbered(5)]
+
+
+def test_destination_that_keeps_hanging_up_costs_a_quorum_source_one_delivery(here, there):
+    here.channel.declare_durable("in", queue_type="quorum", delivery_limit=1)
+    there.channel.declare_durable("full", max_length=1, overflow="reject-publish")
+    here.channel.publish_confirmed("in", numbered(3))
+    relay, url = there.relay()
+    here.shovel(src_uri=here.local, src_queue="in", dest_uri=url, dest_queue="full")
+    for _ in range(2):
+        here.wait_for_shovel(forwarded=1, pending=2)
+        relay.sever()
+        here.wait_for_shovel("terminated")
+    assert sorted(there.channel.collect("full", 3)) == numbered(3)
+
+
+def test_link_outwaits_the_consumer_timeout(here):
+    here.channel.declare_durable("in", queue_type="quorum", delivery_limit=0, consumer_timeout=50)
+    here.channel.declare_durable("full", max_length=1, overflow="reject-publish")
+    here.channel.publish_confirmed("in", numbered(3))
+    here.shovel(src_uri=here.local, src_queue="in", dest_uri=here.local, dest_queue="full")
+    here.wait_for_shovel(forwarded=1, pending=2)
+    outlast(300)
+    assert sorted(here.channel.collect("full", 3)) == numbered(3)
+
+
+@pytest.mark.skipif(is_sanitized(), reason="the sanitizer's own memory raises the alarm")
+def test_stuck_links_share_a_budget_and_leave_room_for_others(start_broker, make_site):
+    broker = start_broker({"vm_memory_high_watermark.absolute": "128MiB",
+                           "queue_memory_limit": "4MiB", "journal.file_size": "1MiB"})
+    site = make_site(broker)
+    site.channel.declare_durable("full", max_length=0, overflow="reject-publish")
+    stuck = numbered(6)
+    for queue in stuck:
+        site.fill(queue, ["x" * (MIB // 4)] * 120)
+    with capped(broker, 80 * MIB):
+        for queue in stuck:
+            site.shovel(queue, src_uri=site.local, src_queue=queue, dest_uri=site.local,
+                        dest_queue="full")
+        wait_until(lambda: [row["pending"] > 0 for row in site.api.get("shovels")] == [True] * 6,
+                   "every link to be refused")
+        outlast(500)
+        site.fill("in", numbered(100))
+        site.channel.declare_durable("out")
+        site.shovel(src_uri=site.local, src_queue="in", dest_uri=site.local, dest_queue="out")
+        assert site.take("out", 100) == numbered(100)
+
+
+def test_authorities_are_read_from_a_regular_file_only(here, there, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    pull(here, there, src_uri=f"amqps://{LOOPBACK}:{there.broker.port}?cacertfile={tmp_path}/pipe")
+    assert "not a regular file" in here.wait_for_shovel("terminated")["reason"]
 
 
 VALID = keys(src_uri="amqp://", src_queue="a", dest_uri="amqp://")
