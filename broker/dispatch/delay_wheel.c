@@ -19,6 +19,7 @@ enum {
 struct bucket {
     uint64_t number; /* of its lane: its level, then its start divided by its width */
     struct lane lane;
+    size_t under_way; /* with the forwarder, even if the store has lost them since */
 };
 
 struct delay_wheel {
@@ -120,13 +121,13 @@ static void split_one(struct delay_wheel *wheel, const struct bucket *bucket, st
     spool_settle_moved(spool, receipt);
 }
 
-static void route_one(struct delay_wheel *wheel, struct spool *spool, const struct message *held)
+static void route_one(struct delay_wheel *wheel, struct bucket *bucket, struct spool *spool,
+                      const struct message *held)
 {
-    /* A negative delay tells the consumer how long it was, and the exchange not to wait again. */
-    struct message *message =
-        message_with_header(held, "x-delay", -(int64_t)message_delay_ms(held));
-    struct queue_list queues = dispatch_route_due(wheel->dispatch, wheel->exchange, message);
-    forwarder_send(wheel->forwarder, spool, spool_take(spool, held), message, queues);
+    struct message *copy = forwarder_copy(wheel->forwarder, held);
+    struct queue_list queues = dispatch_route_due(wheel->dispatch, wheel->exchange, copy);
+    forwarder_send(wheel->forwarder,
+                   &(struct forwarding){spool, held, queues, copy, &bucket->under_way});
 }
 
 /* False if it has to wait with messages left. */
@@ -140,7 +141,7 @@ static bool empty_bucket(struct delay_wheel *wheel, struct bucket *bucket, size_
         if (*budget == 0 || !has_room || !(message = lane_peek(&bucket->lane, &spool)))
             return false;
         if (is_finest)
-            route_one(wheel, spool, message);
+            route_one(wheel, bucket, spool, message);
         else
             split_one(wheel, bucket, spool, message);
     }
@@ -178,7 +179,7 @@ static void turn_level(struct delay_wheel *wheel, unsigned level, uint64_t *hori
             *horizon_ms = start_of(number);
             break;
         }
-        if (lane_live_count(&bucket->lane) == 0) {
+        if (lane_live_count(&bucket->lane) == 0 && bucket->under_way == 0) {
             lane_delete(&bucket->lane);
             g_tree_remove(wheel->buckets, &number);
         }
@@ -204,6 +205,7 @@ static uint64_t earliest_start(const struct delay_wheel *wheel)
 static void turn(struct task *task)
 {
     struct delay_wheel *wheel = CONTAINER_OF(task, struct delay_wheel, turn);
+    forwarder_retry(wheel->forwarder);
     uint64_t horizon_ms = UINT64_MAX;
     uint64_t began_ms = wheel->reached_ms = earliest_start(wheel);
     for (unsigned level = LEVELS; level-- > 0;)

@@ -9,7 +9,8 @@
 
 struct forwarder;
 
-/* Defers on_progress when it may have room again, has settled something, or has got stuck. */
+/* Defers on_progress when it may have room again, has settled something, has got stuck, or is due
+ * to retry. That task must also watch the spools, and begin with forwarder_retry(). */
 struct forwarder *forwarder_new(struct dispatch *dispatch, struct task *on_progress,
                                 bool sends_due);
 
@@ -21,15 +22,23 @@ bool forwarder_has_room(struct forwarder *forwarder);
 /* True while some target is refusing. */
 bool forwarder_is_stuck(const struct forwarder *forwarder);
 
-/* Takes `message`, which nobody shares yet and which stands for the one that the receipt claims,
- * and publishes it to the queues. */
-void forwarder_send(struct forwarder *forwarder, struct spool *spool, struct spool_receipt receipt,
-                    struct message *message, struct queue_list queues);
+/* Offers refused messages again, if it is time. */
+void forwarder_retry(struct forwarder *forwarder);
 
 /* The lane's next message, if there is room for it and it is in memory; else NULL. */
 const struct message *forwarder_peek(struct forwarder *forwarder, struct lane *lane,
                                      struct spool **spool);
 
-/* Takes that message from its spool, and sends a copy. */
-void forwarder_send_head(struct forwarder *forwarder, struct spool *spool,
-                         const struct message *head, struct queue_list queues);
+/* Returns the message as its targets will get it. */
+struct message *forwarder_copy(const struct forwarder *forwarder, const struct message *held);
+
+struct forwarding {
+    struct spool *spool;
+    const struct message *head; /* its first ready message */
+    struct queue_list queues;
+    struct message *copy; /* from forwarder_copy(), to be taken; or NULL */
+    size_t *under_way;    /* unless NULL, counts it for as long as the spool must exist */
+};
+
+/* Takes the head from its spool, and publishes it to the queues. */
+void forwarder_send(struct forwarder *forwarder, const struct forwarding *forwarding);

@@ -22,12 +22,14 @@ struct inbox {
 static void pump(struct task *task)
 {
     struct inbox *inbox = CONTAINER_OF(task, struct inbox, pump);
+    forwarder_retry(inbox->forwarder);
     for (size_t sent = 0; sent < SENT_PER_TURN; sent++) {
         struct spool *spool;
         const struct message *head = forwarder_peek(inbox->forwarder, &inbox->lane, &spool);
         if (!head)
             return;
-        forwarder_send_head(inbox->forwarder, spool, head, (struct queue_list){&inbox->queue, 1});
+        forwarder_send(inbox->forwarder,
+                       &(struct forwarding){spool, head, .queues = {&inbox->queue, 1}});
     }
     task_cancel(task);
     loop_yield(inbox->loop, task);

@@ -17,7 +17,8 @@ struct dispatch {
     GHashTable *residents;        /* from an id to its struct resident */
     GHashTable *replies;          /* from a name to its struct reply_queue */
     GHashTable *outboxes; /* the set of struct outbox, some of which have outlived their queues */
-    size_t unanswered_offers; /* by all forwarders */
+    size_t unanswered_offers; /* by all forwarders, as is the next */
+    uint64_t last_large_retry_ms;
     bool shutting_down, has_stopped_forwarding, stopped;
 };
 

@@ -67,7 +67,8 @@ static bool send_next(struct outbox *outbox)
     if (!head)
         return false;
     find_targets(outbox, head);
-    forwarder_send_head(outbox->forwarder, spool, head, queue_list_of(&outbox->targets));
+    forwarder_send(outbox->forwarder,
+                   &(struct forwarding){spool, head, .queues = queue_list_of(&outbox->targets)});
     return true;
 }
 
@@ -76,6 +77,7 @@ static void pump(struct task *task)
     struct outbox *outbox = CONTAINER_OF(task, struct outbox, pump);
     size_t budget = MAX(SENT_PER_TURN, outbox->arrivals + 1);
     outbox->arrivals = 0;
+    forwarder_retry(outbox->forwarder);
     while (budget > 0 && send_next(outbox))
         budget--;
     if (budget == 0) {

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.client import dead_letters_to, deaths, numbered
+from support.caps import MIB, capped
+from support.client import bodies, dead_letters_to, deaths, numbered
 from support.waiting import outlast, wait_until
 
 pytestmark = pytest.mark.warren_only(
@@ -79,6 +80,20 @@ def test_several_sources_wait_for_one_target(channel, declare, full):
     arrived = channel.collect(full, 7)
     for texts in [list("abc"), list("xyz")]:
         assert [text for text in arrived if text in texts] == texts
+
+
+def test_large_letters_of_many_sources_wait_on_disk(start_broker, connect):
+    broker = start_broker({"queue_memory_limit": "4MiB", "journal.file_size": "4MiB"})
+    channel = connect(broker.endpoint).channel()
+    full = declare_full(channel, "full")
+    letters = [text.ljust(2 * MIB) for text in numbered(40)]
+    with capped(broker, 64 * MIB):
+        for letter in letters:
+            channel.declare_durable(letter.strip(), max_length=0, **dead_letters_to(full))
+            channel.publish_confirmed(letter.strip(), [letter])
+        outlast(QUIET_MS)
+    channel.consume(full, no_ack=True)
+    assert sorted(bodies(channel.deliveries(41))) == sorted(["plug", *letters])
 
 
 def test_deleting_the_source_ends_the_wait(channel, declare, full):
