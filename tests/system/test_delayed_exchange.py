@@ -53,7 +53,7 @@ def test_message_arrives_after_its_delay_with_the_delay_negated(channel, queue, 
     message = channel.receive("basic.deliver")
     stopwatch.assert_reached(DELAY_MS)
     assert (message.body, message.exchange, message.redelivered) == (b"a", delayed, False)
-    assert message.typed_headers == {"x-delay": Field("l", -DELAY_MS), "own": "kept"}
+    assert message.typed_headers == {"x-delay": Field("I", -DELAY_MS), "own": "kept"}
     assert message.properties["message_id"] == "id"
 
 
