@@ -92,7 +92,8 @@ static void add_totals(json_t *overview, const struct call *call)
         json_object_set_new(
             overview, "message_stats",
             add_rates(json_object(), call, parts, MEASURE_PUBLISH, MEASURE_DROP_UNROUTABLE));
-        json_object_set_new(overview, "churn_rates", count_churn(call, &nodes));
+        if (parts == &nodes) /* churn is not counted by vhost */
+            json_object_set_new(overview, "churn_rates", count_churn(call, &nodes));
     }
     buffer_free(&vhosts);
     buffer_free(&nodes);

@@ -53,14 +53,17 @@ static void list_parameters(struct call *call)
         entries_collect(call, DEFINITION_POLICY, rows);
 }
 
-/* These two exist to bind a policymaker, who must not undo them by this other way. */
+/* Limits and operator policies exist to bind a policymaker, who must not undo them by this other
+ * way. The cluster's name is in the names of every vhost's federation queues. */
 static bool check_component(struct call *call)
 {
     const struct entry_key key = entry_key_in_path(call);
-    bool is_guard =
-        slice_equal(key.scope, SLICE(VHOST_LIMITS_COMPONENT)) ||
-        parameter_key(key.vhost, key.scope, key.name).kind == DEFINITION_OPERATOR_POLICY;
-    return !is_guard || caller_is(&call->caller, ROLE_ADMINISTRATOR) ||
+    bool is_reserved =
+        key.kind == DEFINITION_GLOBAL_PARAMETER
+            ? slice_equal(key.name, SLICE(CLUSTER_NAME_PARAMETER))
+            : slice_equal(key.scope, SLICE(VHOST_LIMITS_COMPONENT)) ||
+                  parameter_key(key.vhost, key.scope, key.name).kind == DEFINITION_OPERATOR_POLICY;
+    return !is_reserved || caller_is(&call->caller, ROLE_ADMINISTRATOR) ||
            call_fail(call, MHD_HTTP_UNAUTHORIZED, "Not administrator user");
 }
 
@@ -125,8 +128,9 @@ const struct route parameter_routes[] = {
     {"GET", "/api/global-parameters", ACCESS_POLICYMAKER, entries_list, 0,
      DEFINITION_GLOBAL_PARAMETER},
     {"GET", GLOBAL_PARAMETER, ACCESS_POLICYMAKER, entry_get, 0, DEFINITION_GLOBAL_PARAMETER},
-    {"PUT", GLOBAL_PARAMETER, ACCESS_POLICYMAKER, entry_put, 0, DEFINITION_GLOBAL_PARAMETER},
-    {"DELETE", GLOBAL_PARAMETER, ACCESS_POLICYMAKER, entry_delete, 0, DEFINITION_GLOBAL_PARAMETER},
+    {"PUT", GLOBAL_PARAMETER, ACCESS_POLICYMAKER, put_parameter, 0, DEFINITION_GLOBAL_PARAMETER},
+    {"DELETE", GLOBAL_PARAMETER, ACCESS_POLICYMAKER, delete_parameter, 0,
+     DEFINITION_GLOBAL_PARAMETER},
 
     {"GET", "/api/cluster-name", ACCESS_MANAGEMENT, .handle = get_cluster_name},
     {"PUT", "/api/cluster-name", ACCESS_ADMINISTRATOR, .handle = put_cluster_name},

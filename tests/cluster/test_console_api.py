@@ -1,5 +1,6 @@
 """What the console asks of a cluster: sessions, orders for other nodes, troubles, the appliance."""
 
+import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 
 from rig import assert_holds, fill, names
@@ -52,6 +53,44 @@ def test_any_node_gives_the_log_and_the_checks_of_another(shared, name):
     assert check.status == 503 and name in [queue["name"] for queue in check.json["queues"]]
     api.delete("queues", "/", name)
     api.delete("policies", "/", name)
+
+
+def test_failing_checks_name_only_the_queues_of_the_callers_vhosts(cluster):
+    first, second, third = cluster.nodes
+    admin = cluster.api(first)
+    for vhost in ["own", "secret"]:
+        admin.put("vhosts", vhost)
+        channel = cluster.connect(third, dataclasses.replace(third.endpoint, vhost=vhost)).channel()
+        channel.declare_durable(f"{vhost}-classic")
+        channel.declare_durable(f"{vhost}-quorum", queue_type="quorum")
+        channel.declare_durable(f"{vhost}-lone", queue_type="quorum", quorum_initial_group_size=1)
+        for kind in ["classic", "quorum"]:
+            cluster.wait_for_replicas(f"{vhost}-{kind}", vhost=vhost)
+    admin.put("users", "tenant", password="password", tags="management")
+    admin.put("permissions", "own", "tenant", configure=".*", write=".*", read=".*")
+    third.kill()
+
+    def ask(api, *check, **query):
+        return api.request("GET", path("health", "checks", *check, **query))
+
+    def named(reply):
+        return {queue["name"] for queue in reply.json.get("queues", [])}
+
+    leaders = "quorum-queues-without-elected-leaders"
+    with Api(first.management_url, "tenant", "password") as tenant:
+        for kind, check, query in [
+            ("lone", [leaders, "all-vhosts"], {}),
+            *((kind, [check], query) for query in ({}, {"node": second.node_name})
+              for kind, check in [("quorum", "node-is-quorum-critical"),
+                                  ("classic", "node-is-mirror-sync-critical")])
+        ]:
+            wait_until(lambda: {f"own-{kind}", f"secret-{kind}"}
+                       <= named(ask(admin, *check, **query)), f"{check} to fail")
+            reply = ask(tenant, *check, **query)
+            assert reply.status == 503 and f"own-{kind}" in named(reply)
+            assert b"secret" not in reply.body
+        assert named(ask(tenant, leaders, "vhost", "own")) == {"own-lone"}
+        assert b"secret-" not in ask(tenant, leaders, "vhost", "secret").body
 
 
 def test_messages_move_between_other_nodes_queues(shared):

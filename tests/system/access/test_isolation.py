@@ -1,5 +1,7 @@
 """A vhost keeps its things from the AMQP clients of every other."""
 
+import dataclasses
+
 import pytest
 
 from support.access import NOTHING, REPLY_TO, not_allowed, perform
@@ -59,14 +61,25 @@ def test_no_detour_leads_into_another_vhost(admin, other):
 
 
 @pytest.mark.warren_only(reason="RabbitMQ's reply addresses are valid in every vhost")
-def test_reply_address_means_nothing_in_another_vhost(admin, other, pytestconfig):
-    other.consume(REPLY_TO, no_ack=True)
-    other.publish(other.declare_queue("q"), reply_to=REPLY_TO)
-    address = other.take("q").properties["reply_to"]
-    # A node does not wait to hear whether another knows the address.
-    assert not admin.is_routable(address) or pytestconfig.getoption("cluster")
-    other.publish(address, "own")
-    assert bodies(other.deliveries(1)) == ["own"]
+def test_reply_address_means_nothing_in_another_vhost(
+    request, balancer, endpoint, connect, connect_to, vhost, make_vhost
+):
+    home = make_vhost()
+    requester = connect_to(home).channel()
+    requester.consume(REPLY_TO, no_ack=True)
+    requester.publish(requester.declare_queue("q"), reply_to=REPLY_TO)
+    address = requester.take("q").properties["reply_to"]
+    for entrance in ([node.endpoint for node in request.getfixturevalue("shared_cluster").nodes]
+                     if balancer else [endpoint]):
+        intruder, responder = (connect(dataclasses.replace(entrance, vhost=each)).channel()
+                               for each in (vhost, home))
+        # A node does not wait to hear whether another knows the address.
+        assert not intruder.is_routable(address) or balancer
+        # This takes the same way between the nodes, so a leak would arrive before it.
+        responder.publish(address, "barrier")
+        assert bodies(requester.deliveries(1)) == ["barrier"]
+    requester.sync()
+    assert not requester.inbox
 
 
 def test_user_has_rights_of_its_own_in_each_vhost(

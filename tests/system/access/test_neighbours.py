@@ -160,7 +160,15 @@ def test_filters_and_totals_count_nothing_of_theirs(neighbour, tenant):
     assert [name for name, count in totals.items() if isinstance(count, int) and count] == [
         "exchanges"]
     assert totals["exchanges"] == len(tenant.api.get("exchanges"))
+    assert "churn_rates" not in overview
     assert tenant.api.request("GET", "/metrics").status == 401
+
+
+def test_cluster_name_which_is_in_their_links_queues_stays(api, tenant):
+    before = api.get("cluster-name")
+    for method in "PUT", "DELETE":
+        assert tenant.api.status(method, "global-parameters", "cluster_name", value="mine") == 401
+    assert api.get("cluster-name") == before
 
 
 @pytest.mark.parametrize("host", [None, "127.0.0.1", "localhost"])
