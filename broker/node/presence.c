@@ -14,6 +14,7 @@ struct presence {
     struct loop *loop;
     const struct config *config;
     const char *pid_file;
+    char *namesake_dir; /* to which the link led before; may be NULL */
     ev_timer watchdog;
 };
 
@@ -37,12 +38,14 @@ struct presence *presence_open(struct loop *loop, const struct config *config, s
     const char *pid_file = identity_variable("WARREN_PID_FILE");
     if (pid_file && !write_pid(pid_file, error))
         return NULL;
+    char *namesake_dir = node_link_read(config->node_name);
     struct error trouble;
     if (!node_link_make(config->node_name, config->data_dir, &trouble))
         log_info("warrenctl will need WARREN_DATA_DIR to find this node: %s", trouble.text);
 
     struct presence *presence = g_new(struct presence, 1);
-    *presence = (struct presence){.loop = loop, .config = config, .pid_file = pid_file};
+    *presence = (struct presence){
+        .loop = loop, .config = config, .pid_file = pid_file, .namesake_dir = namesake_dir};
     uint64_t period_us;
     if (sd_watchdog_enabled(false, &period_us) > 0) {
         ev_timer_init(&presence->watchdog, feed_watchdog, 0,
@@ -53,13 +56,17 @@ struct presence *presence_open(struct loop *loop, const struct config *config, s
     return presence;
 }
 
-void presence_close(struct presence *presence)
+void presence_close(struct presence *presence, bool has_failed)
 {
     if (ev_is_active(&presence->watchdog)) {
         ev_ref(presence->loop->ev);
         ev_timer_stop(presence->loop->ev, &presence->watchdog);
     }
+    struct error unused;
+    if (has_failed && presence->namesake_dir)
+        node_link_make(presence->config->node_name, presence->namesake_dir, &unused);
     node_link_remove(presence->config->node_name, presence->config->data_dir);
+    g_free(presence->namesake_dir);
     if (presence->pid_file)
         unlink(presence->pid_file);
     g_free(presence);

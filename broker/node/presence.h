@@ -9,7 +9,8 @@ struct presence;
 
 /* Borrows config. From now on the loop feeds systemd's watchdog, if that is on. */
 struct presence *presence_open(struct loop *loop, const struct config *config, struct error *error);
-void presence_close(struct presence *presence);
+/* A process that failed gives the node's name back to whichever had it, as that may be running. */
+void presence_close(struct presence *presence, bool has_failed);
 
 /* Each does nothing unless systemd has asked for it. */
 void presence_say_ready(void);

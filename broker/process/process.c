@@ -182,7 +182,8 @@ static bool live_on_loop(struct process *process, struct error *error)
     process->life = (struct life){.loop = host->loop, .began_ns = clock_monotonic_ns()};
     struct presence *presence = presence_open(host->loop, host->config, error);
     bool ok = presence && live(process, error);
-    g_clear_pointer(&presence, presence_close);
+    if (presence)
+        presence_close(presence, !ok);
     worker_pool_free(host->worker);
     loop_free(host->loop);
     return ok;

@@ -10,7 +10,7 @@ import threading
 
 import pytest
 
-from support.brokers import LOOPBACK, Warren, free_port
+from support.brokers import LOOPBACK, BrokerError, Warren, free_port
 from support.certificates import Authority
 from support.ctl import Ctl
 from support.node import is_sanitized
@@ -37,6 +37,15 @@ def test_name_chooses_among_the_users_nodes(start_broker):
     rabbit.env["WARREN_NODENAME"] = "heir@localhost"
     rabbit.start()
     assert name_of(first, "-n", "rabbit") == first.node
+
+
+def test_failed_start_of_a_namesake_leaves_the_name_to_the_running_node(start_broker):
+    running = start_broker()
+    ctl = Ctl.of(running).with_variables(WARREN_DATA_DIR=None)
+    with pytest.raises(BrokerError, match="in use"):
+        start_broker({"listeners.tcp.default": f"{LOOPBACK}:{running.port}"},
+                     env={"WARREN_NODENAME": ctl.node})
+    assert name_of(ctl) == ctl.node
 
 
 def test_long_path_and_proxy_variables_are_no_obstacle(tmp_path):
