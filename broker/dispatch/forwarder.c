@@ -1,16 +1,20 @@
 #include "broker/dispatch/forwarder.h"
 
+#include "lib/base/order.h"
+
 #define WINDOW_BYTES (4 * MIB)
 #define RETRIED_BYTES_PER_MS (64 * KIB)
 enum {
     WINDOW_MESSAGES = 4096,
-    RETRY_MS = 25
+    RETRY_MS = 25,
+    LONGEST_TURN_MS = 60000 /* also bounds the harm of a clock that is set back */
 };
 
 /* It holds no message: the spool can page out what waits, however many forwarders are stuck. */
 struct transfer {
     struct spool *spool;
     struct spool_receipt receipt;
+    uint64_t ordinal;
     size_t bytes, unfinished_legs;
     size_t *under_way;
 };
@@ -21,10 +25,13 @@ struct leg {
     struct queue_handle *queue;
 };
 
-/* For a queue that has refused. */
+/* For a queue that has refused. One whose answers come later is offered a single leg, and then
+ * twice as many each time that it takes them. */
 struct wait {
-    GQueue legs;
+    GQueue legs; /* by ordinal */
     uint64_t due_ms;
+    size_t burst;
+    const struct leg *awaited; /* the last of a burst that is under way */
 };
 
 struct forwarder {
@@ -34,6 +41,7 @@ struct forwarder {
     struct task on_room;
     GHashTable *waits; /* by queue */
     struct timer retry;
+    uint64_t last_ordinal;
     size_t transfers, bytes;
     bool sends_due;
 };
@@ -82,15 +90,22 @@ static void wake_by(struct forwarder *forwarder, uint64_t due_ms)
 }
 
 /* An offer copies its message and may read it from disk, so the node's large ones take turns. */
-static void put_off(struct forwarder *forwarder, struct wait *wait)
+static void put_off(struct forwarder *forwarder, struct wait *wait, const struct leg *refused)
 {
-    const struct leg *first = g_queue_peek_head(&wait->legs);
-    uint64_t cost_ms = first->transfer->bytes / RETRIED_BYTES_PER_MS;
+    uint64_t cost_ms = refused->transfer->bytes / RETRIED_BYTES_PER_MS;
     uint64_t *last_ms = &forwarder->dispatch->last_large_retry_ms;
+    wait->burst = 1;
     wait->due_ms = now_ms(forwarder) + RETRY_MS;
     if (cost_ms > 0)
-        wait->due_ms = *last_ms = MAX(wait->due_ms, *last_ms) + cost_ms;
+        wait->due_ms = *last_ms =
+            CLAMP(*last_ms, wait->due_ms, wait->due_ms + LONGEST_TURN_MS) + cost_ms;
     wake_by(forwarder, wait->due_ms);
+}
+
+static int compare_legs(gconstpointer a, gconstpointer b, gpointer unused G_GNUC_UNUSED)
+{
+    return order_u64(((const struct leg *)a)->transfer->ordinal,
+                     ((const struct leg *)b)->transfer->ordinal);
 }
 
 static void make_wait(struct forwarder *forwarder, struct leg *leg)
@@ -100,9 +115,13 @@ static void make_wait(struct forwarder *forwarder, struct leg *leg)
         wait = g_new0(struct wait, 1);
         g_hash_table_insert(forwarder->waits, leg->queue, wait);
     }
-    g_queue_push_tail(&wait->legs, leg);
-    if (wait->legs.length == 1)
-        put_off(forwarder, wait);
+    const struct leg *last = g_queue_peek_tail(&wait->legs);
+    if (last && compare_legs(last, leg, NULL) < 0) {
+        g_queue_push_tail(&wait->legs, leg);
+        return;
+    }
+    g_queue_insert_sorted(&wait->legs, leg, compare_legs, NULL);
+    put_off(forwarder, wait, leg);
 }
 
 static void resolve(struct confirmer *confirmer, uint64_t tag, bool accepted)
@@ -110,17 +129,22 @@ static void resolve(struct confirmer *confirmer, uint64_t tag, bool accepted)
     struct forwarder *forwarder = CONTAINER_OF(confirmer, struct forwarder, confirmer);
     struct leg *leg = GSIZE_TO_POINTER(tag);
     forwarder->dispatch->unanswered_offers--;
-    if (!accepted && forwarder->on_progress) {
-        make_wait(forwarder, leg);
+    if (forwarder->on_progress) {
+        struct wait *wait = g_hash_table_lookup(forwarder->waits, leg->queue);
+        if (wait && wait->awaited == leg)
+            wait->awaited = NULL;
         note_progress(forwarder);
-        return;
+        if (!accepted) {
+            make_wait(forwarder, leg);
+            return;
+        }
     }
     finish_leg(forwarder, leg);
     free_if_done(forwarder);
 }
 
-/* False if the queue refuses. */
-static bool offer(struct forwarder *forwarder, struct leg *leg, struct message *message)
+static enum publish_outcome offer(struct forwarder *forwarder, struct leg *leg,
+                                  struct message *message)
 {
     const struct publication publication = {.message = message,
                                             .confirmer = &forwarder->confirmer,
@@ -132,7 +156,7 @@ static bool offer(struct forwarder *forwarder, struct leg *leg, struct message *
     forwarder->dispatch->unanswered_offers += outcome == PUBLISH_PENDING;
     if (outcome == PUBLISH_ACCEPTED)
         finish_leg(forwarder, leg);
-    return outcome != PUBLISH_REFUSED;
+    return outcome;
 }
 
 /* A negative delay tells the consumer how long it was, and the exchange not to wait again. */
@@ -151,36 +175,49 @@ static void stamp(const struct forwarder *forwarder, const struct transfer *tran
     dispatch_stamp(forwarder->dispatch, copy);
 }
 
-/* False if the first leg has to go on waiting. */
-static bool offer_again(struct forwarder *forwarder, struct wait *wait)
+/* Of the first leg. It also counts as refused while its message is being read. */
+static enum publish_outcome offer_again(struct forwarder *forwarder, struct wait *wait)
 {
     struct leg *leg = g_queue_peek_head(&wait->legs);
     const struct transfer *transfer = leg->transfer;
     if (!spool_is_live(transfer->spool, transfer->receipt.seq)) {
         finish_leg(forwarder, leg); /* the store has reported it as lost */
-        return true;
+        return PUBLISH_ACCEPTED;
     }
     const struct message *held = spool_get(transfer->spool, transfer->receipt.seq);
     if (!held)
-        return false;
+        return PUBLISH_REFUSED;
     struct message *copy = forwarder_copy(forwarder, held);
     stamp(forwarder, transfer, copy);
-    bool is_taken = offer(forwarder, leg, copy);
+    enum publish_outcome outcome = offer(forwarder, leg, copy);
     message_unref(copy);
-    if (!is_taken)
-        put_off(forwarder, wait);
-    return is_taken;
+    if (outcome == PUBLISH_REFUSED)
+        put_off(forwarder, wait, leg);
+    return outcome;
 }
 
 static gboolean retry_queue(gpointer queue G_GNUC_UNUSED, gpointer value, gpointer forwarder)
 {
     struct wait *wait = value;
+    if (wait->awaited)
+        return FALSE;
     if (wait->due_ms > now_ms(forwarder)) {
         wake_by(forwarder, wait->due_ms);
         return FALSE;
     }
-    while (!g_queue_is_empty(&wait->legs) && offer_again(forwarder, wait))
-        g_queue_pop_head(&wait->legs);
+    size_t room = wait->burst;
+    while (room > 0 && !g_queue_is_empty(&wait->legs)) {
+        enum publish_outcome outcome = offer_again(forwarder, wait);
+        if (outcome == PUBLISH_REFUSED)
+            break;
+        const struct leg *leg = g_queue_pop_head(&wait->legs);
+        if (outcome == PUBLISH_PENDING) {
+            wait->awaited = leg;
+            room--;
+        }
+    }
+    if (room == 0)
+        wait->burst *= 2;
     return g_queue_is_empty(&wait->legs);
 }
 
@@ -256,6 +293,7 @@ void forwarder_send(struct forwarder *forwarder, const struct forwarding *forwar
     struct transfer *transfer = g_new(struct transfer, 1);
     *transfer = (struct transfer){.spool = forwarding->spool,
                                   .receipt = spool_take(forwarding->spool, forwarding->head),
+                                  .ordinal = ++forwarder->last_ordinal,
                                   .bytes = message_footprint(copy),
                                   .unfinished_legs = queues.count + 1,
                                   .under_way = forwarding->under_way};
@@ -268,7 +306,8 @@ void forwarder_send(struct forwarder *forwarder, const struct forwarding *forwar
     for (size_t i = 0; i < queues.count; i++) {
         struct leg *leg = g_new(struct leg, 1);
         *leg = (struct leg){transfer, queue_handle_ref(queues.handles[i])};
-        if (g_hash_table_contains(forwarder->waits, leg->queue) || !offer(forwarder, leg, copy))
+        if (g_hash_table_contains(forwarder->waits, leg->queue) ||
+            offer(forwarder, leg, copy) == PUBLISH_REFUSED)
             make_wait(forwarder, leg);
     }
     message_unref(copy);

@@ -7,7 +7,7 @@ from support import payloads
 from support.client import (
     PERSISTENT, bodies, channel_error, dead_letters_to, deaths, numbered, x_arguments,
 )
-from support.waiting import Stopwatch, wait_until
+from support.waiting import Stopwatch, outlast, wait_until
 
 REPLY_TO = "amq.rabbitmq.reply-to"
 KINDS = {
@@ -172,6 +172,17 @@ def test_dead_letter_goes_to_a_queue_of_another_node(channels, unique, queue_typ
     assert [deaths(third.take(target, no_ack=True)) for _ in range(2)] == [
         [(source, "rejected", 1)], [(source, "expired", 1)]]
     assert third.get(target) is None
+
+
+def test_refused_dead_letters_keep_their_order_on_disk(channels, unique):
+    first, second, _ = channels
+    target = second.declare_durable(unique(), max_length=2000, overflow="reject-publish")
+    fill(second, target, range(2000))
+    source = first.declare_durable(unique(), max_length=0, **dead_letters_to(target))
+    fill(first, source, range(2000), size=10_000)
+    outlast(300)
+    second.call("queue.purge", queue=target)
+    assert_holds(second, target, range(2000))
 
 
 def test_delayed_message_arrives_once_and_not_early(channels, name):
