@@ -10,6 +10,8 @@ struct relay {
     bool is_answered;
     GList among_held; /* its data is NULL unless it is held */
     uint64_t deadline_ms;
+    uint64_t proof; /* if not 0, a batch whose commit shows that this node still leads */
+    struct task on_commit;
     uint64_t sent, sent_bytes, granted, granted_bytes;
 };
 
@@ -17,6 +19,7 @@ static void end_relay(struct gate *gate, struct relay *relay)
 {
     struct queue_handle *queue = gate->queue;
     g_hash_table_steal(gate->relays, GSIZE_TO_POINTER(relay->feed));
+    task_cancel(&relay->on_commit);
     if (relay->among_held.data)
         g_queue_unlink(&gate->held, &relay->among_held);
     else if (!relay->is_answered)
@@ -66,13 +69,41 @@ void relays_close(struct gate *gate)
     g_hash_table_destroy(gate->relays);
 }
 
-/* Without a lease, this node may have been deposed long ago, and its backlog consumed. */
-static bool must_hold(const struct gate *gate, enum request_kind kind)
+/* A deposed leader's purge would be answered, and have no effect. Without a lease, this node may
+ * have been deposed long ago, and its backlog consumed; and a new lease says nothing of that. */
+static bool needs_proof(const struct gate *gate, enum request_kind kind)
 {
+    return gate->home && gate->home->leader &&
+           (kind == REQUEST_PURGE ||
+            (kind == REQUEST_GET && !replication_holds_lease(gate->replication)));
+}
+
+static bool lacks_proof(const struct relay *relay)
+{
+    return relay->proof > 0 && relay->proof > group_committed(relay->gate->home->group);
+}
+
+static bool must_hold(const struct relay *relay)
+{
+    const struct gate *gate = relay->gate;
     const struct leader *leader = gate->home ? gate->home->leader : NULL;
-    bool takes_messages = kind == REQUEST_GET || kind == REQUEST_PURGE;
-    return leader && (disuse_is_in_question(leader) ||
+    bool takes_messages =
+        relay->request.kind == REQUEST_GET || relay->request.kind == REQUEST_PURGE;
+    return leader && (disuse_is_in_question(leader) || lacks_proof(relay) ||
                       (takes_messages && !replication_holds_lease(gate->replication)));
+}
+
+static void keep_holding(struct relay *relay)
+{
+    struct home *home = relay->gate->home;
+    home_review_by(home, relay->deadline_ms);
+    if (lacks_proof(relay))
+        group_await_commit(home->group, &relay->on_commit);
+}
+
+static void on_commit(struct task *task)
+{
+    home_review_soon(CONTAINER_OF(task, struct relay, on_commit)->gate->home);
 }
 
 void relays_review(struct gate *gate)
@@ -82,11 +113,12 @@ void relays_review(struct gate *gate)
     for (GList *place = gate->held.head; place; place = next) {
         next = place->next;
         struct relay *relay = place->data;
-        bool is_held = must_hold(gate, relay->request.kind);
+        bool is_held = must_hold(relay);
         if (is_held && replication_now_ms(gate->replication) < relay->deadline_ms) {
-            home_review_by(gate->home, relay->deadline_ms);
+            keep_holding(relay);
             continue;
         }
+        task_cancel(&relay->on_commit);
         g_queue_unlink(&gate->held, place);
         place->data = NULL;
         if (is_held) {
@@ -167,7 +199,8 @@ static bool take_request(struct gate *gate, uint64_t feed, struct reader *reader
                                        .is_relay = true},
                           .request = {.kind = read_u8(reader), .done = on_answer},
                           .gate = gate,
-                          .feed = feed};
+                          .feed = feed,
+                          .on_commit.run = on_commit};
     model.consumer.exclusive = read_u8(reader);
     model.consumer.no_ack = read_u8(reader);
     model.consumer.priority = (int64_t)read_u64(reader);
@@ -177,11 +210,13 @@ static bool take_request(struct gate *gate, uint64_t feed, struct reader *reader
     struct relay *relay = g_memdup2(&model, sizeof(model));
     relay->request.consumer = &relay->consumer;
     g_hash_table_insert(gate->relays, GSIZE_TO_POINTER(feed), relay);
-    if (must_hold(gate, relay->request.kind)) {
+    if (needs_proof(gate, relay->request.kind))
+        relay->proof = group_request_commit(gate->home->group);
+    if (must_hold(relay)) {
         relay->deadline_ms = replication_now_ms(gate->replication) + REQUEST_PATIENCE_MS;
         relay->among_held.data = relay;
         g_queue_push_tail_link(&gate->held, &relay->among_held);
-        home_review_by(gate->home, relay->deadline_ms);
+        keep_holding(relay);
     } else {
         gate->queue->operations->request(gate->queue, &relay->request);
     }

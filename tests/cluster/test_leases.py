@@ -55,3 +55,16 @@ def test_cut_off_leader_leaves_its_backlog_alone(cluster, method, reply):
     assert stays_silent(stranded, 0.2)
     cluster.heal()
     assert not getattr(stranded.expect(reply), "message_count", 0)
+
+
+def test_purge_through_a_leader_that_has_just_been_cut_off_takes_effect(cluster):
+    leader, second, _ = cluster.nodes
+    queue = cluster.declare(leader)
+    stranded, survivor = cluster.channel(leader), cluster.channel(second)
+    fill(stranded, queue, range(3))
+    cluster.cut(leader)
+    stranded.send("queue.purge", queue=queue)
+    fill(survivor, queue, [3])
+    cluster.heal()
+    assert stranded.expect("queue.purge-ok").message_count == 4
+    assert survivor.count(queue) == 0
