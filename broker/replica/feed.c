@@ -254,7 +254,7 @@ void feeds_take_request(struct queue_handle *handle, struct queue_request *reque
                           .was_cut_off = !proxy->member,
                           .pump.run = pump,
                           .hold.task.run = on_hold_timer};
-    if (feed->consumer)
+    if (has_consumer)
         feed->consumer->feed = feed;
     TAILQ_INSERT_TAIL(&proxy->unsent, feed, link);
     if (proxy->is_down) {

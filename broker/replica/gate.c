@@ -69,6 +69,7 @@ void gates_close(struct home *home)
 {
     struct gate *gate;
     while ((gate = LIST_FIRST(&home->gates))) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): closing a gate unlists it. */
         frame_end(gate_frame(gate, FRAME_DETACHED));
         close_gate(gate);
     }
