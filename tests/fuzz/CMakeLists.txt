@@ -9,7 +9,7 @@ target_link_libraries(fuzz_targets PUBLIC manage ctl lbagent PkgConfig::CMOCKA)
 target_link_options(fuzz_targets PUBLIC
   LINKER:--wrap=getrandom,--wrap=clock_gettime,--wrap=getaddrinfo,--wrap=mesh_tls_new
   LINKER:--wrap=connect,--wrap=curl_multi_add_handle,--wrap=http_exchange,--wrap=membership_save
-  LINKER:--wrap=ev_timer_start,--wrap=ev_timer_again
+  LINKER:--wrap=ev_timer_start,--wrap=ev_timer_again,--wrap=server_connect_internally
   LINKER:--wrap=database_open,--wrap=database_close,--wrap=database_read,--wrap=database_commit)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

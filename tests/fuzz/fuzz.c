@@ -12,14 +12,16 @@ extern const struct fuzz_target frame_target, table_target, session_target, clie
     proxy_target, http_target, url_target, json_target, config_target, journal_target,
     segment_target, definitions_target, catalog_target, spare_target, shared_target, ledger_target,
     mesh_target, record_target, replica_target, etcd_target, deputy_target, ticket_target,
-    ctl_target, agent_target;
+    api_target, link_target, member_target, ctl_target, agent_target;
 
 const struct fuzz_target *const fuzz_targets[] = {
-    &frame_target,   &table_target,       &session_target, &client_target,  &proxy_target,
-    &http_target,    &url_target,         &json_target,    &config_target,  &journal_target,
-    &segment_target, &definitions_target, &catalog_target, &spare_target,   &shared_target,
-    &ledger_target,  &mesh_target,        &record_target,  &replica_target, &etcd_target,
-    &deputy_target,  &ticket_target,      &ctl_target,     &agent_target,   NULL};
+    &frame_target,   &table_target,   &session_target, &client_target,
+    &proxy_target,   &http_target,    &url_target,     &json_target,
+    &config_target,  &journal_target, &segment_target, &definitions_target,
+    &catalog_target, &spare_target,   &shared_target,  &ledger_target,
+    &mesh_target,    &record_target,  &replica_target, &etcd_target,
+    &deputy_target,  &ticket_target,  &api_target,     &link_target,
+    &member_target,  &ctl_target,     &agent_target,   NULL};
 
 const struct fuzz_target *fuzz_find_target(const char *name)
 {

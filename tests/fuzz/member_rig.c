@@ -157,23 +157,36 @@ static int keep(struct member_rig *member, int fd)
     return *BUFFER_PUSH(&member->fds, int) = fd;
 }
 
-char *member_request(struct member_rig *member, struct api_request request)
+char *member_send(struct member_rig *member, struct api_request request, struct slice body)
 {
-    g_autofree char *body = g_strdelimit(g_strdup(request.body ?: ""), "'", '"');
-    g_autofree char *text =
-        g_strdup_printf("%s /api/%s HTTP/1.0\r\n%sContent-Length: %zu\r\n\r\n%s", request.method,
-                        request.path, request.headers ?: "", strlen(body), body);
+    g_autofree char *head =
+        g_strdup_printf("%s /api/%s HTTP/1.0\r\n%sContent-Length: %zu\r\n\r\n", request.method,
+                        request.path, request.headers ?: "", body.len);
     const union address here = address_loopback();
     int theirs;
     int fd = keep(member, wire_open(&theirs));
     http_connection_open(member->manage->control, theirs, &here, !request.headers);
-    wire_send(fd, slice_of_string(text));
+    wire_send(fd, slice_of_string(head));
+    wire_send(fd, body);
     member_work(member);
     struct buffer answer = {0};
     wire_receive(fd, &answer);
     char *copy = fuzz_text(buffer_slice(&answer));
     buffer_free(&answer);
     return copy;
+}
+
+char *member_request(struct member_rig *member, struct api_request request)
+{
+    g_autofree char *body = g_strdelimit(g_strdup(request.body ?: ""), "'", '"');
+    return member_send(member, request, slice_of_string(body));
+}
+
+void member_demand(struct member_rig *member, struct api_request request)
+{
+    g_autofree char *answer = member_request(member, request);
+    if (answer_status(answer) / 100 != 2)
+        fail_msg("%s %s: %s", request.method, request.path, answer);
 }
 
 unsigned answer_status(const char *answer)
@@ -197,7 +210,11 @@ void member_furnish(struct member_rig *member)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(requests); i++)
         g_free(member_request(member, requests[i]));
+    member_consume(member);
+}
 
+int member_consume(struct member_rig *member)
+{
     const union address here = address_loopback();
     struct buffer said = {0};
     int theirs;
@@ -209,6 +226,7 @@ void member_furnish(struct member_rig *member)
     wire_send(fd, buffer_slice(&said));
     buffer_free(&said);
     member_work(member);
+    return fd;
 }
 
 static int greet(struct member_rig *member, enum mesh_purpose purpose)

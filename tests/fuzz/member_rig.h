@@ -33,6 +33,9 @@ void member_work(struct member_rig *member);
 /* Adds a policy, two queues, a binding and a consumer. */
 void member_furnish(struct member_rig *member);
 
+/* Adds a client that consumes from "q" on channel 1, and returns its end of the connection. */
+int member_consume(struct member_rig *member);
+
 /* Adds another member, and returns that one's end of their link. */
 int member_link(struct member_rig *member);
 
@@ -44,6 +47,10 @@ struct api_request {
 
 /* Returns as much of the answer as comes at once, for the caller to free. */
 char *member_request(struct member_rig *member, struct api_request request);
+/* Likewise, with this body in place of the request's. */
+char *member_send(struct member_rig *member, struct api_request request, struct slice body);
+/* Fails unless it succeeds. */
+void member_demand(struct member_rig *member, struct api_request request);
 unsigned answer_status(const char *answer);
 const char *answer_body(const char *answer);
 
@@ -53,3 +60,4 @@ void wire_send_frame(int fd, uint8_t type, struct slice payload);
 
 /* session.c: logs in, and opens channels 1 to 3. */
 void sample_login(struct buffer *out);
+struct amqp_method sample_of(enum amqp_method_id id);

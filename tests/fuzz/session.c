@@ -63,7 +63,7 @@ static void hang_up(struct scene *scene, size_t client)
     close(scene->fds[client]);
 }
 
-static struct amqp_method sample_of(enum amqp_method_id id)
+struct amqp_method sample_of(enum amqp_method_id id)
 {
     size_t index = 0;
     while (sample_method(index, (struct slice){0}).id != id)
