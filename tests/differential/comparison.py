@@ -9,6 +9,8 @@ from player import Player
 # Nothing says when a broker has done all that an operation sets off. A hasty run takes two equal
 # observations for that; a difference counts only if it also outlasts each of these waits.
 PATIENCE_S = [0.3, 1, 3]
+# Differences that do not repeat come of a busy machine, but many of them would be a race in warren.
+FORGIVEN_ANYWAY, FORGIVEN_SHARE = 3, 0.02
 OF_THE_PLACE = ["consumer_tag", "delivery_tag", "message_count"]
 ENDING = [*(Operation(client, "channel.close", {}) for client in range(CLIENTS)),
           *(Operation(0, "basic.consume", {"queue": queue, "consumer_tag": queue, "no_ack": True})
@@ -54,12 +56,17 @@ def without_order_of_requeued(seen):
     return places, sorted(messages)
 
 
+def most_forgiven(sequence_count):
+    return FORGIVEN_ANYWAY + int(FORGIVEN_SHARE * sequence_count)
+
+
 class Comparison:
     """`brokers` gives the endpoints of each of two, by name."""
 
     def __init__(self, brokers):
         self._brokers = brokers
-        self.steps = self.races = self.cut_short = 0
+        self.steps = self.cut_short = 0
+        self.races = []
 
     def check(self, operations):
         """Returns the smallest Difference that it can make of them, if there is any."""
@@ -70,7 +77,8 @@ class Comparison:
             return None
         if difference and self._is_steady(difference.operations):
             return self._shrink(difference)
-        self.races += bool(difference)
+        if difference:
+            self.races.append(difference)
         return None
 
     def _is_steady(self, operations):

@@ -5,7 +5,7 @@ The seeds count up from WARREN_TEST_SEED, so a failure's own seed and --sequence
 
 import pytest
 
-from comparison import Comparison, without_order_of_requeued
+from comparison import Comparison, most_forgiven, without_order_of_requeued
 from operations import Author
 from support.brokers import RabbitMQ, Warren
 from support.cluster import Cluster
@@ -28,7 +28,10 @@ def test_no_sequence_shows_a_difference(tmp_path, pytestconfig):
             assert not difference, f"The comparison found, with seed {seed}:\n{difference}"
     print(f"{count:,} sequences, {comparison.steps:,} operations; "
           f"{comparison.cut_short} ended at a deliberate difference, "
-          f"and {comparison.races} at a difference that did not repeat")
+          f"and {len(comparison.races)} at a difference that did not repeat")
+    assert len(comparison.races) <= most_forgiven(count), (
+        f"The comparison found too many differences that did not repeat, such as:\n"
+        f"{comparison.races[0]}")
 
 
 def test_only_the_order_of_requeued_messages_is_forgiven():

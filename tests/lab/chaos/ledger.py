@@ -1,5 +1,6 @@
 """What the clients of one queue have sent and received, and what must hold between the two."""
 
+import math
 import threading
 import time
 
@@ -16,19 +17,21 @@ class Ledger:
         self.violations = []
         self._is_deduplicated, self._is_forwarded = is_deduplicated, is_forwarded
         self._lock = threading.Lock()
-        self._sent = set()
+        self._sent = {}  # for each attempt: when it was sent
+        self._newest_confirmed = -math.inf  # the latest of those times that has a confirm
         self._owed = {}  # confirmed and not yet delivered: when it was confirmed
         self._deliveries = {}  # for each message: consumer, redelivered, time
 
     def note_sent(self, number, attempt):
         with self._lock:
             self.resends += attempt > 0
-            self._sent.add((number, attempt))
+            self._sent[number, attempt] = time.monotonic()
 
     def note_confirmed(self, number, attempt):
         message = self._identify(number, attempt)
         with self._lock:
             self.confirm_times.append(time.monotonic())
+            self._newest_confirmed = max(self._newest_confirmed, self._sent[number, attempt])
             if message not in self._deliveries:
                 self._owed[message] = time.monotonic()
 
@@ -51,8 +54,9 @@ class Ledger:
             elif is_repeat:
                 self.violations.append(f"{self.queue}: {message} repeated unmarked: {earlier}")
 
-    def has_confirm_since(self, moment):
-        return bool(self.confirm_times) and self.confirm_times[-1] > moment
+    def has_confirmed_one_sent_after(self, moment):
+        """The confirm of an earlier one may have been on its way, and says nothing of service."""
+        return self._newest_confirmed > moment
 
     def missing(self, moment):
         """What was confirmed before then, and has not been delivered."""

@@ -131,7 +131,7 @@ class Run:
         began = time.monotonic()
         self._wait_for("confirms while the fault lasts", lambda: (
             f"{queue}: no confirm" for queue, ledger in self._ledgers.items()
-            if queue != "moving" and not ledger.has_confirm_since(began)))
+            if queue != "moving" and not ledger.has_confirmed_one_sent_after(began)))
         self._failovers_s.append(time.monotonic() - began)
 
     def _wait_for_service(self):
@@ -140,7 +140,7 @@ class Run:
 
         def shortcomings():
             for queue, ledger in self._ledgers.items():
-                if not ledger.has_confirm_since(began):
+                if not ledger.has_confirmed_one_sent_after(began):
                     yield f"{queue}: no confirm"
                 if queue != "deep" and (lost := ledger.missing(began)):
                     yield f"{queue}: {len(lost)} confirmed and not delivered, from {lost[:5]}"
