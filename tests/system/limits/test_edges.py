@@ -13,8 +13,8 @@ from support import wire
 from support.api import Api, path
 from support.brokers import LOOPBACK, Warren
 from support.caps import MIB, capped
-from support.client import Connection, Refused
-from support.waiting import PATIENCE_S
+from support.client import Connection, Refused, numbered
+from support.waiting import PATIENCE_S, wait_until
 
 pytestmark = pytest.mark.warren_only(reason="warren's own limits")
 
@@ -145,6 +145,9 @@ EDGES = [
     Edge("deduplication window", 1_000_000, 406, lambda c, n: c.declare(deduplication_window=n)),
     Edge("shards", 1024, 406, lambda c, n: c.on_channel(lambda channel: channel.declare_exchange(
         f"x{n}", "x-modulus-hash", arguments={"x-shards-per-node": n}))),
+    Edge("sharded name", 200, 406, lambda c, n: c.on_channel(
+        lambda channel: channel.declare_exchange("x" * n, "x-modulus-hash",
+                                                 arguments={"x-shards-per-node": 1}))),
 
     Edge("HTTP body", MIB, 413, lambda c, n: c.upload("PUT", "vhosts", ..., size=n, text=b"{}")),
     Edge("HTTP publish", 20 * MIB, 413, lambda c, n: c.upload(
@@ -198,6 +201,32 @@ def test_largest_is_taken_and_the_next_refused(broker, name, long, edge):
             assert edge.attempt(client, edge.largest + 1) == edge.refusal
             print(f"{edge.name}: refused in {usage.cpu_s * 1000:.1f} ms of CPU")
             assert edge.attempt(client, edge.largest) == 200
+
+
+def test_policy_shards_no_exchange_with_a_longer_name(broker, name):
+    with Api(broker.management_url) as api:
+        api.put("vhosts", name)
+        api.put("policies", name, "p", pattern="", definition={"shards-per-node": 1})
+        for length in (201, 200):
+            api.put("exchanges", name, "x" * length, type="x-modulus-hash")
+        queues = wait_until(lambda: api.get("queues", name), "the shard")
+        assert [queue["name"] for queue in queues] == [f"sharding: {'x' * 200} - 0"]
+
+
+def test_send_back_names_a_thousand_unlisted_queues_and_keeps_all(broker, name):
+    with contextlib.ExitStack() as cleanup:
+        client = Client(broker, name, cleanup)
+        channel = client.dial().handshake().channel()
+        morgue, queues = channel.declare_queue("morgue"), numbered(1001)
+        for queue in queues:
+            channel.send("queue.declare", queue=queue, exclusive=True, nowait=True)
+        for queue in [*queues, queues[0]]:
+            channel.publish(morgue, headers={"x-last-death-queue": queue})
+        channel.wait_for_count(morgue, 1002)
+        outcome = client.api.post("queues", name, morgue, "send-back", destinations=[]).json
+        assert (outcome["moved"], outcome["kept"]) == (0, 1002)
+        assert outcome["unlisted"].keys() == set(queues[:1000])
+        assert outcome["unlisted"][queues[0]]["messages"] == 2
 
 
 @pytest.mark.parametrize("largest, complaint, write", [
