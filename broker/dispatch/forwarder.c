@@ -285,6 +285,17 @@ bool forwarder_is_stuck(const struct forwarder *forwarder)
     return g_hash_table_size(forwarder->waits) > 0;
 }
 
+static gboolean was_just_refused(gpointer queue G_GNUC_UNUSED, gpointer wait,
+                                 gpointer unused G_GNUC_UNUSED)
+{
+    return ((const struct wait *)wait)->burst == 1;
+}
+
+bool forwarder_is_refused(const struct forwarder *forwarder)
+{
+    return g_hash_table_find(forwarder->waits, was_just_refused, NULL);
+}
+
 void forwarder_send(struct forwarder *forwarder, const struct forwarding *forwarding)
 {
     struct queue_list queues = forwarding->queues;

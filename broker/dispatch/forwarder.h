@@ -19,8 +19,10 @@ void forwarder_release(struct forwarder *forwarder);
 
 bool forwarder_has_room(struct forwarder *forwarder);
 
-/* True while some target is refusing. */
+/* True while messages wait for a target that has refused. */
 bool forwarder_is_stuck(const struct forwarder *forwarder);
+/* Likewise, but only if that was its latest answer. */
+bool forwarder_is_refused(const struct forwarder *forwarder);
 
 /* Offers refused messages again, if it is time. */
 void forwarder_retry(struct forwarder *forwarder);

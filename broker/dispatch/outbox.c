@@ -84,7 +84,7 @@ static void pump(struct task *task)
         task_cancel(task);
         loop_yield(outbox->dispatch->host.loop, task);
     } else if (outbox->released &&
-               (lane_live_count(&outbox->lane) == 0 || forwarder_is_stuck(outbox->forwarder))) {
+               (lane_live_count(&outbox->lane) == 0 || forwarder_is_refused(outbox->forwarder))) {
         g_hash_table_remove(outbox->dispatch->outboxes, outbox);
         outbox_delete(outbox);
     }
