@@ -69,13 +69,13 @@ void relays_close(struct gate *gate)
     g_hash_table_destroy(gate->relays);
 }
 
-/* A deposed leader's purge would be answered, and have no effect. Without a lease, this node may
- * have been deposed long ago, and its backlog consumed; and a new lease says nothing of that. */
-static bool needs_proof(const struct gate *gate, enum request_kind kind)
+/* This node may have been deposed without knowing it, and then it can commit nothing. */
+static bool seek_proof(struct relay *relay)
 {
-    return gate->home && gate->home->leader &&
-           (kind == REQUEST_PURGE ||
-            (kind == REQUEST_GET && !replication_holds_lease(gate->replication)));
+    const struct home *home = relay->gate->home;
+    if (home && home->leader && home->placement.count > 1)
+        relay->proof = group_request_commit(home->group);
+    return relay->proof > 0;
 }
 
 static bool lacks_proof(const struct relay *relay)
@@ -83,8 +83,11 @@ static bool lacks_proof(const struct relay *relay)
     return relay->proof > 0 && relay->proof > group_committed(relay->gate->home->group);
 }
 
+/* Without a lease, its backlog may have been consumed long ago. */
 static bool must_hold(const struct relay *relay)
 {
+    if (relay->is_answered)
+        return lacks_proof(relay);
     const struct gate *gate = relay->gate;
     const struct leader *leader = gate->home ? gate->home->leader : NULL;
     bool takes_messages =
@@ -99,6 +102,30 @@ static void keep_holding(struct relay *relay)
     home_review_by(home, relay->deadline_ms);
     if (lacks_proof(relay))
         group_await_commit(home->group, &relay->on_commit);
+}
+
+static void hold(struct relay *relay)
+{
+    relay->deadline_ms = replication_now_ms(relay->gate->replication) + REQUEST_PATIENCE_MS;
+    relay->among_held.data = relay;
+    g_queue_push_tail_link(&relay->gate->held, &relay->among_held);
+    keep_holding(relay);
+}
+
+static void send_answer(struct relay *relay)
+{
+    const struct queue_request *request = &relay->request;
+    struct gate *gate = relay->gate;
+    if (request->kind != REQUEST_GET || request->status != REQUEST_OK) {
+        struct frame frame = gate_frame(gate, FRAME_ANSWER);
+        buffer_append_u64(frame.out, relay->feed);
+        buffer_append_u8(frame.out, request->status);
+        buffer_append_u64(frame.out, request->message_count);
+        buffer_append_u64(frame.out, request->consumer_count);
+        frame_end(frame);
+    }
+    if (!relay->consumer.is_attached)
+        g_hash_table_remove(gate->relays, GSIZE_TO_POINTER(relay->feed));
 }
 
 static void on_commit(struct task *task)
@@ -121,12 +148,12 @@ void relays_review(struct gate *gate)
         task_cancel(&relay->on_commit);
         g_queue_unlink(&gate->held, place);
         place->data = NULL;
-        if (is_held) {
+        if (is_held)
             relay->request.status = REQUEST_UNREACHABLE;
-            relay->request.done(&relay->request);
-        } else {
+        if (is_held || relay->is_answered)
+            send_answer(relay);
+        else
             gate->queue->operations->request(gate->queue, &relay->request);
-        }
     }
 }
 
@@ -173,21 +200,15 @@ static void on_activity(struct queue_consumer *consumer)
     frame_end(frame);
 }
 
+/* A purge is done at once, since that may be what frees the disk, but answered once committed. */
 static void on_answer(struct queue_request *request)
 {
     struct relay *relay = CONTAINER_OF(request, struct relay, request);
-    struct gate *gate = relay->gate;
     relay->is_answered = true;
-    if (request->kind != REQUEST_GET || request->status != REQUEST_OK) {
-        struct frame frame = gate_frame(gate, FRAME_ANSWER);
-        buffer_append_u64(frame.out, relay->feed);
-        buffer_append_u8(frame.out, request->status);
-        buffer_append_u64(frame.out, request->message_count);
-        buffer_append_u64(frame.out, request->consumer_count);
-        frame_end(frame);
-    }
-    if (!relay->consumer.is_attached)
-        g_hash_table_remove(gate->relays, GSIZE_TO_POINTER(relay->feed));
+    if (request->kind == REQUEST_PURGE && request->status == REQUEST_OK && seek_proof(relay))
+        hold(relay);
+    else
+        send_answer(relay);
 }
 
 static bool take_request(struct gate *gate, uint64_t feed, struct reader *reader)
@@ -210,16 +231,13 @@ static bool take_request(struct gate *gate, uint64_t feed, struct reader *reader
     struct relay *relay = g_memdup2(&model, sizeof(model));
     relay->request.consumer = &relay->consumer;
     g_hash_table_insert(gate->relays, GSIZE_TO_POINTER(feed), relay);
-    if (needs_proof(gate, relay->request.kind))
-        relay->proof = group_request_commit(gate->home->group);
-    if (must_hold(relay)) {
-        relay->deadline_ms = replication_now_ms(gate->replication) + REQUEST_PATIENCE_MS;
-        relay->among_held.data = relay;
-        g_queue_push_tail_link(&gate->held, &relay->among_held);
-        keep_holding(relay);
-    } else {
+    /* The lease may return before the news of another leader. */
+    if (relay->request.kind == REQUEST_GET && !replication_holds_lease(gate->replication))
+        seek_proof(relay);
+    if (must_hold(relay))
+        hold(relay);
+    else
         gate->queue->operations->request(gate->queue, &relay->request);
-    }
     return true;
 }
 

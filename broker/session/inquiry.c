@@ -127,7 +127,12 @@ static void on_answer(struct queue_request *request)
     inquiry->is_pending = false;
     inquiry->next++;
     bool has_answered = request->status < REQUEST_QUEUE_GONE;
-    if (has_answered || inquiry->status == REQUEST_QUEUE_GONE)
+    bool leaves_a_shard =
+        request->kind == REQUEST_PURGE &&
+        (request->status == REQUEST_UNREACHABLE || inquiry->status == REQUEST_UNREACHABLE);
+    if (leaves_a_shard)
+        inquiry->status = REQUEST_UNREACHABLE;
+    else if (has_answered || inquiry->status == REQUEST_QUEUE_GONE)
         inquiry->status = request->status;
     if (!has_answered && inquiry->consumer)
         inquiry->consumer->ended_count++;

@@ -7,7 +7,7 @@ import pytest
 
 from rig import assert_holds, assert_replica_holds, fill, names, start_publish, stays_silent
 from support import payloads
-from support.client import bodies, numbered
+from support.client import bodies, channel_error, numbered
 from support.disks import damage_text
 from support.traffic import Publisher
 from support.waiting import wait_until
@@ -168,14 +168,27 @@ def test_operator_may_accept_the_loss(only_a_stale_replica):
     assert_holds(cluster.channel(leader), "orders", [*range(10), 11])
 
 
+def declare_unreplicated_shards(cluster, node, name):
+    cluster.api(node).put("policies", "/", "one", pattern="^sharding",
+                          definition={"ha-mode": "exactly", "ha-params": 1})
+    channel = cluster.channel(node)
+    channel.declare_exchange(name, "x-modulus-hash", durable=True,
+                             arguments={"x-shards-per-node": 3})
+    return channel
+
+
+def test_purge_fails_if_it_leaves_a_shard_out(cluster, name):
+    first, _, third = cluster.nodes
+    channel = declare_unreplicated_shards(cluster, first, name)
+    third.kill()
+    with channel_error("queue.purge", 404):
+        channel.call("queue.purge", queue=name)
+
+
 @pytest.mark.parametrize("subscribes", ["before", "meanwhile"])
 def test_sharded_consumer_waits_for_a_shard_whose_node_is_down(cluster, name, subscribes):
     first, _, third = cluster.nodes
-    cluster.api(first).put("policies", "/", "one", pattern="^sharding",
-                           definition={"ha-mode": "exactly", "ha-params": 1})
-    channel, consumer = cluster.channel(first), cluster.channel(first)
-    channel.declare_exchange(name, "x-modulus-hash", durable=True,
-                             arguments={"x-shards-per-node": 3})
+    channel, consumer = declare_unreplicated_shards(cluster, first, name), cluster.channel(first)
     if subscribes == "before":
         consumer.consume(name, no_ack=True)
     third.kill()
