@@ -85,6 +85,33 @@ bool copy_is_ahead(const struct copy *copy)
     return false;
 }
 
+/* How surely a lane's last message is one that the other replica has never seen; 0 if it has. If it
+ * lacks the lane it may also have ended that, but a lane starts past every earlier message. */
+static uint64_t novelty(uint64_t live_end, uint64_t others_cursor, bool other_has_lane)
+{
+    return live_end > others_cursor ? 1 + 2 * (live_end >> EPOCH_SHIFT) + other_has_lane : 0;
+}
+
+bool copy_is_staler(const struct copy *copy)
+{
+    uint64_t own_cursor = 0, mirrors_cursor = 0, own = 0, mirrors = 0;
+    GROUP_EACH_SPOOL (spool, copy->group)
+        own_cursor = MAX(own_cursor, spool_next_seq(spool));
+    for (GTreeNode *node = g_tree_node_first(copy->lanes); node; node = g_tree_node_next(node)) {
+        const struct mirrored_lane *lane = g_tree_node_value(node);
+        const struct spool *spool = group_find(copy->group, lane->lane);
+        mirrors_cursor = MAX(mirrors_cursor, lane->cursor);
+        mirrors = MAX(mirrors, novelty(range_set_end(&lane->held),
+                                       spool ? spool_next_seq(spool) : own_cursor, spool));
+    }
+    GROUP_EACH_SPOOL (spool, copy->group) {
+        const struct mirrored_lane *lane = find_lane(copy, spool_lane(spool));
+        own = MAX(own, novelty(range_set_end(spool_live_seqs(spool)),
+                               lane ? lane->cursor : mirrors_cursor, lane));
+    }
+    return own > mirrors;
+}
+
 /* What the mirror lacks was never confirmed, or has been settled for good. So one that is in sync
  * and whole is never emptied to be filled again, which would leave only this copy of its messages.
  */

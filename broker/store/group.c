@@ -19,7 +19,7 @@ struct spool_group {
     GTree *spools; /* by lane */
     struct spool *damage_mark;
     uint16_t copy;      /* of the spools that it makes from now on */
-    uint64_t seq_floor; /* where they start, while it leads */
+    uint64_t seq_floor; /* where they start, while it leads: past every earlier message */
 
     bool leads;
     uint64_t open_batch, committed;
@@ -167,6 +167,7 @@ void group_note_loss(struct spool_group *group)
 void group_after_commit(struct spool *spool, struct spool_receipt receipt, bool settles)
 {
     struct spool_group *group = spool->group;
+    group->seq_floor = MAX(group->seq_floor, receipt.seq + 1);
     uint64_t batch = group_request_commit(group);
     size_t count = consequence_count(group);
     struct consequence *last = count > 0 ? consequence_at(group, count - 1) : NULL;

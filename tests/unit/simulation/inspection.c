@@ -33,11 +33,6 @@ static void inspect_leader(struct host *host, enum target target, const struct l
         EACH_HOST (other, world)
             fence(other, target);
     }
-    const struct follower *follower;
-    TAILQ_FOREACH (follower, &leader->followers, link)
-        state->may_repeat |= follower->state == FOLLOWER_COPYING &&
-                             world->climate != CLIMATE_OUTAGES &&
-                             placement_is_in_sync(&state->stored.placement, follower->peer->id);
     fence(host, target);
     const struct leadership *fenced = &state->leaderships[host->index];
     REQUIRE(fenced->epoch != leader->epoch || state->may_lose || !leader->is_levelled ||
@@ -52,6 +47,25 @@ void inspection_on_turn(struct host *host)
         const struct leader *leader = leader_on(host, target);
         if (leader)
             inspect_leader(host, target, leader);
+    }
+}
+
+/* A mirror that is given a piece of a copy, other than the last, forgets which publishes it has. */
+void inspection_on_batch(struct host *host, struct reader batch)
+{
+    struct world *world = host->world;
+    uint64_t id = read_u64(&batch);
+    read_u64(&batch); /* the token */
+    uint64_t number = read_u64(&batch);
+    uint8_t flags = read_u8(&batch);
+    if (number > 0 || !(flags & BATCH_WANTS_SYNC) || flags & BATCH_MAKES_WHOLE ||
+        world->climate == CLIMATE_OUTAGES)
+        return;
+    EACH_TARGET (target, world) {
+        const struct home *home = host_home(host, target);
+        struct target_state *state = &world->targets[target];
+        state->may_repeat |= home && home->id == id &&
+                             placement_is_in_sync(&state->stored.placement, host->fabric.self);
     }
 }
 

@@ -72,8 +72,9 @@ static void test_the_guarantees_hold_in_every_schedule(void **state)
 static void test_rare_schedules_that_have_shown_faults(void **state G_GNUC_UNUSED)
 {
     static const guint32 seeds[] = {
-        20275092, /* a leader stalls while paging out, with no sync to be late with */
-        20354976, /* a leader loses its first message, with credit for the next */
+        20275092,  /* a leader stalls while paging out, with no sync to be late with */
+        20354976,  /* a leader loses its first message, with credit for the next */
+        611141839, /* after a blackout and a lost tail, two replicas each seem ahead */
     };
     if (g_getenv("WARREN_TEST_TRACE"))
         skip();

@@ -88,6 +88,8 @@ static void deliver_one(struct host *host, uint64_t member, struct buffer *frame
     world_trace(host, "gets frame %d of %zu bytes for %llx from member %d",
                 frame[0] - FRAME_FIRST_OF_REPLICATION, size,
                 (unsigned long long)load_u64(payload.data), (int)member);
+    if (frame[0] == FRAME_BATCH)
+        inspection_on_batch(host, reader_of(payload));
     REQUIRE(replication_on_frame(host->replication, member, frame[0], payload),
             "a frame of type %d was taken for malformed", frame[0] - FRAME_FIRST_OF_REPLICATION);
     buffer_consume(frames, size);

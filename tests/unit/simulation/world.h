@@ -317,6 +317,7 @@ void checker_conclude(struct world *world);
 
 /* inspection.c */
 void inspection_on_turn(struct host *host);
+void inspection_on_batch(struct host *host, struct reader batch);
 /* Each returns NULL, or what is not so yet. */
 const char *inspection_why_unlinked(struct world *world);
 const char *inspection_why_unserved(struct world *world);
