@@ -58,6 +58,8 @@ class Author(random.Random):
         # And it is slow to notice an expired message that a priority has put at the head.
         self._priorities, self._expirations = self.choice([([0, 1, 3], ["600000"]),
                                                            ([], ["0", "600000"])])
+        # It also drops a dead letter that its target refuses.
+        self._has_dead_letters = self.chance(0.6)
         self._queues = {queue: self._queue_settings(queue) for queue in QUEUES}
         self._exchanges = {exchange: self._exchange_settings() for exchange in EXCHANGES}
         usual = {
@@ -109,7 +111,7 @@ class Author(random.Random):
                               expires=[600_000])
         # In RabbitMQ, a quorum queue's count of returns follows a dead letter.
         counts_returns = self._is_quorum and self._lacks != "acknowledgements"
-        if queue == QUEUES[0] and self.chance(0.6) and not counts_returns:
+        if queue == QUEUES[0] and self._has_dead_letters and not counts_returns:
             arguments |= {"dead_letter_exchange": self.choice(["", *EXCHANGES]),
                           **self.some(0.6, dead_letter_routing_key=["a", *QUEUES])}
         if self._is_quorum:
@@ -117,8 +119,10 @@ class Author(random.Random):
         else:
             arguments |= self.some(0.25, max_priority=self._priorities,
                                    single_active_consumer=[True, False])
-            arguments |= self.some(0.5, overflow=["drop-head", "reject-publish",
-                                                  "reject-publish-dlx"])
+            overflows = ["drop-head", "reject-publish-dlx", "reject-publish"]
+            if self._has_dead_letters:
+                overflows = overflows[:1 + ("dead_letter_exchange" in arguments)]
+            arguments |= self.some(0.5, overflow=overflows)
         if self._lacks == "drop-head" and "reject" not in arguments.get("overflow", ""):
             arguments = {name: value for name, value in arguments.items() if "length" not in name}
         flags = ({"durable": True} if self._is_quorum
@@ -181,8 +185,11 @@ class Author(random.Random):
         headers = {**self.some(0.4, colour=["red", "blue"], size=[1, 2, Field("s", 1), 1.0]),
                    **self.some(0.06, CC=[["q1"], ["a", "q2", 1]], BCC=[["q2", "b"], []],
                                **{"x-shape": ["round"]})}
+        key = self.choice(KEYS if exchange else QUEUES)
+        if key in headers.get("BCC", []):  # RabbitMQ would list it after the CC keys in x-death
+            headers.pop("CC", None)
         return "basic.publish", {
-            "exchange": exchange, "routing_key": self.choice(KEYS if exchange else QUEUES),
+            "exchange": exchange, "routing_key": key,
             "body": f"m{self.serial()}" + "." * self.choice([0, 0, 8]),
             **self.flags(mandatory=0.3, immediate=0.003),
             **({"headers": headers} if headers else {}),
