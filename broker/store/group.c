@@ -164,10 +164,18 @@ void group_note_loss(struct spool_group *group)
     group->observer->on_damage(group->observer);
 }
 
+/* Replicas forget empty lanes, so one that fills again is numbered like a new one. */
+void group_before_append(struct spool *spool)
+{
+    struct spool_group *group = spool->group;
+    if (group->leads && spool->live.count == 0)
+        spool->next_seq = MAX(spool->next_seq, group->seq_floor);
+    group->seq_floor = MAX(group->seq_floor, spool->next_seq + 1);
+}
+
 void group_after_commit(struct spool *spool, struct spool_receipt receipt, bool settles)
 {
     struct spool_group *group = spool->group;
-    group->seq_floor = MAX(group->seq_floor, receipt.seq + 1);
     uint64_t batch = group_request_commit(group);
     size_t count = consequence_count(group);
     struct consequence *last = count > 0 ? consequence_at(group, count - 1) : NULL;

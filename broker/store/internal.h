@@ -150,6 +150,7 @@ void spool_free_if_done(struct spool *spool);
 
 /* group.c */
 void group_note_record(struct spool *spool, const struct record *record);
+void group_before_append(struct spool *spool);
 void group_note_deleted(struct spool *spool);
 void group_note_loss(struct spool_group *group);
 void group_after_commit(struct spool *spool, struct spool_receipt receipt, bool settles);

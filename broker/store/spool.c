@@ -317,6 +317,8 @@ void spool_delete(struct spool *spool)
 
 uint64_t spool_append(struct spool *spool, struct message *message)
 {
+    if (G_UNLIKELY(spool->group))
+        group_before_append(spool);
     uint64_t seq = spool->next_seq;
     change(spool,
            &(struct record){.type = RECORD_ENQUEUE, .seqs = range_of_one(seq), .message = message});
