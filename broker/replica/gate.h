@@ -19,7 +19,7 @@ struct gate {
     struct task on_result, on_room;
 
     GHashTable *relays; /* by feed */
-    GQueue held;        /* of relays whose requests the queue has not been given yet */
+    GQueue held; /* requests that wait to be given to the queue, and purges for their commit */
     struct unacked unacked;
     uint64_t last_tag;
     size_t awaited_returns;

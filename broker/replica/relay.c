@@ -106,7 +106,6 @@ static void keep_holding(struct relay *relay)
 
 static void hold(struct relay *relay)
 {
-    relay->deadline_ms = replication_now_ms(relay->gate->replication) + REQUEST_PATIENCE_MS;
     relay->among_held.data = relay;
     g_queue_push_tail_link(&relay->gate->held, &relay->among_held);
     keep_holding(relay);
@@ -221,6 +220,8 @@ static bool take_request(struct gate *gate, uint64_t feed, struct reader *reader
                           .request = {.kind = read_u8(reader), .done = on_answer},
                           .gate = gate,
                           .feed = feed,
+                          .deadline_ms =
+                              replication_now_ms(gate->replication) + REQUEST_PATIENCE_MS,
                           .on_commit.run = on_commit};
     model.consumer.exclusive = read_u8(reader);
     model.consumer.no_ack = read_u8(reader);

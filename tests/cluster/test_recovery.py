@@ -168,6 +168,19 @@ def test_operator_may_accept_the_loss(only_a_stale_replica):
     assert_holds(cluster.channel(leader), "orders", [*range(10), 11])
 
 
+def test_purge_with_too_few_replicas_is_done_at_once_and_answered_later(cluster):
+    leader, second, third = cluster.nodes
+    queue, purging, watching = cluster.declare(leader), *map(cluster.channel, [leader] * 2)
+    fill(purging, queue, range(3))
+    second.stop()
+    third.stop()
+    purging.send("queue.purge", queue=queue)
+    watching.wait_for_count(queue, 0)
+    assert stays_silent(purging, 0.2)
+    third.start()
+    assert purging.expect("queue.purge-ok").message_count == 3
+
+
 def declare_unreplicated_shards(cluster, node, name):
     cluster.api(node).put("policies", "/", "one", pattern="^sharding",
                           definition={"ha-mode": "exactly", "ha-params": 1})
