@@ -94,9 +94,12 @@ static uint64_t novelty(uint64_t live_end, uint64_t others_cursor, bool other_ha
 
 bool copy_is_staler(const struct copy *copy)
 {
-    uint64_t own_cursor = 0, mirrors_cursor = 0, own = 0, mirrors = 0;
+    uint64_t own_cursor = 0;
     GROUP_EACH_SPOOL (spool, copy->group)
         own_cursor = MAX(own_cursor, spool_next_seq(spool));
+
+    uint64_t mirrors_cursor = 0;
+    uint64_t mirrors = 0;
     for (GTreeNode *node = g_tree_node_first(copy->lanes); node; node = g_tree_node_next(node)) {
         const struct mirrored_lane *lane = g_tree_node_value(node);
         const struct spool *spool = group_find(copy->group, lane->lane);
@@ -104,6 +107,8 @@ bool copy_is_staler(const struct copy *copy)
         mirrors = MAX(mirrors, novelty(range_set_end(&lane->held),
                                        spool ? spool_next_seq(spool) : own_cursor, spool));
     }
+
+    uint64_t own = 0;
     GROUP_EACH_SPOOL (spool, copy->group) {
         const struct mirrored_lane *lane = find_lane(copy, spool_lane(spool));
         own = MAX(own, novelty(range_set_end(spool_live_seqs(spool)),
