@@ -74,7 +74,7 @@ uint64_t copy_held_count(const struct copy *copy)
     return count;
 }
 
-bool copy_is_ahead(const struct copy *copy)
+static bool mirror_has_more(const struct copy *copy)
 {
     for (GTreeNode *node = g_tree_node_first(copy->lanes); node; node = g_tree_node_next(node)) {
         const struct mirrored_lane *lane = g_tree_node_value(node);
@@ -92,7 +92,7 @@ static uint64_t novelty(uint64_t live_end, uint64_t others_cursor, bool other_ha
     return live_end > others_cursor ? 1 + 2 * (live_end >> EPOCH_SHIFT) + other_has_lane : 0;
 }
 
-bool copy_is_staler(const struct copy *copy)
+static bool mirror_is_staler(const struct copy *copy)
 {
     uint64_t own_cursor = 0;
     GROUP_EACH_SPOOL (spool, copy->group)
@@ -115,6 +115,12 @@ bool copy_is_staler(const struct copy *copy)
                                lane ? lane->cursor : mirrors_cursor, lane));
     }
     return own > mirrors;
+}
+
+/* A mirror that has lost its tail can seem to have more, by messages that were settled there. */
+bool copy_is_ahead(const struct copy *copy, bool doubts_tail)
+{
+    return mirror_has_more(copy) && !(doubts_tail && mirror_is_staler(copy));
 }
 
 /* What the mirror lacks was never confirmed, or has been settled for good. So one that is in sync

@@ -128,9 +128,8 @@ static bool take_summary(struct follower *follower, struct reader *reader)
     bool levels = !leader->is_levelled && !follower->is_damaged &&
                   placement_is_in_sync(&home->placement, follower->peer->id);
     bool may_yield = home->yielded_epoch == 0 || home->yielded_epoch == leader->epoch;
-    follower->is_ahead = levels && home->doubts_tail && may_yield &&
-                         copy_is_ahead(follower->copy) &&
-                         !(doubts_tail && copy_is_staler(follower->copy));
+    follower->is_ahead =
+        levels && home->doubts_tail && may_yield && copy_is_ahead(follower->copy, doubts_tail);
     if (group_is_damaged(home->group) || follower->is_ahead) {
         home_review_soon(home); /* it is for steering to say who should lead */
         return true;

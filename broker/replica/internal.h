@@ -218,9 +218,7 @@ struct copy *copy_new(struct follower *follower);
 void copy_free(struct copy *copy);
 bool copy_read_lane(struct copy *copy, struct reader *summary);
 uint64_t copy_held_count(const struct copy *copy);
-bool copy_is_ahead(const struct copy *copy);
-/* A mirror that has lost its tail can seem ahead, by messages that were settled in that tail. */
-bool copy_is_staler(const struct copy *copy);
+bool copy_is_ahead(const struct copy *copy, bool doubts_tail);
 void copy_level_leader(const struct copy *copy, bool keeps_tail);
 void copy_start(struct copy *copy);
 void copy_resume(struct copy *copy);
