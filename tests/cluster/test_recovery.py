@@ -170,7 +170,8 @@ def test_operator_may_accept_the_loss(only_a_stale_replica):
 
 def test_purge_with_too_few_replicas_is_done_at_once_and_answered_later(cluster):
     leader, second, third = cluster.nodes
-    queue, purging, watching = cluster.declare(leader), *map(cluster.channel, [leader] * 2)
+    queue = cluster.declare(leader)
+    purging, watching = cluster.channel(leader), cluster.channel(leader)
     fill(purging, queue, range(3))
     second.stop()
     third.stop()

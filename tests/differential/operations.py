@@ -119,9 +119,12 @@ class Author(random.Random):
         else:
             arguments |= self.some(0.25, max_priority=self._priorities,
                                    single_active_consumer=[True, False])
-            overflows = ["drop-head", "reject-publish-dlx", "reject-publish"]
-            if self._has_dead_letters:
-                overflows = overflows[:1 + ("dead_letter_exchange" in arguments)]
+            if "dead_letter_exchange" in arguments:
+                overflows = ["drop-head", "reject-publish-dlx"]
+            elif self._has_dead_letters:
+                overflows = ["drop-head"]
+            else:
+                overflows = ["drop-head", "reject-publish-dlx", "reject-publish"]
             arguments |= self.some(0.5, overflow=overflows)
         if self._lacks == "drop-head" and "reject" not in arguments.get("overflow", ""):
             arguments = {name: value for name, value in arguments.items() if "length" not in name}
