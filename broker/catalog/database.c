@@ -14,24 +14,12 @@ enum {
 };
 
 struct database {
-    char *main_path, *spare_path;
+    char *main_path, *recent_path, *spare_path;
     struct main_file *main;
+    struct recent_file recent;
     struct spare_file spare;
     uint64_t serial, spare_retry_ms;
 };
-
-void database_write(struct buffer *writes, struct slice key, struct slice value)
-{
-    buffer_append_short_string(writes, key);
-    buffer_append_long_string(writes, value);
-}
-
-bool database_next_write(struct reader *writes, struct slice *key, struct slice *value)
-{
-    *key = read_short_string(writes);
-    *value = read_long_string(writes);
-    return !writes->failed;
-}
 
 enum finding database_judge_failure(int os_code)
 {
@@ -51,6 +39,8 @@ struct copy {
 
 struct survey {
     struct copy main, spare;
+    char *recent_path;
+    struct buffer recent_writes; /* those of the main copy that LMDB lacks */
     const struct copy *believed;
 };
 
@@ -58,8 +48,25 @@ static void survey_free(struct survey *survey)
 {
     g_free(survey->main.path);
     g_free(survey->spare.path);
+    g_free(survey->recent_path);
+    buffer_free(&survey->recent_writes);
     buffer_free(&survey->main.contents.entries);
     buffer_free(&survey->spare.contents.entries);
+}
+
+static void read_main_copy(struct copy *main, const char *recent_path, struct buffer *recent_writes)
+{
+    struct contents since = {0};
+    main->finding = main_file_read(main->path, &main->contents, &main->error);
+    if (main->finding == FOUND_WHOLE && recent_file_read(recent_path, main->contents.serial, &since,
+                                                         &main->error) == FOUND_UNUSABLE)
+        main->finding = FOUND_UNUSABLE;
+    if (since.serial > 0) {
+        main->contents.serial = since.serial;
+        buffer_append(&main->contents.entries, buffer_slice(&since.entries));
+        database_collapse(&main->contents.entries);
+    }
+    *recent_writes = since.entries;
 }
 
 /* The spare is written second, so it is ahead only of a file that has lost commits. */
@@ -97,9 +104,11 @@ static bool survey_and_visit(struct survey *survey, const char *directory, datab
 {
     struct copy *main = &survey->main;
     struct copy *spare = &survey->spare;
-    *survey = (struct survey){.main.path = g_build_filename(directory, DATABASE_MAIN_FILE, NULL),
-                              .spare.path = g_build_filename(directory, DATABASE_SPARE_FILE, NULL)};
-    main->finding = main_file_read(main->path, &main->contents, &main->error);
+    *survey =
+        (struct survey){.main.path = g_build_filename(directory, DATABASE_MAIN_FILE, NULL),
+                        .spare.path = g_build_filename(directory, DATABASE_SPARE_FILE, NULL),
+                        .recent_path = g_build_filename(directory, DATABASE_RECENT_FILE, NULL)};
+    read_main_copy(main, survey->recent_path, &survey->recent_writes);
     spare->finding = spare_file_read(spare->path, &spare->contents, &spare->error);
     if (!choose_copy(survey, error))
         return false;
@@ -137,23 +146,36 @@ static void replace_spare(struct database *database, const struct contents *cont
 
 /* LMDB's file is written anew even if it read well, since damage to its list of free pages shows
  * only in what later commits overwrite. A disk that is too full for that has to do without. */
+static struct main_file *open_main(const struct survey *survey, const struct contents *contents,
+                                   struct error *error)
+{
+    if (main_file_replace(survey->main.path, contents, error))
+        return main_file_open(survey->main.path, error);
+    bool is_usable = survey->believed == &survey->main && survey->main.contents.serial > 0;
+    if (!is_usable || (error->os_code != ENOSPC && error->os_code != EDQUOT))
+        return NULL;
+    struct main_file *main = main_file_open(survey->main.path, error);
+    struct slice lacking = buffer_slice(&survey->recent_writes);
+    if (main && lacking.len > 0 && !main_file_commit(main, contents->serial, lacking, error))
+        g_clear_pointer(&main, main_file_close);
+    return main;
+}
+
 static struct database *open_afresh(const struct survey *survey, struct error *error)
 {
     struct contents contents = survey->believed->contents;
     contents.serial = MAX(contents.serial, 1);
-    bool is_usable = survey->believed == &survey->main && survey->main.contents.serial > 0;
-    if (!main_file_replace(survey->main.path, &contents, error) &&
-        !(is_usable && (error->os_code == ENOSPC || error->os_code == EDQUOT)))
-        return NULL;
-    struct main_file *main = main_file_open(survey->main.path, &contents, error);
+    struct main_file *main = open_main(survey, &contents, error);
     if (!main)
         return NULL;
     struct database *database = g_new(struct database, 1);
     *database = (struct database){.main_path = g_strdup(survey->main.path),
+                                  .recent_path = g_strdup(survey->recent_path),
                                   .spare_path = g_strdup(survey->spare.path),
                                   .main = main,
                                   .spare.fd = -1,
                                   .serial = contents.serial};
+    recent_file_open(&database->recent, database->recent_path, contents.serial);
     replace_spare(database, &contents);
     return database;
 }
@@ -171,20 +193,45 @@ struct database *database_open(const char *directory, database_visitor *visit, v
 
 static void renew_spare(struct database *database)
 {
-    struct contents contents = {0};
-    struct error error;
-    if (main_file_read(database->main_path, &contents, &error) != FOUND_WHOLE)
-        log_error("%s; its spare is kept for the next start", error.text);
-    else if (contents.serial >= database->serial)
-        replace_spare(database, &contents);
-    buffer_free(&contents.entries);
+    struct copy main = {.path = database->main_path};
+    struct buffer recent_writes;
+    read_main_copy(&main, database->recent_path, &recent_writes);
+    if (main.finding != FOUND_WHOLE)
+        log_error("%s; its spare is kept for the next start", main.error.text);
+    else if (main.contents.serial >= database->serial)
+        replace_spare(database, &main.contents);
+    buffer_free(&main.contents.entries);
+    buffer_free(&recent_writes);
     if (spare_file_needs_replacing(&database->spare))
         database->spare_retry_ms = clock_monotonic_ms() + SPARE_RETRY_MS;
 }
 
+static bool hand_recent_to_main(struct database *database, uint64_t serial, struct error *error)
+{
+    if (!main_file_commit(database->main, serial, buffer_slice(&database->recent.writes), error))
+        return false;
+    database->recent.base = serial;
+    buffer_free(&database->recent.writes);
+    return true;
+}
+
+/* Without headroom, writes that wait might never fit, and would keep out every later one. */
+static bool commit_to_main_copy(struct database *database, struct slice writes, struct error *error)
+{
+    struct recent_file *recent = &database->recent;
+    size_t waiting_len = buffer_len(&recent->writes);
+    uint64_t serial = database->serial + 1;
+    buffer_append(&recent->writes, writes);
+    if ((main_file_has_headroom(database->main) && recent_file_store(recent, serial)) ||
+        hand_recent_to_main(database, serial, error))
+        return true;
+    buffer_truncate(&recent->writes, waiting_len);
+    return false;
+}
+
 bool database_commit(struct database *database, struct slice writes, struct error *error)
 {
-    if (!main_file_commit(database->main, database->serial + 1, writes, error))
+    if (!commit_to_main_copy(database, writes, error))
         return false;
     spare_file_append(&database->spare, ++database->serial, writes);
     if (spare_file_needs_replacing(&database->spare) &&
@@ -195,11 +242,15 @@ bool database_commit(struct database *database, struct slice writes, struct erro
 
 void database_close(struct database *database)
 {
+    if (database->recent.base < database->serial) /* a failure leaves them where they are */
+        hand_recent_to_main(database, database->serial, &(struct error){0});
     if (spare_file_needs_replacing(&database->spare))
         renew_spare(database);
     spare_file_close(&database->spare);
+    recent_file_close(&database->recent);
     main_file_close(database->main);
     g_free(database->main_path);
+    g_free(database->recent_path);
     g_free(database->spare_path);
     g_free(database);
 }
@@ -207,7 +258,8 @@ void database_close(struct database *database)
 void database_remove(const char *directory)
 {
     /* The spare first: alone, it would look like the survivor of damage. */
-    static const char *const names[] = {DATABASE_SPARE_FILE, DATABASE_MAIN_FILE};
+    static const char *const names[] = {DATABASE_SPARE_FILE, DATABASE_MAIN_FILE,
+                                        DATABASE_RECENT_FILE};
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         g_autofree char *path = g_build_filename(directory, names[i], NULL);
         g_autofree char *draft = durable_draft_of(path);

@@ -16,12 +16,13 @@
 #define SEAL_KEY SLICE("\xffseal")
 #define INITIAL_MAP_BYTES (64 * MIB)
 /* Even a deletion takes new pages, and that is what frees a full disk. */
-#define HEADROOM_BYTES (256 * KIB)
+#define HEADROOM_BYTES MIB
 
 struct main_file {
     MDB_env *environment;
     uint64_t digest; /* the sum over its entries */
     uint64_t allocated_bytes;
+    bool has_headroom;
 };
 
 static uint64_t digest_of(struct slice key, struct slice value)
@@ -261,9 +262,16 @@ static void keep_headroom(struct main_file *file)
     mdb_env_stat(file->environment, &sizes);
     mdb_env_get_fd(file->environment, &fd);
     uint64_t wanted_bytes = (info.me_last_pgno + 1) * sizes.ms_psize + HEADROOM_BYTES;
-    if (wanted_bytes > file->allocated_bytes + HEADROOM_BYTES / 2 &&
-        fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)wanted_bytes) == 0)
+    file->has_headroom = wanted_bytes <= file->allocated_bytes + HEADROOM_BYTES / 2;
+    if (!file->has_headroom && fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)wanted_bytes) == 0) {
         file->allocated_bytes = wanted_bytes;
+        file->has_headroom = true;
+    }
+}
+
+bool main_file_has_headroom(const struct main_file *file)
+{
+    return file->has_headroom;
 }
 
 bool main_file_commit(struct main_file *file, uint64_t serial, struct slice writes,
@@ -276,20 +284,39 @@ bool main_file_commit(struct main_file *file, uint64_t serial, struct slice writ
         if ((status = mdb_env_set_mapsize(file->environment, 2 * info.me_mapsize)) != 0)
             break;
     }
-    if (status != 0)
+    if (status != 0) {
+        file->has_headroom = false;
         return fail(error, "write the catalog", status);
+    }
     keep_headroom(file);
     return true;
 }
 
-struct main_file *main_file_open(const char *path, const struct contents *contents,
-                                 struct error *error)
+/* What the seal says of the other entries. A new file has neither. */
+static int read_digest(struct main_file *file)
 {
-    struct main_file *file = g_new(struct main_file, 1);
-    *file = (struct main_file){.digest = digest_of_all(contents)};
+    MDB_txn *transaction;
+    MDB_dbi table;
+    MDB_val key = value_of(SEAL_KEY);
+    MDB_val seal;
+    int status = begin(file->environment, MDB_RDONLY, &transaction, &table);
+    if (status == 0 && (status = mdb_get(transaction, table, &key, &seal)) == 0) {
+        struct reader reader = reader_of(slice_of_value(seal));
+        struct slice serial = read_bytes(&reader, sizeof(uint64_t));
+        file->digest = read_u64(&reader) - digest_of(SEAL_KEY, serial);
+    }
+    mdb_txn_abort(transaction);
+    return status == MDB_NOTFOUND ? 0 : status;
+}
+
+struct main_file *main_file_open(const char *path, struct error *error)
+{
+    struct main_file *file = g_new0(struct main_file, 1);
     int status = open_environment(&file->environment, path, 0);
-    if (status == 0)
+    if (status == 0 && (status = read_digest(file)) == 0) {
+        keep_headroom(file);
         return file;
+    }
     fail(error, "open the catalog", status);
     main_file_close(file);
     return NULL;
@@ -305,7 +332,7 @@ bool main_file_replace(const char *path, const struct contents *contents, struct
 {
     g_autofree char *draft = durable_draft_of(path);
     unlink(draft);
-    struct main_file *file = main_file_open(draft, &(struct contents){0}, error);
+    struct main_file *file = main_file_open(draft, error);
     bool is_written =
         file && main_file_commit(file, contents->serial, buffer_slice(&contents->entries), error);
     g_clear_pointer(&file, main_file_close);

@@ -9,6 +9,7 @@ Whoever changes a format adds a sample of it, written by the programs in $WARREN
 import argparse
 import dataclasses
 import re
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -105,6 +106,9 @@ def main() -> None:
         else:
             with Warren(Path(scratch), _CONFIG) as broker:
                 fill(broker)
+                # A stop hands the recent commits to LMDB, which would leave their format unread.
+                running = shutil.copytree(broker.data_dir / "catalog", Path(scratch) / "running")
+            shutil.copytree(running, broker.data_dir / "catalog", dirs_exist_ok=True)
         subprocess.run(["tar", "--create", "--xz", "--file", options.archive, "--sort=name",
                         "--mtime=@0", "--numeric-owner", "--owner=0", "--group=0",
                         "--exclude=reserve-*", "--directory", broker.directory, "data"], check=True)

@@ -121,7 +121,7 @@ class TestFull:
     def test_definition_that_does_not_fit_is_refused_and_fits_later(self, node, disk):
         def declare():
             channel = node.open_channel()
-            for number in range(10):
+            for number in range(20):
                 channel.declare_durable(f"large{number}", note="x" * 100_000)
 
         with disk.full(-64 << 20), connection_error(
@@ -130,7 +130,7 @@ class TestFull:
             declare()
         declare()
         assert_holds_all(node.restart("kill"))
-        assert node.channel.count("large9") == 0
+        assert node.channel.count("large19") == 0
 
 
 class TestInputOutputErrors:

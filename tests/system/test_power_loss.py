@@ -25,7 +25,7 @@ pytestmark = [pytest.mark.warren_only(reason="the files are warren's"), pytest.m
 
 CONFIG = {"journal.file_size": "64KiB", "queue_memory_limit": "1MiB"}
 LONG_SEEDS = range(1, 13)
-KNOWN_FILE = re.compile(r"format|last-sync1|reserve-\d|catalog/(data\.mdb|spare1)"
+KNOWN_FILE = re.compile(r"format|last-sync1|reserve-\d|catalog/(data\.mdb|recent1|spare1)"
                         r"|journal/[-0-9a-f]+\.log1")
 MOST_JOURNAL_BYTES = 2 << 20
 

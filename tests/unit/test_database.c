@@ -1,4 +1,4 @@
-/* The catalog's database, with one or both of its files damaged. */
+/* The catalog's database, with its files damaged. */
 #include "broker/catalog/database_internal.h"
 
 #include "lib/base/log.h"
@@ -16,7 +16,7 @@ enum {
 
 struct bench {
     GRand *rand;
-    char *directory, *main_path, *spare_path;
+    char *directory, *main_path, *recent_path, *spare_path;
     struct database *database;
     struct slice values[KEYS];
     struct error error;
@@ -57,6 +57,14 @@ static void open_whole(struct bench *bench)
     assert_entries_are_whole(bench, &entries);
 }
 
+/* Of an open database, this sees what a start after a crash would. */
+static void read_whole(struct bench *bench)
+{
+    struct buffer entries = {0};
+    assert_true(database_read(bench->directory, collect, &entries, &bench->error));
+    assert_entries_are_whole(bench, &entries);
+}
+
 static void close_database(struct bench *bench)
 {
     g_clear_pointer(&bench->database, database_close);
@@ -87,6 +95,7 @@ static int set_up(void **state)
     bench->rand = unit_rand_new();
     bench->directory = g_dir_make_tmp("warren-database-XXXXXX", NULL);
     bench->main_path = g_build_filename(bench->directory, DATABASE_MAIN_FILE, NULL);
+    bench->recent_path = g_build_filename(bench->directory, DATABASE_RECENT_FILE, NULL);
     bench->spare_path = g_build_filename(bench->directory, DATABASE_SPARE_FILE, NULL);
     open_whole(bench);
     for (int commits = 0; commits < 5; commits++)
@@ -105,6 +114,7 @@ static int tear_down(void **state)
         slice_free(&bench->values[key]);
     g_free(bench->directory);
     g_free(bench->main_path);
+    g_free(bench->recent_path);
     g_free(bench->spare_path);
     g_rand_free(bench->rand);
     g_free(bench);
@@ -154,10 +164,8 @@ static void test_any_damage_to_one_file_costs_nothing(void **state)
         const char *path = left % 4 ? bench->main_path : bench->spare_path;
         g_autoptr(GBytes) whole = read_file(path);
         for (int damages = 0; damages < DAMAGES_PER_ROUND; damages++) {
-            struct buffer entries = {0};
             write_damaged(bench, path, whole);
-            assert_true(database_read(bench->directory, collect, &entries, &bench->error));
-            assert_entries_are_whole(bench, &entries);
+            read_whole(bench);
         }
         open_whole(bench);
         for (int commits = 0; commits < 3; commits++)
@@ -183,7 +191,7 @@ static void test_main_file_that_has_gone_back_a_commit_is_not_believed(void **st
     struct bench *bench = *state;
     open_whole(bench);
     g_autoptr(GBytes) earlier = read_file(bench->main_path);
-    commit_some(bench, 10);
+    commit_some(bench, 60); /* too many to be recent */
     close_database(bench);
     write_file(bench->main_path, g_bytes_get_data(earlier, NULL), g_bytes_get_size(earlier));
     open_whole(bench);
@@ -212,6 +220,53 @@ static void test_damage_without_a_spare_is_refused_and_never_passes_for_less(voi
     assert_true(refusals > 0);
 }
 
+static void test_every_commit_outlives_a_crash_without_the_spare(void **state)
+{
+    struct bench *bench = *state;
+    open_whole(bench);
+    unlink(bench->spare_path);
+    for (int commits = 0; commits < 200; commits++) {
+        commit_some(bench, 1 + unit_rand_below(bench->rand, 3));
+        read_whole(bench);
+    }
+}
+
+static void commit_text(struct bench *bench, const char *text)
+{
+    struct buffer writes = {0};
+    slice_free(&bench->values[0]);
+    bench->values[0] = slice_copy(slice_of_string(text));
+    database_write(&writes, slice_of(&(uint8_t){0}, 1), bench->values[0]);
+    assert_true(database_commit(bench->database, buffer_slice(&writes), &bench->error));
+    buffer_free(&writes);
+}
+
+static void test_torn_commit_leaves_the_one_before(void **state)
+{
+    struct bench *bench = *state;
+    open_whole(bench);
+    unlink(bench->spare_path);
+    commit_text(bench, "kept");
+    commit_text(bench, "torn");
+    g_autoptr(GBytes) whole = read_file(bench->recent_path);
+    write_file(bench->recent_path, g_bytes_get_data(whole, NULL), PAGE_BYTES + 30);
+    slice_put((uint8_t *)bench->values[0].data, SLICE("kept"));
+    read_whole(bench);
+}
+
+static void test_damage_to_the_recent_commits_costs_nothing_after_a_crash(void **state)
+{
+    struct bench *bench = *state;
+    open_whole(bench);
+    commit_text(bench, "first");
+    commit_text(bench, "second");
+    g_autoptr(GBytes) whole = read_file(bench->recent_path);
+    for (int damages = 0; damages < 200; damages++) {
+        write_damaged(bench, bench->recent_path, whole);
+        read_whole(bench);
+    }
+}
+
 static void test_spare_stays_in_proportion_to_the_entries(void **state)
 {
     struct bench *bench = *state;
@@ -236,6 +291,9 @@ int main(void)
         WITH_BENCH(test_loss_of_the_main_file_is_reported_and_repaired),
         WITH_BENCH(test_main_file_that_has_gone_back_a_commit_is_not_believed),
         WITH_BENCH(test_damage_without_a_spare_is_refused_and_never_passes_for_less),
+        WITH_BENCH(test_every_commit_outlives_a_crash_without_the_spare),
+        WITH_BENCH(test_torn_commit_leaves_the_one_before),
+        WITH_BENCH(test_damage_to_the_recent_commits_costs_nothing_after_a_crash),
         WITH_BENCH(test_spare_stays_in_proportion_to_the_entries),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
