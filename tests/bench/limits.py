@@ -1,6 +1,8 @@
-"""What this machine allows any broker: bare sockets, handshakes and syncs."""
+"""What this machine allows any broker: bare sockets, handshakes, syncs and etcd's commits."""
 
 import contextlib
+import dataclasses
+import http.client
 import itertools
 import mmap
 import multiprocessing
@@ -14,9 +16,12 @@ from pathlib import Path
 from typing import Callable, Iterator, Optional
 
 from support.brokers import LOOPBACK
+from support.etcd import Etcd
 
+from .balancer import balancer_before
+from .cluster import SIZE
 from .features import self_signed
-from .shapes import MIB, Bound
+from .shapes import MIB, Bound, Way
 
 BLOCK_BYTES = 4096
 HUGE_PAGE_BYTES = 2 * MIB
@@ -35,19 +40,19 @@ def rate_of(action: Callable[[], object], seconds: float = 1) -> float:
 def _echo(listener: socket.socket) -> None:
     room = memoryview(bytearray(MIB))
     while True:
-        with listener.accept()[0] as caller:
+        with listener.accept()[0] as caller, contextlib.suppress(ConnectionError):
             while count := caller.recv_into(room):
                 caller.sendall(room[:count])
 
 
 @contextlib.contextmanager
-def _echo_server() -> Iterator[tuple[str, int]]:
+def _echo_server() -> Iterator[int]:
     with socket.create_server((LOOPBACK, 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = multiprocessing.Process(target=_echo, args=(listener,), daemon=True)
         server.start()
         try:
-            yield listener.getsockname()
+            yield listener.getsockname()[1]
         finally:
             server.kill()
 
@@ -114,37 +119,64 @@ def _sync_s(directory: Path, size: int) -> float:
             os.close(direct)
 
 
+def _agreement_s(directory: Path) -> float:
+    """One small put to the leader of three members."""
+    with (tempfile.TemporaryDirectory(prefix="bench-", dir=directory) as scratch,
+          Etcd(Path(scratch), SIZE, syncs=True) as etcd,
+          contextlib.closing(http.client.HTTPConnection(etcd.leader().address)) as line):
+        def put() -> None:
+            line.request("POST", "/v3/kv/put", b'{"key": "AAAA", "value": "AAAA"}')
+            line.getresponse().read()
+
+        return 1 / rate_of(put)
+
+
+def _network_figures(port: int) -> dict[str, float]:
+    with socket.create_connection((LOOPBACK, port)) as line:
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        round_trip_s = 1 / rate_of(lambda: _round_trip(line))
+        bytes_per_s = _echoed_bytes_per_s(line)
+    return {"round_trip_s": round_trip_s, "bytes_per_s": bytes_per_s,
+            "connect_s": 1 / rate_of(lambda: _visit((LOOPBACK, port))) - round_trip_s}
+
+
 @dataclass(frozen=True)
 class Limits:
     round_trip_s: float
     connect_s: float
-    handshake_s: float
-    sync_s: float
     bytes_per_s: float
+    sync_s: float
     synced_bytes_per_s: float
-
-    @staticmethod
-    def measure(directory: Path) -> "Limits":
-        with _echo_server() as address:
-            with socket.create_connection(address) as line:
-                line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                round_trip_s = 1 / rate_of(lambda: _round_trip(line))
-                bytes_per_s = _echoed_bytes_per_s(line)
-            connect_s = 1 / rate_of(lambda: _visit(address)) - round_trip_s
-        return Limits(round_trip_s, connect_s, _handshake_s(), _sync_s(directory, BLOCK_BYTES),
-                      bytes_per_s, HUGE_PAGE_BYTES / _sync_s(directory, HUGE_PAGE_BYTES))
+    agreement_s: float = 0
 
     def rate(self, bound: Bound, size: int, is_usual: bool) -> Optional[float]:
-        if not is_usual and not bound.at_both_sizes:
+        if not (is_usual or bound.at_both_sizes or bound.shares_trips):
             return None
-        return 1 / (bound.round_trips * self.round_trip_s + bound.connects * self.connect_s
-                    + bound.handshakes * self.handshake_s + bound.syncs * self.sync_s
-                    + bound.copies_body * size / self.bytes_per_s
-                    + bound.syncs_body * size / self.synced_bytes_per_s)
+        storing_s = max(bound.syncs * self.sync_s, bound.definitions * self.agreement_s)
+        return (size if bound.shares_trips else 1) / (
+            bound.round_trips * self.round_trip_s + bound.connects * self.connect_s + storing_s
+            + bound.copies_body * size / self.bytes_per_s
+            + bound.syncs_body * size / self.synced_bytes_per_s)
 
     def __str__(self) -> str:
-        return (f"A loopback round trip takes {self.round_trip_s * 1e6:.0f} µs, a connection "
-                f"{self.connect_s * 1e6:.0f} µs, a TLS handshake {self.handshake_s * 1e6:.0f} µs "
-                f"and a sync {self.sync_s * 1e6:.0f} µs. An echo server returns "
-                f"{self.bytes_per_s / 1e9:.1f} GB a second, and the disk syncs "
-                f"{self.synced_bytes_per_s / 1e9:.1f}.")
+        agreement = f" A commit to etcd takes {self.agreement_s * 1e6:.0f} µs."
+        return (f"A round trip takes {self.round_trip_s * 1e6:.0f} µs, a connection "
+                f"{self.connect_s * 1e6:.0f} µs and a sync {self.sync_s * 1e6:.0f} µs. An echo "
+                f"server returns {self.bytes_per_s / 1e9:.1f} GB a second, and the disk syncs "
+                f"{self.synced_bytes_per_s / 1e9:.1f}.{agreement if self.agreement_s else ''}")
+
+
+def measure_limits(directory: Path) -> dict[Way, Limits]:
+    with _echo_server() as port:
+        direct = Limits(**_network_figures(port), sync_s=_sync_s(directory, BLOCK_BYTES),
+                        synced_bytes_per_s=HUGE_PAGE_BYTES / _sync_s(directory, HUGE_PAGE_BYTES))
+        with balancer_before(port) as front:
+            balanced = dataclasses.replace(direct, **_network_figures(front))
+    return {
+        Way.DIRECT: direct,
+        Way.TLS: dataclasses.replace(direct, connect_s=direct.connect_s + _handshake_s()),
+        Way.BALANCER: balanced,
+        # Its replicas share the one disk.
+        Way.CLUSTER: dataclasses.replace(direct, agreement_s=_agreement_s(directory),
+                                         synced_bytes_per_s=direct.synced_bytes_per_s / SIZE),
+    }

@@ -8,13 +8,14 @@ from typing import Callable
 from support.links import RabbitMQWithLinks, Site
 from support.waiting import wait_until
 
+from .lavinmq import LavinMQ
 from .measure import Measurer
-from .table import Row
+from .table import PEERS, TITLES, Row
 from .targets import Figures, Target
 
-MOST_MESSAGES = 300_000
+SIZES = (100_000, 1_000_000)
 QUEUE, EXCHANGE = "backlog", "amq.fanout"
-TARGET = Target("link", "msg/s", {"rabbitmq": 5})
+TARGET = Target("link", "msg/s", {"rabbitmq": 5, "lavinmq": 2})
 
 # Each prepares the way for a backlog in `far`, and returns what starts the link.
 Starter = Callable[[], None]
@@ -27,19 +28,17 @@ def _shovel(near: Site, far: Site) -> Starter:
 
 
 def _federation(near: Site, far: Site) -> Starter:
-    def start() -> None:
-        near.federate(f"^{EXCHANGE}$", far.url, resource_cleanup_mode="never")
-
-    start()
-    near.wait_for_links()
-    far.wait_for_bindings(EXCHANGE, "")
-    near.api.delete("policies", near.vhost, "links")
-    [waiting] = far.names("queues")
-    wait_until(lambda: not far.channel.inspect(waiting).consumer_count, "the link to stop")
-    return start
+    """A link that is removed may take its queue along, so its node is frozen instead."""
+    near.federate(f"^{EXCHANGE}$", far.url)
+    wait_until(lambda: any(row["source"] == EXCHANGE for row in far.api.get("bindings", far.vhost)),
+               "the link's binding")
+    near.broker.freeze()
+    return near.broker.thaw
 
 
-LINKS = {"shovel": _shovel, "federated exchange": _federation}
+LINKS = {"Shovel": _shovel, "Federated exchange": _federation}
+CASES = {f"{link}, {count:,} messages": (prepare, count)
+         for link, prepare in LINKS.items() for count in SIZES}
 
 
 class Links(Measurer):
@@ -47,25 +46,24 @@ class Links(Measurer):
         measurers = {"warren": self}
         if RabbitMQWithLinks.find():
             measurers["rabbitmq"] = Links(RabbitMQWithLinks, self.settings)
+        if LavinMQ.find():
+            measurers["lavinmq"] = Links(LavinMQ, self.settings)
         for measurer in measurers.values():
-            measurer._measure()
-        return [_row(link, {name: each.figures[link] for name, each in measurers.items()})
-                for link in LINKS]
+            for title, (prepare, count) in CASES.items():
+                with measurer._attempt(title):
+                    measurer._record(title, statistics.median(
+                        measurer._round(prepare, count) for _ in range(self.settings.failovers)))
+        return [_row(title, {name: each.figures[title] for name, each in measurers.items()})
+                for title in CASES]
 
-    def _measure(self) -> None:
-        with self._attempt(*LINKS), self._fresh_broker() as first, self._fresh_broker() as second:
-            for link, prepare in LINKS.items():
-                rates = []
-                for _ in range(self.settings.failovers):
-                    with (contextlib.closing(Site(first)) as near,
-                          contextlib.closing(Site(second)) as far):
-                        near.listen(EXCHANGE, "", queue=QUEUE)
-                        rates.append(self._rate(near, far, prepare(near, far)))
-                self._record(link, statistics.median(rates))
+    def _round(self, prepare: Callable[[Site, Site], Starter], count: int) -> float:
+        with (self._fresh_broker() as first, self._fresh_broker() as second,
+              contextlib.closing(Site(first)) as near, contextlib.closing(Site(second)) as far):
+            near.listen(EXCHANGE, "", queue=QUEUE)
+            return self._rate(near, far, prepare(near, far), count)
 
-    def _rate(self, near: Site, far: Site, start: Starter) -> float:
+    def _rate(self, near: Site, far: Site, start: Starter, count: int) -> float:
         """From the first arrival to the last. Draining them then checks for loss and order."""
-        count = min(self.settings.messages, MOST_MESSAGES)
         shape = (f"--queue={QUEUE}", f"--messages={count}")
         self._perf(far.broker, "fill", *shape, "--body-bytes=1024", f"--exchange={EXCHANGE}",
                    url=far.url)
@@ -79,7 +77,8 @@ class Links(Measurer):
 
 
 def _row(link: str, figures: Figures) -> Row:
-    return {"Link": link, "warren, msg/s": figures["warren"],
-            "RabbitMQ, msg/s": figures.get("rabbitmq", "not run"),
-            "× RabbitMQ": TARGET.ratio(figures, "rabbitmq") or "",
-            "Target": f"{TARGET.times['rabbitmq']}×", "Result": TARGET.verdict(figures)}
+    return {"Link": link,
+            **{f"{title}, msg/s": figures.get(name, "not run") for name, title in TITLES.items()},
+            **{f"× {TITLES[peer]} (target {TARGET.times[peer]})": TARGET.ratio(figures, peer) or ""
+               for peer in PEERS},
+            "Result": TARGET.verdict(figures)}

@@ -18,12 +18,12 @@ from typing import Iterable, Mapping, Optional, Sequence
 
 from support.brokers import Broker, RabbitMQ, Warren
 
-from . import ranking, table
+from . import chart, ranking, table
 from .cluster import ClusterMeasurer
 from .costs import Costs
 from .features import Features
 from .lavinmq import LavinMQ
-from .limits import Limits
+from .limits import measure_limits
 from .links import Links
 from .management import Management
 from .measure import Measurer, Settings
@@ -59,8 +59,8 @@ def parse_arguments() -> argparse.Namespace:
          help="three nodes beside three of RabbitMQ with quorum queues: rates, and the longest "
               "wait for a confirm in --rounds failovers")
     mode("--wide", nargs="?", const="", metavar="PATTERN",
-         help="many other shapes and interfaces at two sizes, or those whose titles match, ranked "
-              "by the ratio to the faster peer")
+         help="many other shapes at two sizes, direct, over TLS, through HAProxy and on a cluster, "
+              "or those whose titles match, ranked by the ratio to the faster peer")
     for option, study, summary in (
         ("--features", Features, "each feature's cost, in rounds of 0.7 s after 0.5 s"),
         ("--costs", Costs, "processor time for each message and connection"),
@@ -71,9 +71,9 @@ def parse_arguments() -> argparse.Namespace:
         mode(option, dest="study", action="store_const", const=study,
              help=f"warren alone: {summary}")
     mode("--links", dest="study", action="store_const", const=Links,
-         help="a shovel and a federated exchange between two nodes, beside RabbitMQ's")
+         help="a shovel and a federated exchange between two nodes, beside the peers'")
     add("--messages", type=positive, default=10_000_000,
-        help="for --size and --stalls (%(default)s); --links takes at most 300000")
+        help="for --size and --stalls (%(default)s)")
     add("--connections", type=positive, default=10_000, help="for --size (%(default)s)")
     add("--queues", type=positive, help="for --size and --cluster (10000), --management (100000)")
     add("--cap", type=positive, default=300, metavar="SECONDS",
@@ -171,7 +171,7 @@ def run_study(arguments: argparse.Namespace) -> int:
 
 
 def run_wide(arguments: argparse.Namespace) -> int:
-    limits = Limits.measure(arguments.directory)
+    limits = measure_limits(arguments.directory)
     measurers = {name: WideMeasurer(BROKERS[name], settings_from(arguments),
                                     wanted=re.compile(arguments.wide, re.IGNORECASE))
                  for name in arguments.brokers if not why_missing(name)}
@@ -183,9 +183,13 @@ def run_wide(arguments: argparse.Namespace) -> int:
     if not rows:
         sys.exit("no shape was measured")
     if arguments.chart:
-        arguments.chart.write_text(ranking.as_svg(rows), encoding="utf-8")
-    output = (json.dumps({"limits": vars(limits), "rows": rows}, indent=2) if arguments.json
-              else f"{table.rows_as_markdown(rows)}\n\n{limits}")
+        arguments.chart.write_text(chart.as_svg(all_cases(), rows), encoding="utf-8")
+    if arguments.json:
+        output = json.dumps({"limits": {way.value: vars(each) for way, each in limits.items()},
+                             "rows": rows}, indent=2)
+    else:
+        output = "\n".join([table.rows_as_markdown(rows), "",
+                            *(f"{way.value}: {each}" for way, each in limits.items())])
     return conclude(arguments, output, figures.get("warren", {}).values())
 
 

@@ -1,5 +1,6 @@
 """Workloads unlike the headline ones, each at a usual size and at ten times that."""
 
+import enum
 from dataclasses import dataclass
 from typing import Callable, Optional
 
@@ -11,6 +12,15 @@ GIVEN = f"--consume={QUEUE}"
 MIB = 1 << 20
 
 
+class Way(enum.Enum):
+    """How the client reaches its queues."""
+
+    DIRECT = "Direct"
+    TLS = "Over TLS"
+    BALANCER = "Through HAProxy"
+    CLUSTER = "On a cluster"
+
+
 @dataclass(frozen=True)
 class Bound:
     """What one operation cannot do without, one after the other."""
@@ -18,10 +28,11 @@ class Bound:
     round_trips: int = 0
     syncs: int = 0
     connects: int = 0
-    handshakes: int = 0
+    definitions: int = 0  # made or removed, which a cluster has to agree on
     copies_body: bool = False
     syncs_body: bool = False
     at_both_sizes: bool = False  # otherwise the larger has many operations under way at once
+    shares_trips: bool = False  # and on one connection, so that a round trip serves them all
 
 
 @dataclass(frozen=True)
@@ -88,9 +99,10 @@ SHAPES = [
     Shape("{} consumers on one queue, prefetch 10", 1000,
           STREAM + " --prefetch=10 --consumers={}"),
     Shape("Prefetch 1, consumers: {}", 1, STREAM + " --prefetch=1 --window=2000 --consumers={}",
-          bound=Bound(round_trips=1)),
+          bound=Bound(round_trips=1, shares_trips=True)),
     Shape("Acks shuffled among {}", 1000, STREAM + " --prefetch=0 --ack-every={}"),
-    Shape("basic.get, pollers: {}", 1, "polling --consumers={}", bound=Bound(round_trips=1)),
+    Shape("basic.get, pollers: {}", 1, "polling --consumers={}",
+          bound=Bound(round_trips=1, shares_trips=True)),
     Shape("Persistent transactions of {}", 1,
           "crowd --connections=1 --commit-every={}", bound=Bound(round_trips=1, syncs=1)),
     Shape("Transactions of 10, {} connections", 10, "crowd --commit-every=10 --connections={}"),
@@ -98,33 +110,16 @@ SHAPES = [
     Shape("Connection churn, {} at a time", 1, "connection-churn --connections={}",
           bound=Bound(round_trips=5, connects=1)),
     Shape("Exclusive queue churn, {} at a time", 1, "queue-churn --connections={}",
-          bound=Bound(round_trips=2)),
+          bound=Bound(round_trips=2, definitions=2)),
     Shape("Durable queue churn, {} at a time", 1, "queue-churn --persistent=1 --connections={}",
-          bound=Bound(round_trips=2, syncs=2)),
+          bound=Bound(round_trips=2, syncs=2, definitions=2)),
     Shape("Binding churn among {}", 500, "binding-churn --bindings={}",
-          bound=Bound(round_trips=2, at_both_sizes=True)),
+          bound=Bound(round_trips=2, definitions=2, at_both_sizes=True)),
     Shape("Durable binding churn among {}", 500, "binding-churn --persistent=1 --bindings={}",
-          bound=Bound(round_trips=2, syncs=2, at_both_sizes=True)),
+          bound=Bound(round_trips=2, syncs=2, definitions=2, at_both_sizes=True)),
     Shape("Headers exchange with {} bindings", 100,
           f"acked --window=2000 {GIVEN} --exchange={EXCHANGE}", _headers_exchange, lambda size: 2),
     Shape("{} priorities", 5, f"durable {GIVEN} --variants={{0}} --priorities={{0}}", _priorities),
     Shape("A chain of {} queues with TTL and dead-lettering", 2,
           f"acked --window=2000 {GIVEN} --routing-key={HOPS[0]}", _chain),
-]
-OVER_TLS = [
-    Shape("TLS, bodies of {} B", 256, "acked --window=2000 --body-bytes={}"),
-    Shape("TLS, persistent bodies of {} B", 1024, "durable --body-bytes={}"),
-    Shape("TLS, connection churn, {} at a time", 1, "connection-churn --connections={}",
-          bound=Bound(round_trips=5, connects=1, handshakes=1)),
-]
-ON_A_CLUSTER = [
-    Shape("Cluster, persistent bodies of {} B", 100_000,
-          "durable --unconfirmed=16 --window=32 --ack-every=1 --body-bytes={}"),
-    Shape("Cluster, {} connections, one message at a time", 100, "crowd --connections={}"),
-    Shape("Cluster, {} consumers on one queue", 100, STREAM + " --prefetch=10 --consumers={}"),
-    Shape("Cluster, basic.get, pollers: {}", 1, "polling --consumers={}"),
-    Shape("Cluster, request and reply, callers: {}", 1, "rpc --connections={}"),
-    Shape("Cluster, exclusive queue churn, {} at a time", 1, "queue-churn --connections={}"),
-    Shape("Cluster, durable queue churn, {} at a time", 1,
-          "queue-churn --persistent=1 --connections={}"),
 ]

@@ -1,6 +1,8 @@
-"""Takes one kind of broker through the shapes, and through HTTP and its command-line tool."""
+"""Takes one kind of broker through every shape in every way, and through HTTP and its CLI."""
 
 import concurrent.futures
+import contextlib
+import dataclasses
 import functools
 import itertools
 import os
@@ -9,20 +11,21 @@ import subprocess
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Callable, Optional, Sequence
+from typing import Callable, Iterator, Sequence
 
 from support.api import Api, path
 from support.brokers import Broker, RabbitMQ, Warren
 from support.client import Connection
 
 from . import shapes
+from .balancer import balancer_before
 from .cluster import ClusterMeasurer
 from .features import tls_settings
 from .lavinmq import LavinMQ
 from .limits import rate_of
 from .management import definitions_of, request
 from .measure import BACKLOG, PerfError
-from .shapes import Bound, Shape
+from .shapes import Shape, Way
 
 # Options that come later override these.
 TIMING = ("--rounds=3", "--seconds=0.5", "--warm-up=0.5")
@@ -42,20 +45,26 @@ class ManagedRabbitMQ(RabbitMQ):
 
 @dataclass(frozen=True)
 class Case:
-    title: str
+    shape: Shape
     size: int
-    is_usual: bool
-    bound: Optional[Bound]
+    way: Way
 
-    @staticmethod
-    def both(shape: Shape) -> list["Case"]:
-        return [Case(shape.title_at(size), size, size == shape.size, shape.bound)
-                for size in shape.sizes()]
+    @property
+    def title(self) -> str:
+        return f"{self.way.value}: {self.shape.title_at(self.size)}"
+
+    @property
+    def is_usual(self) -> bool:
+        return self.size == self.shape.size
+
+
+def cases_of(group: Sequence[Shape], way: Way = Way.DIRECT) -> list[Case]:
+    return [Case(shape, size, way) for shape in group for size in shape.sizes()]
 
 
 def all_cases() -> list[Case]:
-    return [case for shape in (*shapes.SHAPES, COLD, *shapes.OVER_TLS, *shapes.ON_A_CLUSTER,
-                               *MANAGEMENT) for case in Case.both(shape)]
+    return [*(case for way in Way for case in cases_of(shapes.SHAPES, way)),
+            *cases_of([COLD, *MANAGEMENT])]
 
 
 @dataclass
@@ -64,50 +73,55 @@ class WideMeasurer(ClusterMeasurer):
     client_busy: dict[str, float] = field(default_factory=dict)  # of one core, by title
 
     def wide(self) -> None:
-        if titles := self._titles(shapes.SHAPES):
-            with self._attempt(*titles), self._fresh_broker() as broker:
-                self._shapes(shapes.SHAPES, broker)
-        self._each(COLD, self._cold_drain)
-        if titles := self._titles(shapes.OVER_TLS):
-            with self._attempt(*titles), tempfile.TemporaryDirectory(prefix="bench-") as scratch:
-                config, url = tls_settings(Path(scratch))
-                with self._fresh_broker(config) as broker:
-                    self._shapes(shapes.OVER_TLS, broker, url)
-        # LavinMQ's followers serve no clients.
-        if self.kind is not LavinMQ and (titles := self._titles(shapes.ON_A_CLUSTER)):
-            with self._attempt(*titles), self._fresh_cluster() as nodes:
-                self._shapes(shapes.ON_A_CLUSTER, nodes[0])
-        if titles := self._titles(MANAGEMENT):
+        for way in Way:
+            cases = cases_of(shapes.SHAPES, way)
+            # LavinMQ's followers serve no clients.
+            if (titles := self._titles(cases)) and (self.kind, way) != (LavinMQ, Way.CLUSTER):
+                with self._attempt(*titles), self._reached(way) as (broker, url):
+                    for case in cases:
+                        self._one(case, functools.partial(self._shape, case, broker, url))
+        for case in cases_of([COLD]):
+            self._one(case, self._cold_drain)
+        if titles := self._titles(cases_of(MANAGEMENT)):
             kind = ManagedRabbitMQ if self.kind is RabbitMQ else None
             with self._attempt(*titles), self._fresh_broker(kind=kind) as broker:
                 self._management(broker)
 
-    def _titles(self, group: Sequence[Shape]) -> list[str]:
-        return [case.title for shape in group for case in Case.both(shape)
-                if self.wanted.search(case.title)]
+    @contextlib.contextmanager
+    def _reached(self, way: Way) -> Iterator[tuple[Broker, str]]:
+        """A fresh broker, and the URL that leads there this way."""
+        if way is Way.CLUSTER:
+            with self._fresh_cluster() as nodes:
+                yield nodes[0], nodes[0].url
+        elif way is Way.TLS:
+            with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+                config, url = tls_settings(Path(scratch))
+                with self._fresh_broker(config) as broker:
+                    yield broker, url
+        elif way is Way.BALANCER:
+            with self._fresh_broker() as broker, balancer_before(broker.port) as port:
+                yield broker, dataclasses.replace(broker.endpoint, port=port).url
+        else:
+            with self._fresh_broker() as broker:
+                yield broker, broker.url
+
+    def _titles(self, cases: Sequence[Case]) -> list[str]:
+        return [case.title for case in cases if self.wanted.search(case.title)]
 
     def _one(self, case: Case, measure: Callable[[int], float]) -> None:
         if self.wanted.search(case.title):
             with self._attempt(case.title):
                 self._record(case.title, measure(case.size))
 
-    def _each(self, shape: Shape, measure: Callable[[int], float]) -> None:
-        for case in Case.both(shape):
-            self._one(case, measure)
-
-    def _shapes(self, group: Sequence[Shape], broker: Broker, url: Optional[str] = None) -> None:
-        for shape in group:
-            self._each(shape, functools.partial(self._shape, shape, broker, url))
-
-    def _shape(self, shape: Shape, broker: Broker, url: Optional[str], size: int) -> float:
+    def _shape(self, case: Case, broker: Broker, url: str, size: int) -> float:
         with Connection(broker.endpoint) as connection:
             channel = connection.handshake().channel()
-            if shape.declare:
+            if case.shape.declare:
                 shapes.forget(channel)
-                shape.declare(channel, size)
-        report = self._perf(broker, *TIMING, *self.settings.perf_options, *shape.options(size),
-                            url=url)
-        self.client_busy[shape.title_at(size)] = report["client_busy"]
+                case.shape.declare(channel, size)
+        report = self._perf(broker, *TIMING, *self.settings.perf_options,
+                            *case.shape.options(size), url=url)
+        self.client_busy[case.title] = report["client_busy"]
         return float(report["rate"])
 
     def _cold_drain(self, messages: int) -> float:
@@ -125,10 +139,11 @@ class WideMeasurer(ClusterMeasurer):
     def _management(self, broker: Broker) -> None:
         with Api(broker.management_url) as api:
             api.put("queues", "/", shapes.QUEUE, durable=True, arguments={"x-max-length": 100})
-            self._each(HTTP_PUBLISH, lambda size: rate_of(lambda: api.post(
-                "exchanges", "/", "amq.default", "publish", routing_key=shapes.QUEUE,
-                properties={}, payload="x" * size, payload_encoding="string")))
-            for page, whole, listed in zip(*map(Case.both, (HTTP_PAGE, HTTP_LIST, CLI_LIST))):
+            for case in cases_of([HTTP_PUBLISH]):
+                self._one(case, lambda size: rate_of(lambda: api.post(
+                    "exchanges", "/", "amq.default", "publish", routing_key=shapes.QUEUE,
+                    properties={}, payload="x" * size, payload_encoding="string")))
+            for page, whole, listed in zip(*(cases_of([shape]) for shape in MANAGEMENT[1:])):
                 for start in range(0, page.size, HTTP_PAGE.size):
                     request(api, "POST", path("definitions"),
                             definitions_of(range(start, start + HTTP_PAGE.size)))
