@@ -12,11 +12,6 @@ __attribute__((constructor)) static void choose_secret(void)
     random_fill(secret, sizeof(secret));
 }
 
-uint64_t hash_checksum(struct slice bytes)
-{
-    return XXH3_64bits(bytes.data, bytes.len);
-}
-
 uint64_t hash_keyed(struct slice bytes, uint64_t previous)
 {
     uint64_t pair[] = {XXH3_64bits_withSecret(bytes.data, bytes.len, secret, sizeof(secret)),
