@@ -34,30 +34,23 @@ struct message *message_new(const struct message_parts *parts)
     return allocate(parts, 0);
 }
 
-/* Room grows fourfold with what has really arrived, whatever size the client announced. */
-static size_t body_capacity(size_t size, size_t final_size)
-{
-    size_t capacity = MIB;
-    while (capacity < size)
-        capacity *= 4;
-    return MIN(capacity, final_size);
-}
-
-struct message *message_begin(const struct message_parts *parts, size_t final_size)
+struct message *message_begin(const struct message_parts *parts, size_t body_room)
 {
     WR_ASSERT(parts->body.len == 0);
-    return allocate(parts, body_capacity(0, final_size));
+    return allocate(parts, body_room);
 }
 
-void message_extend_body(struct message **message, struct slice bytes, size_t final_size)
+void message_make_room(struct message **message, size_t body_room)
 {
     size_t size = (*message)->body_size;
-    size_t capacity = body_capacity(size + bytes.len, final_size);
-    WR_ASSERT((*message)->references == 1 && size + bytes.len <= final_size);
-    if (capacity > body_capacity(size, final_size))
-        *message = g_realloc(*message, message_footprint(*message) - size + capacity);
-    slice_put((uint8_t *)message_body(*message).data + size, bytes);
-    (*message)->body_size += (uint32_t)bytes.len;
+    WR_ASSERT((*message)->references == 1 && size <= body_room);
+    *message = g_realloc(*message, message_footprint(*message) - size + body_room);
+}
+
+void message_extend_body(struct message *message, struct slice bytes)
+{
+    slice_put((uint8_t *)message_body(message).data + message->body_size, bytes);
+    message->body_size += (uint32_t)bytes.len;
 }
 
 struct message *message_derive(const struct message *original, const struct message_parts *parts)

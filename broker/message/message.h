@@ -34,9 +34,10 @@ struct message_parts {
 /* Returns the only reference to a transient message without a TTL. */
 struct message *message_new(const struct message_parts *parts);
 
-/* The same for a body that arrives in pieces, up to final_size. Extending may move the message. */
-struct message *message_begin(const struct message_parts *parts, size_t final_size);
-void message_extend_body(struct message **message, struct slice bytes, size_t final_size);
+/* The same for a body that arrives in pieces. The caller makes room, which may move the message. */
+struct message *message_begin(const struct message_parts *parts, size_t body_room);
+void message_make_room(struct message **message, size_t body_room);
+void message_extend_body(struct message *message, struct slice bytes);
 
 /* Returns a message like the original, but with other parts. */
 struct message *message_derive(const struct message *original, const struct message_parts *parts);

@@ -95,7 +95,7 @@ G_NO_INLINE static struct message *begin_with_care(const struct admission *admis
             parts->properties = buffer_slice(&changed);
         }
         parts->extra_keys = buffer_slice(&keys);
-        message = message_begin(parts, admission->body_size);
+        message = message_begin(parts, admission->body_room);
     }
     buffer_free(&keys);
     buffer_free(&changed);
@@ -124,7 +124,7 @@ struct message *admit_message(const struct admission *admission, struct amqp_ref
     bool needs_care = amqp_properties_has(&properties, AMQP_HEADERS) ||
                       amqp_properties_has(&properties, AMQP_REPLY_TO);
     struct message *message = needs_care ? begin_with_care(admission, &properties, &parts, refusal)
-                                         : message_begin(&parts, admission->body_size);
+                                         : message_begin(&parts, admission->body_room);
     if (message) {
         message->ttl_ms = ttl_ms;
         message->priority = amqp_properties_get_byte(&properties, AMQP_PRIORITY);

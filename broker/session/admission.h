@@ -7,7 +7,7 @@
 
 struct admission {
     struct slice exchange, routing_key, properties;
-    size_t body_size;
+    size_t body_room;
     const struct access *publisher;
     struct slice reply_address; /* of the channel's direct reply-to consumer; empty without one */
 };

@@ -20,7 +20,7 @@ enum channel_state {
 /* A message whose frames are still arriving. */
 struct incoming {
     struct message *message;
-    size_t body_size;
+    size_t body_size, body_room;
     bool mandatory;
     uint8_t exchange_size, routing_key_size;
     uint8_t names[2 * UINT8_MAX];

@@ -80,6 +80,7 @@ struct connection {
     size_t busy_channels; /* that wait for an answer, or have frames put by */
     size_t backlog_bytes; /* of those frames */
     size_t held_bytes;    /* of messages that are incomplete or uncommitted */
+    size_t earned_room;   /* for the next large body, by having sent one whole */
 
     unsigned paused;
     size_t bytes_without_room; /* published since on_room was parked */

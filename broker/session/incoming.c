@@ -7,6 +7,7 @@
 
 /* For one connection's incomplete and uncommitted messages, unless four of the largest are more. */
 #define HELD_BYTES (512 * MIB)
+#define FREE_ROOM_BYTES MIB
 
 bool channel_hold_bytes(struct channel *channel, size_t bytes)
 {
@@ -53,6 +54,8 @@ static void publish_if_complete(struct channel *channel)
     if (channel->incoming.message->body_size < channel->incoming.body_size)
         return;
     struct message *message = take_message(channel);
+    if (G_UNLIKELY(message->body_size > FREE_ROOM_BYTES))
+        channel->connection->earned_room = 2 * (size_t)message->body_size;
     channel->state = CHANNEL_AWAITS_METHOD;
     channel_publish(channel, message, channel->incoming.mandatory);
     message_unref(message);
@@ -80,6 +83,26 @@ static bool check_header(struct channel *channel, const struct amqp_frame *frame
                           header->body_size, max_size);
 }
 
+/* Room follows what has really arrived, whatever size the client announces. */
+static size_t first_room(struct connection *connection, size_t body_size)
+{
+    if (G_LIKELY(body_size <= FREE_ROOM_BYTES))
+        return body_size;
+    size_t room = CLAMP(connection->earned_room, FREE_ROOM_BYTES, body_size);
+    connection->earned_room = 0;
+    return room;
+}
+
+static void extend_body(struct incoming *incoming, struct slice bytes)
+{
+    size_t needed = incoming->message->body_size + bytes.len;
+    if (G_UNLIKELY(needed > incoming->body_room)) {
+        incoming->body_room = MIN(4 * needed, incoming->body_size);
+        message_make_room(&incoming->message, incoming->body_room);
+    }
+    message_extend_body(incoming->message, bytes);
+}
+
 static void take_header(struct channel *channel, const struct amqp_frame *frame)
 {
     struct incoming *incoming = &channel->incoming;
@@ -93,7 +116,7 @@ static void take_header(struct channel *channel, const struct amqp_frame *frame)
         .routing_key =
             slice_of(incoming->names + incoming->exchange_size, incoming->routing_key_size),
         .properties = header.properties,
-        .body_size = header.body_size,
+        .body_room = first_room(channel->connection, header.body_size),
         .publisher = &publisher,
         .reply_address = channel->replies ? reply_queue_name(channel->replies) : (struct slice){0}};
     struct amqp_refusal refusal;
@@ -103,6 +126,7 @@ static void take_header(struct channel *channel, const struct amqp_frame *frame)
         return;
     }
     incoming->body_size = header.body_size;
+    incoming->body_room = admission.body_room;
     channel->state = CHANNEL_AWAITS_BODY;
     publish_if_complete(channel);
 }
@@ -117,7 +141,7 @@ static void take_body(struct channel *channel, const struct amqp_frame *frame)
         channel_refuse(channel, AMQP_FRAME_ERROR, "the body is longer than the %zu bytes announced",
                        incoming->body_size);
     } else if (channel_hold_bytes(channel, frame->payload.len)) {
-        message_extend_body(&incoming->message, frame->payload, incoming->body_size);
+        extend_body(incoming, frame->payload);
         publish_if_complete(channel);
     }
 }

@@ -10,6 +10,8 @@
 #define LAZY_TAIL_BYTES (256 * KIB)
 #define SPILL_LAG_BYTES (4 * MIB)
 enum {
+    /* However large, so few may only be on their way through. The limit on memory still holds. */
+    FLOWING_MESSAGES = 4,
     TICKS_BETWEEN_COMPLAINTS = 10000 / STORE_TICK_MS
 };
 
@@ -17,14 +19,18 @@ bool paging_wants_spill(const struct spool *spool)
 {
     if (G_LIKELY(spool->unspooled_bytes <= LAZY_TAIL_BYTES))
         return false;
+    if (spool->lazy)
+        return true;
+    if (spool->live.count <= FLOWING_MESSAGES)
+        return false;
     bool has_backlog = spool->ready.count > 0 && spool_head(spool) < spool->spooled_end;
-    return spool->lazy ||
-           spool->unspooled_bytes > (has_backlog ? BACKLOG_TAIL_BYTES : FLOWING_TAIL_BYTES);
+    return spool->unspooled_bytes > (has_backlog ? BACKLOG_TAIL_BYTES : FLOWING_TAIL_BYTES);
 }
 
 bool paging_is_behind(const struct spool *spool)
 {
-    return spool->unspooled_bytes > FLOWING_TAIL_BYTES + SPILL_LAG_BYTES;
+    return spool->unspooled_bytes > FLOWING_TAIL_BYTES + SPILL_LAG_BYTES &&
+           paging_wants_spill(spool);
 }
 
 void paging_schedule(struct spool *spool)
