@@ -1,10 +1,11 @@
 /* link.c: a link's connections: making them, subscribing, and trying again. */
 #include "broker/link/link.h"
 
+#include "lib/base/backoff.h"
 #include "lib/base/log.h"
 
 enum {
-    MOST_DOUBLINGS = 2 /* of the reconnect delay */
+    LONGEST_DELAY_FACTOR = 4 /* of the reconnect delay */
 };
 
 static struct timetable *timetable_of(const struct link *link)
@@ -92,10 +93,8 @@ static void fail(struct link *link, struct end *end, uint16_t reply_code, const 
 
     /* The other URIs get their turn at once, unless this one had just been working. */
     bool has_tried_all = end_rotate(end) || was_running;
-    uint64_t delay_ms = 0;
-    if (has_tried_all)
-        delay_ms = (uint64_t)link->settings.reconnect_delay_s * 1000
-                   << MIN(link->failures, MOST_DOUBLINGS);
+    uint64_t first_ms = has_tried_all ? (uint64_t)link->settings.reconnect_delay_s * 1000 : 0;
+    uint64_t delay_ms = backoff_ms(first_ms, LONGEST_DELAY_FACTOR * first_ms, link->failures);
     link->failures += has_tried_all;
     if (!has_tried_all || delay_ms > 0)
         timer_set_by(timetable_of(link), &link->retry, link->changed_ms + delay_ms);

@@ -2,14 +2,16 @@
  * and as many are under way as the prefetch allows, so a long round trip costs nothing more. */
 #include "broker/link/link.h"
 
+#include "lib/base/backoff.h"
+
 /* Past either, the source is not read. */
 #define UNSENT_BYTES (4 * MIB)
 #define HELD_BYTES (64 * MIB)
 #define LEAST_BUDGET_BYTES (8 * MIB)
 
 enum {
-    OFFER_AGAIN_MS = 50,
-    MOST_DOUBLINGS = 6
+    SHORTEST_WAIT_MS = 50,
+    LONGEST_WAIT_MS = 3200
 };
 
 /* One for each delivery that is not acknowledged yet, in the order of their tags. */
@@ -148,8 +150,7 @@ void transit_plan_offer(struct link *link)
         return;
     }
     struct timetable *timetable = link->source.host->options->timetable;
-    uint64_t delay_ms = (uint64_t)OFFER_AGAIN_MS << MIN(link->vain_offers, MOST_DOUBLINGS);
-    link->vain_offers++;
+    uint64_t delay_ms = backoff_ms(SHORTEST_WAIT_MS, LONGEST_WAIT_MS, link->vain_offers++);
     timer_set_by(timetable, &link->offer_again, timetable_now_ms(timetable) + delay_ms);
 }
 

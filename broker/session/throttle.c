@@ -1,5 +1,6 @@
 #include "broker/session/throttle.h"
 
+#include "lib/base/backoff.h"
 #include "lib/base/hash.h"
 
 enum {
@@ -7,7 +8,7 @@ enum {
     FREE_FAILURES_PER_USER = 3,
     FREE_FAILURES_PER_ADDRESS = 30,
     SHORTEST_WAIT_MS = 200,
-    MOST_DOUBLINGS = 4
+    LONGEST_WAIT_MS = 3200
 };
 
 static uint64_t hash_host(const union address *peer)
@@ -39,5 +40,5 @@ uint64_t throttle_note(struct throttle *throttle, const union address *peer, str
     /* The right password waits a little too, or a guesser could take a short silence for a no. */
     if (succeeded)
         return SHORTEST_WAIT_MS;
-    return (uint64_t)SHORTEST_WAIT_MS << MIN(of_user - FREE_FAILURES_PER_USER - 1, MOST_DOUBLINGS);
+    return backoff_ms(SHORTEST_WAIT_MS, LONGEST_WAIT_MS, of_user - FREE_FAILURES_PER_USER - 1);
 }
