@@ -3,6 +3,7 @@
 #pragma once
 
 #include "broker/catalog/link_settings.h"
+#include "broker/node/alarms.h"
 #include "broker/session/server.h"
 #include "lib/client/client.h"
 
@@ -14,6 +15,7 @@ struct link_totals {
 struct link_host {
     const struct server_options *options;
     struct server *server;
+    const struct alarms *alarms;
     struct worker *worker; /* for looking up names and reading certificates */
     struct link_totals *totals;
 };

@@ -263,12 +263,14 @@ static void poll_cluster(struct task *task)
     }
 }
 
-struct links *links_open(struct server *server, struct cluster *cluster)
+struct links *links_open(struct server *server, const struct alarms *alarms,
+                         struct cluster *cluster)
 {
     const struct server_options *options = &server->options;
     struct links *links = g_new(struct links, 1);
     *links = (struct links){
-        .host = {options, server, worker_pool_new(options->loop, DIAL_THREADS), &links->totals},
+        .host = {options, server, alarms, worker_pool_new(options->loop, DIAL_THREADS),
+                 &links->totals},
         .cluster = cluster,
         .observer = {.added = on_changed, .changed = on_changed, .removed = on_removed},
         .shovels = g_hash_table_new(NULL, NULL),

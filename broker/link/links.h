@@ -7,8 +7,9 @@
 
 struct links;
 
-/* Borrows both; `cluster` is NULL on a standalone node. */
-struct links *links_open(struct server *server, struct cluster *cluster);
+/* Borrows all three; `cluster` is NULL on a standalone node. */
+struct links *links_open(struct server *server, const struct alarms *alarms,
+                         struct cluster *cluster);
 
 /* Before the server closes. Run the loop afterwards, and then free it. */
 void links_close(struct links *links);

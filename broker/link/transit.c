@@ -46,7 +46,7 @@ static void count_held(struct link *link, size_t added, size_t removed)
 static bool holds_too_much(const struct link *link)
 {
     const struct link_host *host = link->source.host;
-    uint64_t budget = MAX(server_memory_watermark(host->server) / 8, LEAST_BUDGET_BYTES);
+    uint64_t budget = MAX(host->alarms->watermark / 8, LEAST_BUDGET_BYTES);
     return link->held_bytes > HELD_BYTES ||
            (host->totals->held_bytes > budget && link->held_bytes > budget / host->totals->links);
 }

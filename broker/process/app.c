@@ -269,7 +269,7 @@ static bool serve(struct app *app, struct error *error)
                                             .cluster = app->cluster ? &cluster_hooks : NULL,
                                             .context = app->cluster});
     app->announcer = announcer_open(app->server);
-    app->links = links_open(app->server, app->cluster);
+    app->links = links_open(app->server, app->host.alarms, app->cluster);
     check_resources(app);
     if (app->cluster) {
         heed_cluster(app);

@@ -23,7 +23,6 @@ struct server {
     uint64_t last_id;              /* of a connection or a channel */
     struct buffer start_frames[2]; /* connection.start, without and with TLS, once needed */
     const char *alarm;
-    uint64_t memory_watermark;
     struct server_counts counts;
     LIST_HEAD(, server_observer) observers;
 

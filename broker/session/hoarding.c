@@ -51,14 +51,8 @@ static int compare_holders(gconstpointer a, gconstpointer b)
     return order_u64(((const struct holder *)b)->bytes, ((const struct holder *)a)->bytes);
 }
 
-uint64_t server_memory_watermark(const struct server *server)
-{
-    return server->memory_watermark;
-}
-
 void server_limit_hoarding(struct server *server, uint64_t memory_used, uint64_t watermark)
 {
-    server->memory_watermark = watermark;
     uint64_t limit = MAX(watermark / 2, 2 * server->options.config->max_message_bytes);
     limit = MAX(limit, LEAST_LIMIT_BYTES);
     if (memory_used <= limit)

@@ -64,8 +64,6 @@ const char *server_alarm(const struct server *server);
 /* Call it with each reading of the memory in use. While clients together hold more than half the
  * watermark outside any queue, it closes the connection that holds the most. */
 void server_limit_hoarding(struct server *server, uint64_t memory_used, uint64_t watermark);
-/* As of that reading. */
-uint64_t server_memory_watermark(const struct server *server);
 
 /* The global parameter, or else the setting. Borrowed until the catalog next changes. */
 const char *server_cluster_name(const struct server *server);

@@ -82,7 +82,7 @@ static void serve(struct member_rig *member)
                                  cluster_replicate(host->cluster, &member->queue_host));
     app->server = server_new(&(struct server_options){host->loop, member->timetable, host->config,
                                                       app->catalog, app->dispatch, .tls = NULL});
-    app->links = links_open(app->server, host->cluster);
+    app->links = links_open(app->server, host->alarms, host->cluster);
     app->check_resources = do_nothing;
     member->manage = manage_open(host, &rig->error);
     assert_true(manage_attach(member->manage, app, &rig->error));
