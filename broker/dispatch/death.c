@@ -58,16 +58,13 @@ static void put_routing_keys(struct buffer *entry, const struct death *death)
 
 static void put_new_entry(struct buffer *entry, const struct death *death)
 {
-    uint8_t seconds[8];
-    store_u64(seconds, death->now_ms / 1000);
     if (amqp_properties_has(death->properties, AMQP_EXPIRATION))
         amqp_table_put_string(entry, "original-expiration",
                               death->properties->values[AMQP_EXPIRATION]);
     amqp_table_put_integer(entry, "count", 1);
     amqp_table_put_string(entry, "reason", death->reason);
     amqp_table_put_string(entry, "queue", death->queue);
-    amqp_table_put(entry, SLICE("time"),
-                   (struct amqp_value){AMQP_TIME, {seconds, sizeof(seconds)}});
+    amqp_table_put_number(entry, "time", AMQP_TIME, (int64_t)(death->now_ms / 1000));
     amqp_table_put_string(entry, "exchange", message_exchange(death->message));
     put_routing_keys(entry, death);
 }

@@ -67,13 +67,11 @@ static void write_arguments(const struct federated_exchange *exchange, struct sl
     const struct federation *base = &exchange->base;
     g_autofree char *name = g_strdup_printf("%.*s:%.*s %c", SLICE_ARG(base->link.vhost),
                                             SLICE_ARG(base->name), "AB"[exchange->side]);
-    uint8_t number[sizeof(uint16_t)];
-    store_u16(number, (uint16_t)hops);
     struct buffer entry = {0};
     amqp_table_put_string(&entry, "cluster-name", exchange->cluster);
     amqp_table_put_string(&entry, "vhost", base->link.vhost);
     amqp_table_put_string(&entry, "exchange", slice_of_string(name));
-    amqp_table_put(&entry, SLICE("hops"), (struct amqp_value){AMQP_I16, {number, sizeof(number)}});
+    amqp_table_put_number(&entry, "hops", AMQP_I16, hops);
     trail_extend(out, given, BOUND_FROM_ARGUMENT, buffer_slice(&entry));
     buffer_free(&entry);
 }

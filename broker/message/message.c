@@ -89,13 +89,8 @@ struct message *message_with_header(const struct message *original, const char *
     amqp_table_copy_except(&headers, amqp_properties_get(&properties, AMQP_HEADERS),
                            (const char *const[]){name, NULL});
     /* Some clients read 64 bits as unsigned. */
-    if (value < 0 && value >= INT32_MIN) {
-        uint8_t bytes[4];
-        store_u32(bytes, (uint32_t)value);
-        amqp_table_put(&headers, slice_of_string(name), (struct amqp_value){AMQP_I32, {bytes, 4}});
-    } else {
-        amqp_table_put_integer(&headers, name, value);
-    }
+    bool is_narrow = value < 0 && value >= INT32_MIN;
+    amqp_table_put_number(&headers, name, is_narrow ? AMQP_I32 : AMQP_I64, value);
     amqp_properties_set(&properties, AMQP_HEADERS, buffer_slice(&headers));
     struct buffer encoded = {0};
     amqp_properties_encode(&encoded, &properties);

@@ -190,17 +190,24 @@ void amqp_table_put_table(struct buffer *table, const char *name, struct slice e
     amqp_table_put(table, slice_of_string(name), (struct amqp_value){AMQP_TABLE, entries});
 }
 
+void amqp_table_put_number(struct buffer *table, const char *name, enum amqp_type type,
+                           int64_t value)
+{
+    WR_ASSERT(types[type].width > 0);
+    uint8_t bytes[sizeof(value)];
+    const uint8_t *end = store_u64(bytes, (uint64_t)value);
+    size_t width = (size_t)types[type].width;
+    amqp_table_put(table, slice_of_string(name), (struct amqp_value){type, {end - width, width}});
+}
+
 void amqp_table_put_bool(struct buffer *table, const char *name, bool value)
 {
-    uint8_t byte = value;
-    amqp_table_put(table, slice_of_string(name), (struct amqp_value){AMQP_BOOL, {&byte, 1}});
+    amqp_table_put_number(table, name, AMQP_BOOL, value);
 }
 
 void amqp_table_put_integer(struct buffer *table, const char *name, int64_t value)
 {
-    uint8_t bytes[8];
-    store_u64(bytes, (uint64_t)value);
-    amqp_table_put(table, slice_of_string(name), (struct amqp_value){AMQP_I64, {bytes, 8}});
+    amqp_table_put_number(table, name, AMQP_I64, value);
 }
 
 void amqp_table_copy_except(struct buffer *out, struct slice table, const char *const *names)

@@ -77,6 +77,9 @@ void amqp_table_put_string(struct buffer *table, const char *name, struct slice 
 void amqp_table_put_table(struct buffer *table, const char *name, struct slice entries);
 void amqp_table_put_bool(struct buffer *table, const char *name, bool value);
 void amqp_table_put_integer(struct buffer *table, const char *name, int64_t value);
+/* As an integer type or a timestamp, which the value must fit. */
+void amqp_table_put_number(struct buffer *table, const char *name, enum amqp_type type,
+                           int64_t value);
 
 /* Appends all entries but those in `names`, which end with NULL. */
 void amqp_table_copy_except(struct buffer *out, struct slice table, const char *const *names);
