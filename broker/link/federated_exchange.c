@@ -122,8 +122,8 @@ static void delete_helper(struct federated_exchange *exchange, size_t side)
 
 static void check_later(struct federated_exchange *exchange)
 {
-    struct timetable *timetable = source_of(exchange)->host->options->timetable;
-    timer_set_by(timetable, &exchange->check, timetable_now_ms(timetable) + CHECK_EVERY_MS);
+    timer_set_within(source_of(exchange)->host->options->timetable, &exchange->check,
+                     CHECK_EVERY_MS);
 }
 
 /* Deleting either exchange upstream would stop the messages without a word; this fails the link. */

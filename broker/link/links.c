@@ -249,7 +249,7 @@ static void poll_cluster(struct task *task)
 {
     struct links *links = CONTAINER_OF(task, struct links, poll.task);
     const struct server_options *options = links->host.options;
-    timer_set_by(options->timetable, &links->poll, timetable_now_ms(options->timetable) + POLL_MS);
+    timer_set_within(options->timetable, &links->poll, POLL_MS);
     if (find_runners(links))
         loop_defer(options->loop, &links->review_shovels);
     GHashTableIter all;

@@ -149,9 +149,8 @@ void transit_plan_offer(struct link *link)
         offer_again(&link->offer_again.task);
         return;
     }
-    struct timetable *timetable = link->source.host->options->timetable;
     uint64_t delay_ms = backoff_ms(SHORTEST_WAIT_MS, LONGEST_WAIT_MS, link->vain_offers++);
-    timer_set_by(timetable, &link->offer_again, timetable_now_ms(timetable) + delay_ms);
+    timer_set_within(link->source.host->options->timetable, &link->offer_again, delay_ms);
 }
 
 static void hold(struct link *link, const struct client_message *out)

@@ -117,9 +117,8 @@ static void take_start_ok(struct connection *connection, const struct amqp_metho
         answer_login(&connection->login_wait.task);
         return;
     }
-    struct timetable *timetable = connection->server->options.timetable;
     connection_pause(connection, PAUSE_LOGIN);
-    timer_set_by(timetable, &connection->login_wait, timetable_now_ms(timetable) + wait_ms);
+    timer_set_within(connection->server->options.timetable, &connection->login_wait, wait_ms);
 }
 
 /* For either side, 0 means no limit. */

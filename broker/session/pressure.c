@@ -112,9 +112,8 @@ static void on_next_turn(struct task *task)
 
 static void check_for_hang_up_soon(struct connection *connection)
 {
-    struct timetable *timetable = connection->server->options.timetable;
-    timer_set_by(timetable, &connection->hang_up_check,
-                 timetable_now_ms(timetable) + HANG_UP_CHECK_MS);
+    timer_set_within(connection->server->options.timetable, &connection->hang_up_check,
+                     HANG_UP_CHECK_MS);
 }
 
 /* A blocked client's goodbye can be stuck behind what we do not read, but writing to a closed

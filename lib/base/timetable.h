@@ -36,3 +36,9 @@ void timetable_fire(struct timetable *timetable);
  * loop_run() running. */
 void timer_set_by(struct timetable *timetable, struct timer *timer, uint64_t due_ms);
 void timer_cancel(struct timer *timer);
+
+static inline void timer_set_within(struct timetable *timetable, struct timer *timer,
+                                    uint64_t wait_ms)
+{
+    timer_set_by(timetable, timer, timetable_now_ms(timetable) + wait_ms);
+}
