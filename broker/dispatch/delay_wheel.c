@@ -157,8 +157,7 @@ static struct bucket *first_bucket_from(const struct delay_wheel *wheel, uint64_
 
 static void turn_again(struct delay_wheel *wheel)
 {
-    task_cancel(&wheel->turn);
-    loop_yield(wheel->dispatch->host.loop, &wheel->turn);
+    loop_postpone(wheel->dispatch->host.loop, &wheel->turn);
 }
 
 /* Empties the level's due buckets that start before *horizon_ms. If it has to stop, it lowers the

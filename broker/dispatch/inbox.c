@@ -31,8 +31,7 @@ static void pump(struct task *task)
         forwarder_send(inbox->forwarder,
                        &(struct forwarding){spool, head, .queues = {&inbox->queue, 1}});
     }
-    task_cancel(task);
-    loop_yield(inbox->loop, task);
+    loop_postpone(inbox->loop, task);
 }
 
 static enum publish_outcome publish(struct queue_handle *handle,

@@ -81,8 +81,7 @@ static void pump(struct task *task)
     while (budget > 0 && send_next(outbox))
         budget--;
     if (budget == 0) {
-        task_cancel(task);
-        loop_yield(outbox->dispatch->host.loop, task);
+        loop_postpone(outbox->dispatch->host.loop, task);
     } else if (outbox->released &&
                (lane_live_count(&outbox->lane) == 0 || forwarder_is_refused(outbox->forwarder))) {
         g_hash_table_remove(outbox->dispatch->outboxes, outbox);

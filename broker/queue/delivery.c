@@ -290,6 +290,5 @@ void queue_run(struct queue *queue)
         if ((last == STEP_IDLE || last == STEP_CONSUMER_WAITS) && !answer_request(queue, now_ms))
             return;
     }
-    task_cancel(&queue->run);
-    loop_yield(queue->host->loop, &queue->run);
+    loop_postpone(queue->host->loop, &queue->run);
 }

@@ -94,3 +94,10 @@ static inline void loop_yield(struct loop *loop, struct task *task)
 {
     task_schedule(task, &loop->next_turn);
 }
+
+/* The same, even if the task's own work has deferred it again, which would keep it in this turn. */
+static inline void loop_postpone(struct loop *loop, struct task *task)
+{
+    task_cancel(task);
+    loop_yield(loop, task);
+}
