@@ -2,6 +2,7 @@
 #include "broker/announce/internal.h"
 
 #include "broker/session/consumer.h"
+#include "lib/json/properties.h"
 
 struct trace {
     struct draft draft;
@@ -9,11 +10,6 @@ struct trace {
     struct exchange *exchange;
     uint8_t key[UINT8_MAX];
 };
-
-static const char *const property_names[AMQP_PROPERTY_COUNT] = {
-    "content_type",   "content_encoding", "headers",    "delivery_mode", "priority",
-    "correlation_id", "reply_to",         "expiration", "message_id",    "timestamp",
-    "type",           "user_id",          "app_id",     "cluster_id"};
 
 static void put_property(struct buffer *table, enum amqp_property property, struct slice value)
 {
