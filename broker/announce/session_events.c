@@ -82,7 +82,7 @@ static void tell_of_connection(struct server_observer *observer, const char *key
 
 static void put_channel_name(struct event *event, const char *header, const struct channel *channel)
 {
-    g_autofree char *text = g_strdup_printf("%s (%u)", channel->connection->name, channel->number);
+    g_autofree char *text = channel_name(channel);
     event_put_text(event, header, text);
 }
 

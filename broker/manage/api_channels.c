@@ -8,11 +8,6 @@ static const struct channel *channel_of(const struct row *row)
     return row->object;
 }
 
-char *channel_name(const struct channel *channel)
-{
-    return g_strdup_printf("%s (%u)", channel->connection->name, channel->number);
-}
-
 static json_t *get_name(const struct row *row)
 {
     g_autofree char *name = channel_name(row->object);
@@ -144,9 +139,8 @@ static void show(struct call *call)
 static void show_consumer(struct call *call)
 {
     const struct channel *channel = channel_in_path(call);
-    struct consumer *consumer = channel && channel->consumers
-                                    ? slice_table_get(channel->consumers, call_param(call, "tag"))
-                                    : NULL;
+    struct consumer *consumer =
+        channel ? channel_find_consumer(channel, call_param(call, "tag")) : NULL;
     if (consumer)
         shape_reply(call, &consumer_shape, consumer);
     else if (channel)

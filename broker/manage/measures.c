@@ -101,9 +101,8 @@ static void read_channel(uint64_t *of, void *object)
 {
     const struct channel *channel = object;
     add_traffic(of, &channel->traffic);
-    of[MEASURE_UNACKED] =
-        BUFFER_COUNT(&channel->unacked.entries, struct unacked_entry) - channel->unacked.holes;
-    of[MEASURE_CONSUMERS] = channel->consumers ? g_hash_table_size(channel->consumers) : 0;
+    of[MEASURE_UNACKED] = unacked_count(&channel->unacked);
+    of[MEASURE_CONSUMERS] = channel_consumer_count(channel);
     of[MEASURE_UNCONFIRMED] = channel->confirms ? confirms_outstanding(channel->confirms) : 0;
     of[MEASURE_PREFETCH] = channel->consumer_prefetch;
     of[MEASURE_GLOBAL_PREFETCH] = channel->shared_prefetch;

@@ -36,9 +36,6 @@ void connections_gather(struct call *call, struct snapshot *connections);
 /* Its name, peer_host and peer_port. Returns a reference. */
 json_t *connection_summary(const struct connection *connection);
 
-/* api_channels.c */
-char *channel_name(const struct channel *channel);
-
 /* api_consumers.c */
 
 /* The most consumers that a queue's or a channel's details show. */

@@ -16,6 +16,11 @@ struct unacked {
     size_t holes;
 };
 
+static inline size_t unacked_count(const struct unacked *unacked)
+{
+    return BUFFER_COUNT(&unacked->entries, struct unacked_entry) - unacked->holes;
+}
+
 /* Its tag must be the highest so far. */
 static inline void unacked_add(struct unacked *unacked, const struct unacked_entry *entry)
 {

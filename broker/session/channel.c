@@ -4,6 +4,11 @@
 /* Of frames that a connection's waiting channels may put by before it is paused. */
 #define BACKLOG_BYTES (256 * KIB)
 
+char *channel_name(const struct channel *channel)
+{
+    return g_strdup_printf("%s (%u)", channel->connection->name, channel->number);
+}
+
 static void update_busy(struct channel *channel)
 {
     struct connection *connection = channel->connection;

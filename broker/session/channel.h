@@ -119,6 +119,9 @@ void channel_take_frame(struct connection *connection, const struct amqp_frame *
 void channel_remove(struct channel *channel);
 void channel_wait(struct channel *channel);
 
+/* As the API and events show it. Release it with g_free(). */
+char *channel_name(const struct channel *channel);
+
 /* Ends any wait, and sends the reply unless the method asked for none. */
 void channel_finish(struct channel *channel, const struct amqp_method *reply);
 
@@ -182,6 +185,8 @@ void channel_stop_confirms(struct channel *channel);
 
 /* consuming.c */
 method_handler on_basic_qos, on_basic_consume, on_basic_cancel, on_basic_get;
+size_t channel_consumer_count(const struct channel *channel);
+struct consumer *channel_find_consumer(const struct channel *channel, struct slice tag);
 void channel_cancel_consumers(struct channel *channel);
 
 /* settling.c */

@@ -20,7 +20,12 @@ void on_basic_qos(struct channel *channel, const struct amqp_method *method)
     channel_send(channel, &(struct amqp_method){.id = AMQP_BASIC_QOS_OK});
 }
 
-static struct consumer *find_consumer(const struct channel *channel, struct slice tag)
+size_t channel_consumer_count(const struct channel *channel)
+{
+    return channel->consumers ? g_hash_table_size(channel->consumers) : 0;
+}
+
+struct consumer *channel_find_consumer(const struct channel *channel, struct slice tag)
 {
     return channel->consumers ? slice_table_get(channel->consumers, tag) : NULL;
 }
@@ -57,13 +62,13 @@ void on_basic_consume(struct channel *channel, const struct amqp_method *method)
     struct slice name = method->queue;
     if (!channel_expand_queue_name(channel, &name)) /* as in RabbitMQ, this is refused first */
         return;
-    if (find_consumer(channel, method->consumer_tag)) {
+    if (channel_find_consumer(channel, method->consumer_tag)) {
         channel_refuse(channel, AMQP_NOT_ALLOWED, "attempt to reuse consumer tag '%.*s'",
                        SLICE_ARG(method->consumer_tag));
         return;
     }
     uint64_t limit = channel_server(channel)->config->consumer_max_per_channel;
-    if ((channel->consumers ? g_hash_table_size(channel->consumers) : 0) >= limit) {
+    if (channel_consumer_count(channel) >= limit) {
         channel_refuse(channel, AMQP_NOT_ALLOWED,
                        "reached maximum (%" PRIu64 ") of consumers per channel", limit);
         return;
@@ -99,7 +104,7 @@ void on_basic_consume(struct channel *channel, const struct amqp_method *method)
 
 void on_basic_cancel(struct channel *channel, const struct amqp_method *method)
 {
-    struct consumer *consumer = find_consumer(channel, method->consumer_tag);
+    struct consumer *consumer = channel_find_consumer(channel, method->consumer_tag);
     if (consumer)
         consumer_cancel(consumer);
     channel_finish(channel, &(struct amqp_method){.id = AMQP_BASIC_CANCEL_OK,

@@ -11,11 +11,9 @@
 
 static uint64_t held_by_channel(const struct channel *channel)
 {
-    const struct unacked *unacked = &channel->unacked;
     const struct message *incomplete = channel->incoming.message;
     size_t settled = channel->transaction ? transaction_settlement_count(channel->transaction) : 0;
-    size_t deliveries =
-        BUFFER_COUNT(&unacked->entries, struct unacked_entry) - unacked->holes + settled;
+    size_t deliveries = unacked_count(&channel->unacked) + settled;
     size_t gets = deliveries - channel->shared_unacked; /* each has a consumer of its own */
     return deliveries * sizeof(struct unacked_entry) +
            gets * (sizeof(struct consumer) + sizeof(struct subscription)) +
