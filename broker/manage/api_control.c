@@ -139,7 +139,7 @@ static void reset(struct call *call)
 static bool read_type(const struct input *body, enum node_type *type)
 {
     struct slice name = {0};
-    if (!input_require(body, "type", NULL) || !input_name(body, "type", &name))
+    if (!input_required_name(body, "type", &name))
         return false;
     *type = slice_equal(name, SLICE("ram")) ? NODE_RAM : NODE_DISC;
     return *type == NODE_RAM || slice_equal(name, SLICE("disc")) ||
@@ -158,8 +158,8 @@ static void join(struct call *call)
 {
     struct chore *chore = new_chore(call);
     struct slice member = {0};
-    if (!input_require(&call->body, "member", NULL) ||
-        !input_name(&call->body, "member", &member) || !read_type(&call->body, &chore->type)) {
+    if (!input_required_name(&call->body, "member", &member) ||
+        !read_type(&call->body, &chore->type)) {
         call_reject_body(call);
         return;
     }
@@ -256,7 +256,7 @@ static void set_log_level(struct call *call)
 {
     struct slice name = {0};
     enum log_level level = LOG_LEVEL_INFO;
-    if (!input_require(&call->body, "level", NULL) || !input_name(&call->body, "level", &name) ||
+    if (!input_required_name(&call->body, "level", &name) ||
         !logs_parse_level((const char *)name.data, &level, &call->error)) {
         call_reject_body(call);
         return;

@@ -282,8 +282,7 @@ static bool read_order(struct call *call, struct move *move)
         return false;
     if (goes_back)
         return read_destinations(body, move);
-    return input_require(body, "destination", NULL) &&
-           input_name(body, "destination", &move->destination) &&
+    return input_required_name(body, "destination", &move->destination) &&
            (!slice_equal(move->destination, call_param(call, "queue")) ||
             error_set(body->error, "the destination is the queue itself"));
 }

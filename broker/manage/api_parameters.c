@@ -88,7 +88,7 @@ static void get_cluster_name(struct call *call)
 static void put_cluster_name(struct call *call)
 {
     struct slice name = {0};
-    if (!input_require(&call->body, "name", NULL) || !input_name(&call->body, "name", &name)) {
+    if (!input_required_name(&call->body, "name", &name)) {
         call_reject_body(call);
         return;
     }

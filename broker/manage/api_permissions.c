@@ -65,8 +65,7 @@ static void put_topic_permission(struct call *call)
     struct change change;
     if (!check_owners(call))
         return;
-    if (!input_require(&call->body, "exchange", NULL) ||
-        !input_name(&call->body, "exchange", &key.name))
+    if (!input_required_name(&call->body, "exchange", &key.name))
         call_reject_body(call);
     else if (entry_read_put(call, &key, &change))
         (next_topic(call, NULL) ? submit_update : submit)(call, &change);

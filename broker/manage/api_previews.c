@@ -14,8 +14,7 @@ static struct message *read_message(struct call *call, const struct exchange *ex
     struct input properties = {.storage = call->body.storage, .error = call->body.error};
     struct buffer wire = {0};
     struct message *message = NULL;
-    if (input_require(&call->body, "routing_key", NULL) &&
-        input_name(&call->body, "routing_key", &admission.routing_key) &&
+    if (input_required_name(&call->body, "routing_key", &admission.routing_key) &&
         input_object(&call->body, "properties", &properties.object) &&
         properties_from_json(&properties, &wire)) {
         struct amqp_refusal refusal;

@@ -20,7 +20,7 @@ static bool promote(struct call *call, const struct destination *queue)
 static bool order_member(struct call *call, const struct destination *queue, bool is_wanted)
 {
     struct slice node = {0};
-    if (!input_require(&call->body, "node", NULL) || !input_name(&call->body, "node", &node))
+    if (!input_required_name(&call->body, "node", &node))
         return call_fail(call, MHD_HTTP_BAD_REQUEST, "%s", call->error.text);
     if (!destination_is_quorum_queue(queue))
         return call_fail(call, MHD_HTTP_BAD_REQUEST, "policies place a classic queue's replicas");
@@ -39,8 +39,7 @@ static bool order_member(struct call *call, const struct destination *queue, boo
 static void act(struct call *call)
 {
     struct slice action = {0};
-    if (!input_require(&call->body, "action", NULL) ||
-        !input_name(&call->body, "action", &action)) {
+    if (!input_required_name(&call->body, "action", &action)) {
         call_reject_body(call);
         return;
     }

@@ -147,7 +147,7 @@ static bool add_item(struct loader *loader, const struct input *input, const str
 
 static bool read_key_part(const struct input *input, const char *member, struct slice *part)
 {
-    return !member || (input_require(input, member, NULL) && input_name(input, member, part));
+    return !member || input_required_name(input, member, part);
 }
 
 static bool read_item(struct loader *loader, const struct section *section, json_t *item,

@@ -46,6 +46,11 @@ bool input_name(const struct input *input, const char *name, struct slice *out)
                       INPUT_MAX_NAME_BYTES));
 }
 
+bool input_required_name(const struct input *input, const char *name, struct slice *out)
+{
+    return input_require(input, name, NULL) && input_name(input, name, out);
+}
+
 bool input_bool(const struct input *input, const char *name, bool *out)
 {
     const json_t *member = input_member(input, name);

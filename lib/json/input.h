@@ -26,6 +26,8 @@ bool input_string(const struct input *input, const char *name, struct slice *out
 
 /* A string that must be UTF-8 and fit in 255 bytes, as AMQP demands. */
 bool input_name(const struct input *input, const char *name, struct slice *out);
+/* The same, but it must be there. */
+bool input_required_name(const struct input *input, const char *name, struct slice *out);
 
 /* Also reads "true" and "false", and numbers in strings, as forms send them. */
 bool input_bool(const struct input *input, const char *name, bool *out);
