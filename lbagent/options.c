@@ -64,15 +64,10 @@ static bool read_arguments(int argc, char **argv, struct arguments *arguments, s
            (argc == 1 || error_set(error, "the only command is `probe`; see --help"));
 }
 
-static const char *or_default(const char *value, const char *fallback)
-{
-    return value ? value : fallback;
-}
-
 static bool read_address(const char *option, const char *text, const char *variable,
                          const char *fallback, union address *address, struct error *error)
 {
-    return address_parse(or_default(text, or_default(identity_variable(variable), fallback)),
+    return address_parse(text ?: identity_variable(variable) ?: fallback,
                          address, error) ||
            error_wrap(error, "%s", text ? option : variable);
 }
@@ -95,15 +90,14 @@ static bool interpret(const struct arguments *arguments, struct options *options
                       DEFAULT_AGENT_ADDRESS, &options->agent_address, error) ||
         !read_address("--http-listen", arguments->http_address, HTTP_VARIABLE, DEFAULT_HTTP_ADDRESS,
                       &options->http_address, error) ||
-        !read_number("--interval-ms", or_default(arguments->interval_ms, DEFAULT_INTERVAL_MS), 10,
-                     60000, &health->interval_ms, error) ||
-        !read_number("--misses", or_default(arguments->misses, DEFAULT_MISSES), 2, 1000,
-                     &health->max_misses, error) ||
-        !read_number("--capacity", or_default(arguments->capacity, DEFAULT_CAPACITY),
-                     MIN_WEIGHT_PERCENT, MAX_WEIGHT_PERCENT, &health->weight.capacity_percent,
+        !read_number("--interval-ms", arguments->interval_ms ?: DEFAULT_INTERVAL_MS, 10, 60000,
+                     &health->interval_ms, error) ||
+        !read_number("--misses", arguments->misses ?: DEFAULT_MISSES, 2, 1000, &health->max_misses,
                      error) ||
-        !read_number("--slow-start-ms", or_default(arguments->slow_start_ms, DEFAULT_SLOW_START_MS),
-                     0, 3600000, &health->weight.slow_start_ms, error))
+        !read_number("--capacity", arguments->capacity ?: DEFAULT_CAPACITY, MIN_WEIGHT_PERCENT,
+                     MAX_WEIGHT_PERCENT, &health->weight.capacity_percent, error) ||
+        !read_number("--slow-start-ms", arguments->slow_start_ms ?: DEFAULT_SLOW_START_MS, 0,
+                     3600000, &health->weight.slow_start_ms, error))
         return false;
     g_autofree char *node_name = identity_node_name(NULL);
     options->data_dir =

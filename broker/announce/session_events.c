@@ -72,7 +72,7 @@ static void tell_of_connection(struct server_observer *observer, const char *key
     event_put_integer(&event, "frame_max", connection->frame_max);
     event_put_integer(&event, "channel_max", connection->channel_max);
     struct slice given_name =
-        amqp_table_get(connection->client_properties, SLICE("connection_name"), AMQP_STRING);
+        amqp_table_get_string(connection->client_properties, "connection_name");
     if (given_name.len)
         draft_try_put(&event.draft, SLICE("user_provided_name"),
                       (struct amqp_value){AMQP_STRING, given_name});

@@ -155,13 +155,12 @@ void federation_describe(const struct link *link, json_t *status)
     char id[sizeof("01234567")];
     g_snprintf(id, sizeof(id), "%08" PRIx32, (uint32_t)hash_checksum(slice_of_string(identity)));
     json_object_update_new(
-        status,
-        json_pack("{sssososOsssssosI}", "type", is_queue ? "queue" : "exchange",
-                  is_queue ? "queue" : "exchange", json_from_bytes(federation->name),
-                  is_queue ? "upstream_queue" : "upstream_exchange",
-                  json_from_bytes(federation->upstream_name), "upstream", upstream, "id", id,
-                  "status", states[link->state], "uri", json_from_bytes(slice_of_string(uri)),
-                  "forwarded", (json_int_t)link->forwarded));
+        status, json_pack("{sssososOsssssosI}", "type", is_queue ? "queue" : "exchange",
+                          is_queue ? "queue" : "exchange", json_from_bytes(federation->name),
+                          is_queue ? "upstream_queue" : "upstream_exchange",
+                          json_from_bytes(federation->upstream_name), "upstream", upstream, "id",
+                          id, "status", states[link->state], "uri", json_from_text(uri),
+                          "forwarded", (json_int_t)link->forwarded));
     if (link->state == LINK_FAILED)
-        json_object_set_new(status, "error", json_from_bytes(slice_of_string(link->fault.text)));
+        json_object_set_new(status, "error", json_from_text(link->fault.text));
 }

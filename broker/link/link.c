@@ -304,8 +304,7 @@ static json_t *changed_time(const struct link *link)
 json_t *link_describe(const struct link *link)
 {
     json_t *status =
-        json_pack("{sososo}", "node",
-                  json_from_bytes(slice_of_string(link->source.host->options->config->node_name)),
+        json_pack("{sososo}", "node", json_from_text(link->source.host->options->config->node_name),
                   "vhost", json_from_bytes(link->vhost), "timestamp", changed_time(link));
     link->kind->describe(link, status);
     return status;

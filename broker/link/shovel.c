@@ -282,7 +282,7 @@ static void describe(const struct link *link, json_t *status)
                           (json_int_t)link->forwarded, "pending", (json_int_t)link->refused_count,
                           "remaining_unacked", (json_int_t)transit_count(link)));
     if (link->state == LINK_FAILED)
-        json_object_set_new(status, "reason", json_from_bytes(slice_of_string(link->fault.text)));
+        json_object_set_new(status, "reason", json_from_text(link->fault.text));
 
     struct buffer ends = {0};
     struct amqp_field field;

@@ -98,8 +98,8 @@ static json_t *get_client_properties(const struct row *row)
 
 static json_t *get_provided_name(const struct row *row)
 {
-    struct slice name = amqp_table_get(connection_of(row)->client_properties,
-                                       SLICE("connection_name"), AMQP_STRING);
+    struct slice name =
+        amqp_table_get_string(connection_of(row)->client_properties, "connection_name");
     return name.len ? json_from_bytes(name) : NULL;
 }
 

@@ -125,22 +125,20 @@ static void show(struct call *call)
 {
     const struct manage *manage = call->manage;
     const struct config *config = manage->host.config;
-    json_t *overview =
-        json_pack("{ss ss so so so s{} ss sb sb sb si s{so so so}}", "product_name", "warren",
-                  "product_version", WARREN_VERSION, "management_version",
-                  json_from_bytes(slice_of_string(config->version)), "cluster_name",
-                  json_from_bytes(slice_of_string(server_cluster_name(manage->app.server))),
-                  "cluster_tags", get_cluster_tags(call), "node_tags", "default_queue_type",
-                  config->default_queue_type, "is_op_policy_updating_enabled", true,
-                  "disable_stats", call_query_is_true(call, "disable_stats"), "enable_queue_totals",
-                  call_query_is_true(call, "enable_queue_totals"), "statistics_db_event_queue", 0,
-                  "sample_retention_policies", "global", list_ranges(SUBJECT_NODE), "basic",
-                  list_ranges(SUBJECT_QUEUE), "detailed", list_ranges(SUBJECT_CHANNEL));
+    json_t *overview = json_pack(
+        "{ss ss so so so s{} ss sb sb sb si s{so so so}}", "product_name", "warren",
+        "product_version", WARREN_VERSION, "management_version", json_from_text(config->version),
+        "cluster_name", json_from_text(server_cluster_name(manage->app.server)), "cluster_tags",
+        get_cluster_tags(call), "node_tags", "default_queue_type", config->default_queue_type,
+        "is_op_policy_updating_enabled", true, "disable_stats",
+        call_query_is_true(call, "disable_stats"), "enable_queue_totals",
+        call_query_is_true(call, "enable_queue_totals"), "statistics_db_event_queue", 0,
+        "sample_retention_policies", "global", list_ranges(SUBJECT_NODE), "basic",
+        list_ranges(SUBJECT_QUEUE), "detailed", list_ranges(SUBJECT_CHANNEL));
     add_totals(overview, call);
     if (caller_is(&call->caller, ROLE_MONITORING))
         json_object_update_new(overview,
-                               json_pack("{so so s[]}", "node",
-                                         json_from_bytes(slice_of_string(config->node_name)),
+                               json_pack("{so so s[]}", "node", json_from_text(config->node_name),
                                          "listeners", pool(call, "listeners"), "contexts"));
     shape_reply_json(call, node_add_software(overview, config));
 }

@@ -82,7 +82,7 @@ static void delete_parameter(struct call *call)
 static void get_cluster_name(struct call *call)
 {
     const char *name = server_cluster_name(call->manage->app.server);
-    shape_reply_json(call, json_pack("{so}", "name", json_from_bytes(slice_of_string(name))));
+    shape_reply_json(call, json_pack("{so}", "name", json_from_text(name)));
 }
 
 static void put_cluster_name(struct call *call)

@@ -101,7 +101,7 @@ struct conditions {
 
 static struct conditions conditions_of(const struct binding *binding)
 {
-    struct slice mode = amqp_table_get(binding->arguments, SLICE("x-match"), AMQP_STRING);
+    struct slice mode = amqp_table_get_string(binding->arguments, "x-match");
     return (struct conditions){reader_of(binding->arguments), slice_starts_with(mode, SLICE("any")),
                                mode.len > strlen("all")};
 }

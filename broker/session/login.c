@@ -27,8 +27,8 @@ static const char *read_plain(struct slice response, struct credentials *credent
 
 static const char *read_amqplain(struct slice response, struct credentials *credentials)
 {
-    credentials->user = amqp_table_get(response, SLICE("LOGIN"), AMQP_STRING);
-    credentials->password = amqp_table_get(response, SLICE("PASSWORD"), AMQP_STRING);
+    credentials->user = amqp_table_get_string(response, "LOGIN");
+    credentials->password = amqp_table_get_string(response, "PASSWORD");
     return credentials->user.data && credentials->password.data ? NULL : MALFORMED;
 }
 

@@ -160,7 +160,7 @@ static bool handle_frame(struct client *client, const struct amqp_frame *frame, 
 }
 
 /* Flattened: a call per field would be most of what a small message costs. */
-__attribute__((flatten)) static size_t on_input(void *context, struct slice input)
+FLATTEN static size_t on_input(void *context, struct slice input)
 {
     struct client *client = context;
     struct slice rest = input;
