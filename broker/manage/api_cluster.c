@@ -1,6 +1,7 @@
 /* api_cluster.c: the cluster's status, in the shape of `rabbitmqctl cluster_status --formatter
  * json`, and what a member can do to its cluster. */
 #include "broker/manage/canvass.h"
+#include "broker/manage/order.h"
 #include "broker/manage/routes.h"
 #include "broker/manage/running.h"
 
@@ -112,35 +113,6 @@ static void show(struct call *call)
     call_reply(call, MHD_HTTP_OK, cluster);
 }
 
-/* The outcome of an order may come after its call has ended. */
-struct order {
-    struct call *call;
-};
-
-static void lose_call(void *state)
-{
-    ((struct order *)state)->call = NULL;
-    g_rc_box_release(state);
-}
-
-/* Returns a reference, which answer_order() takes. */
-static struct order *new_order(struct call *call)
-{
-    struct order *order = call_keep(call, g_rc_box_new(struct order), lose_call);
-    order->call = call;
-    return g_rc_box_acquire(order);
-}
-
-static void answer_order(void *context, const char *failure)
-{
-    struct order *order = context;
-    if (order->call && failure)
-        call_fail(order->call, MHD_HTTP_CONFLICT, "%s", failure);
-    else if (order->call)
-        call_reply(order->call, MHD_HTTP_NO_CONTENT, NULL);
-    g_rc_box_release(order);
-}
-
 static bool check_member(struct call *call)
 {
     return call->manage->host.cluster ||
@@ -152,9 +124,9 @@ static void forget(struct call *call)
     if (!check_member(call))
         return;
     const char *name = (const char *)call_param(call, "node").data;
-    struct order *order = new_order(call);
-    if (!cluster_forget(call->manage->host.cluster, name, answer_order, order, &call->error)) {
-        answer_order(order, call->error.text);
+    struct order *order = order_new(call, MHD_HTTP_CONFLICT);
+    if (!cluster_forget(call->manage->host.cluster, name, order_answer, order, &call->error)) {
+        order_answer(order, call->error.text);
         return;
     }
     g_autofree char *what = g_strconcat("forgetting node ", name, NULL);
@@ -170,12 +142,12 @@ static void reseed(struct call *call)
     }
     if (!check_member(call))
         return;
-    struct order *order = new_order(call);
-    if (ledger_reseed(cluster_ledger(call->manage->host.cluster), forces, answer_order, order,
+    struct order *order = order_new(call, MHD_HTTP_CONFLICT);
+    if (ledger_reseed(cluster_ledger(call->manage->host.cluster), forces, order_answer, order,
                       &call->error))
         control_log_order(call, "reseeding etcd");
     else
-        answer_order(order, call->error.text);
+        order_answer(order, call->error.text);
 }
 
 const struct route cluster_routes[] = {

@@ -1,6 +1,7 @@
 /* api_control.c: what rabbitmqctl can do to a node and RabbitMQ's HTTP API cannot. */
 #include "broker/cluster/membership.h"
 #include "broker/manage/drain.h"
+#include "broker/manage/order.h"
 #include "broker/manage/routes.h"
 #include "broker/manage/running.h"
 #include "broker/node/data_dir.h"
@@ -51,49 +52,34 @@ static void aim(struct call *call)
 /* Work that blocks. It is finished even if its call is not. */
 struct chore {
     struct job job;
-    struct call *call; /* NULL once it has ended */
+    char member[INPUT_MAX_NAME_BYTES + 1]; /* to join */
+    enum node_type type;
+
+    /* The rest is begin_chore()'s to set. */
+    struct order *order;
     struct life *life;
     const struct config *config;
     int data_dir_fd;
-    char member[INPUT_MAX_NAME_BYTES + 1]; /* to join */
-    enum node_type type;
     bool has_succeeded;
     struct error error;
 };
 
-static void lose_call(void *state)
-{
-    struct chore *chore = state;
-    chore->call = NULL;
-    g_rc_box_release(chore);
-}
-
 static void answer_chore(struct job *job)
 {
     struct chore *chore = CONTAINER_OF(job, struct chore, job);
-    if (chore->call && chore->has_succeeded)
-        call_reply(chore->call, MHD_HTTP_NO_CONTENT, NULL);
-    else if (chore->call)
-        call_fail(chore->call, MHD_HTTP_INTERNAL_SERVER_ERROR, "%s", chore->error.text);
-    g_rc_box_release(chore);
+    order_answer(chore->order, chore->has_succeeded ? NULL : chore->error.text);
+    g_free(chore);
 }
 
-static struct chore *new_chore(struct call *call)
+static void begin_chore(struct call *call, const struct chore *model)
 {
     const struct manage_host *host = &call->manage->host;
-    struct chore *chore = call_keep(call, g_rc_box_new(struct chore), lose_call);
-    *chore = (struct chore){.call = call,
-                            .life = host->life,
-                            .config = host->config,
-                            .data_dir_fd = host->machine->data_dir_fd};
-    return chore;
-}
-
-static void begin_chore(struct chore *chore, struct job job)
-{
-    chore->job = job;
-    worker_submit(chore->call->manage->host.worker,
-                  &((struct chore *)g_rc_box_acquire(chore))->job);
+    struct chore *chore = g_memdup2(model, sizeof(*model));
+    chore->order = order_new(call, MHD_HTTP_INTERNAL_SERVER_ERROR);
+    chore->life = host->life;
+    chore->config = host->config;
+    chore->data_dir_fd = host->machine->data_dir_fd;
+    worker_submit(host->worker, &chore->job);
 }
 
 static void delete_data(struct job *job)
@@ -118,22 +104,24 @@ static void end_reset(struct job *job)
 }
 
 /* Nothing starts the application meanwhile. */
-static void begin_reset(struct chore *chore, void (*run)(struct job *job), const char *what)
+static void begin_reset(struct call *call, struct chore *model, const char *what)
 {
-    if (chore->life->state != LIFE_STOPPED) {
-        call_fail(chore->call, MHD_HTTP_CONFLICT, "the application must be stopped, but it is %s",
-                  life_state_name(chore->life->state));
+    struct life *life = call->manage->host.life;
+    if (life->state != LIFE_STOPPED) {
+        call_fail(call, MHD_HTTP_CONFLICT, "the application must be stopped, but it is %s",
+                  life_state_name(life->state));
         return;
     }
-    control_log_order(chore->call, what);
-    chore->life->state = LIFE_RESETTING;
-    begin_chore(chore, (struct job){run, end_reset});
+    control_log_order(call, what);
+    life->state = LIFE_RESETTING;
+    model->job.finish = end_reset;
+    begin_chore(call, model);
 }
 
 static void reset(struct call *call)
 {
-    begin_reset(new_chore(call), call->route->variant ? delete_data : leave_and_delete_data,
-                "deleting all definitions and messages");
+    struct chore chore = {.job.run = call->route->variant ? delete_data : leave_and_delete_data};
+    begin_reset(call, &chore, "deleting all definitions and messages");
 }
 
 static bool read_type(const struct input *body, enum node_type *type)
@@ -156,16 +144,16 @@ static void join_cluster(struct job *job)
 
 static void join(struct call *call)
 {
-    struct chore *chore = new_chore(call);
+    struct chore chore = {.job.run = join_cluster};
     struct slice member = {0};
     if (!input_required_name(&call->body, "member", &member) ||
-        !read_type(&call->body, &chore->type)) {
+        !read_type(&call->body, &chore.type)) {
         call_reject_body(call);
         return;
     }
-    g_strlcpy(chore->member, (const char *)member.data, sizeof(chore->member));
-    g_autofree char *what = g_strconcat("joining the cluster of ", chore->member, NULL);
-    begin_reset(chore, join_cluster, what);
+    g_strlcpy(chore.member, (const char *)member.data, sizeof(chore.member));
+    g_autofree char *what = g_strconcat("joining the cluster of ", chore.member, NULL);
+    begin_reset(call, &chore, what);
 }
 
 static void change_type(struct job *job)
@@ -176,10 +164,10 @@ static void change_type(struct job *job)
 
 static void set_type(struct call *call)
 {
-    struct chore *chore = new_chore(call);
-    if (read_type(&call->body, &chore->type))
-        begin_reset(chore, change_type,
-                    chore->type == NODE_RAM ? "becoming a RAM node" : "becoming a disc node");
+    struct chore chore = {.job.run = change_type};
+    if (read_type(&call->body, &chore.type))
+        begin_reset(call, &chore,
+                    chore.type == NODE_RAM ? "becoming a RAM node" : "becoming a disc node");
     else
         call_reject_body(call);
 }
@@ -193,7 +181,7 @@ static void rotate(struct job *job)
 static void rotate_logs(struct call *call)
 {
     if (logs_file_path())
-        begin_chore(new_chore(call), (struct job){rotate, answer_chore});
+        begin_chore(call, &(struct chore){.job = {rotate, answer_chore}});
     else
         call_fail(call, MHD_HTTP_CONFLICT, "the node has no log file to rotate; see log.file");
 }
