@@ -16,7 +16,7 @@ static const struct route *const tables[] = {
     connection_routes,    channel_routes,   consumer_routes, publish_routes,  get_routes,
     errand_routes,        health_routes,    metrics_routes,  cluster_routes,  replica_routes,
     replica_check_routes, vitals_routes,    link_routes,     session_routes,  preview_routes,
-    trouble_routes,       appliance_routes, move_routes,
+    trouble_routes,       appliance_routes, move_routes,     chore_routes,
 };
 
 static const char *const access_names[] = {

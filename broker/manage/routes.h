@@ -14,6 +14,7 @@ extern const struct route queue_routes[];
 extern const struct route binding_routes[];
 extern const struct route definitions_routes[];
 extern const struct route control_routes[];
+extern const struct route chore_routes[];
 extern const struct route status_routes[];
 extern const struct route overview_routes[];
 extern const struct route node_routes[];
