@@ -4,7 +4,6 @@
 #include "broker/manage/routes.h"
 #include "broker/manage/running.h"
 #include "broker/node/logs.h"
-#include "lib/base/clock.h"
 
 #include <openssl/crypto.h>
 #include <sys/utsname.h>
@@ -24,7 +23,7 @@ static void add_identity(json_t *status, const struct config *config)
 static void add_life(json_t *status, const struct manage *manage)
 {
     const struct life *life = manage->host.life;
-    json_int_t uptime_s = (json_int_t)((clock_monotonic_ns() - life->began_ns) / 1000000000);
+    json_int_t uptime_s = (json_int_t)(life_uptime_ms(life) / 1000);
     json_object_update_new(
         status, json_pack("{ss so* sI sb ss}", "state", life_state_name(life->state), "start_error",
                           *life->start_error.text ? json_from_text(life->start_error.text) : NULL,

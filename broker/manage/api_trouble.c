@@ -40,7 +40,7 @@ static struct slice get_trouble(const struct row *row)
     if (!home.is_led_here && (row->call->deputy || canvass_has_heard(row->call, home.leader)))
         return SLICE("");
     if (!home.is_available)
-        return placement_has_leader(&home) ? SLICE("minority") : SLICE("down");
+        return placement_state(&home);
     if (placement_is_short(&home))
         return SLICE("short_of_replicas");
     return home.is_running && grows_unattended(row) ? SLICE("growing") : SLICE("");

@@ -38,7 +38,7 @@ static json_t *describe_application(const struct manage *manage)
         const char *name;
         uint64_t value;
     } readings[] = {
-        {"uptime_ms", (clock_monotonic_ns() - host->life->began_ns) / 1000000},
+        {"uptime_ms", life_uptime_ms(host->life)},
         {"busy_ms", clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / 1000000},
         {"current_write", store_current_write(manage->app.store)},
         {"connections", server_connection_count(server)},

@@ -166,7 +166,7 @@ static void read_node(uint64_t *of, void *object)
     of[MEASURE_MEM_ALARM] = host->alarms->memory;
     of[MEASURE_DISK_ALARM] = host->alarms->disk;
     of[MEASURE_STORE_MEMORY_LIMIT] = host->alarms->queue_memory_limit;
-    of[MEASURE_UPTIME_MS] = (clock_monotonic_ns() - host->life->began_ns) / NS_PER_MS;
+    of[MEASURE_UPTIME_MS] = life_uptime_ms(host->life);
     of[MEASURE_BUSY_MS] = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) / NS_PER_MS;
 }
 

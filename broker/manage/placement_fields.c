@@ -32,13 +32,20 @@ static bool is_leader(const struct home_status *home, const struct replica_statu
     return g_str_equal(replica->node, home->leader);
 }
 
-bool placement_has_leader(const struct home_status *home)
+static bool has_leader(const struct home_status *home)
 {
     for (size_t i = 0; i < home->replica_count; i++) {
         if (is_leader(home, &home->replicas[i]))
             return home->replicas[i].is_online;
     }
     return false;
+}
+
+struct slice placement_state(const struct home_status *home)
+{
+    if (home->is_available)
+        return SLICE("running");
+    return has_leader(home) ? SLICE("minority") : SLICE("down");
 }
 
 bool placement_is_short(const struct home_status *home)
@@ -149,9 +156,7 @@ static struct slice get_state(const struct row *row)
     if (!row_is_active(row))
         return SLICE("terminated");
     placement_describe(row->call->manage, row->object, &home);
-    if (!home.is_available)
-        return placement_has_leader(&home) ? SLICE("minority") : SLICE("down");
-    return SLICE("running");
+    return placement_state(&home);
 }
 
 const struct field placement_fields[] = {

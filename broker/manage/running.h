@@ -14,7 +14,7 @@ extern const struct field placement_fields[];
 /* Like replication_describe(), but also on a standalone node. */
 void placement_describe(const struct manage *manage, const struct destination *destination,
                         struct home_status *home);
-bool placement_has_leader(const struct home_status *home);
+struct slice placement_state(const struct home_status *home);
 bool placement_is_short(const struct home_status *home); /* a replica is down or behind */
 bool placement_runs_here(const struct manage *manage, const struct destination *destination);
 

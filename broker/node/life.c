@@ -1,5 +1,7 @@
 #include "broker/node/life.h"
 
+#include "lib/base/clock.h"
+
 const char *life_state_name(enum life_state state)
 {
     static const char *const names[] = {[LIFE_BOOTING] = "booting",
@@ -8,6 +10,11 @@ const char *life_state_name(enum life_state state)
                                         [LIFE_STOPPED] = "stopped",
                                         [LIFE_RESETTING] = "resetting"};
     return names[state];
+}
+
+uint64_t life_uptime_ms(const struct life *life)
+{
+    return (clock_monotonic_ns() - life->began_ns) / 1000000;
 }
 
 void life_aim(struct life *life, enum life_goal goal)

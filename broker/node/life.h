@@ -29,6 +29,7 @@ struct life {
 };
 
 const char *life_state_name(enum life_state state);
+uint64_t life_uptime_ms(const struct life *life);
 
 /* Takes effect after this turn, or once a start or stop that is under way has ended. Nothing
  * replaces GOAL_EXIT. */
