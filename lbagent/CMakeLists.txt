@@ -1,2 +1,2 @@
-warren_layer(lbagent amqp fetch http PkgConfig::JANSSON PkgConfig::SYSTEMD m)
+warren_layer(lbagent json fetch http PkgConfig::SYSTEMD m)
 warren_program(warren-lbagent lbagent lbagent)

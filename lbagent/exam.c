@@ -2,6 +2,7 @@
 
 #include "lib/amqp/frame.h"
 #include "lib/amqp/method.h"
+#include "lib/json/member.h"
 #include "lib/net/address.h"
 
 #include <errno.h>
@@ -38,29 +39,13 @@ static json_t *ask(struct http *node, const char *method, const char *path, long
     return body;
 }
 
-static uint64_t number_of(const json_t *object, const char *name)
-{
-    return (uint64_t)json_integer_value(json_object_get(object, name));
-}
-
-static const char *text_of(const json_t *object, const char *name)
-{
-    const char *text = json_string_value(json_object_get(object, name));
-    return text ? text : "";
-}
-
-static bool flag_of(const json_t *object, const char *name)
-{
-    return json_is_true(json_object_get(object, name));
-}
-
 static void read_vitals(const json_t *answer, struct vitals *vitals)
 {
-#define NUMBER(name) .name = number_of(answer, #name)
-#define TEXT(name) g_strlcpy(vitals->name, text_of(answer, #name), sizeof(vitals->name))
+#define NUMBER(name) .name = member_number(answer, #name)
+#define TEXT(name) g_strlcpy(vitals->name, member_text(answer, #name), sizeof(vitals->name))
     *vitals = (struct vitals){
-        .drained = flag_of(answer, "drained"),
-        .store_failed = flag_of(answer, "store_failed"),
+        .drained = member_flag(answer, "drained"),
+        .store_failed = member_flag(answer, "store_failed"),
         .is_listening = json_array_size(json_object_get(answer, "listeners")) > 0,
         NUMBER(uptime_ms),
         NUMBER(busy_ms),
@@ -100,7 +85,7 @@ static bool hear_connection_start(int fd, bool wants_proxy_header, struct error 
 static bool greet(const json_t *listener, struct error *error)
 {
     union address address;
-    if (!address_parse(text_of(listener, "address"), &address, error))
+    if (!address_parse(member_text(listener, "address"), &address, error))
         return false;
     const struct timeval timeout = {.tv_sec = GREETING_TIMEOUT_S};
     int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -110,8 +95,8 @@ static bool greet(const json_t *listener, struct error *error)
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
     bool works = connect(fd, &address.any, address_size(&address)) == 0 ||
                  error_set(error, "%s", g_strerror(errno == EINPROGRESS ? ETIMEDOUT : errno));
-    if (works && !flag_of(listener, "tls"))
-        works = hear_connection_start(fd, flag_of(listener, "proxy_header"), error);
+    if (works && !member_flag(listener, "tls"))
+        works = hear_connection_start(fd, member_flag(listener, "proxy_header"), error);
     close(fd);
     return works || error_wrap(error, "the listener on %s", address_format(&address).text);
 }
@@ -120,7 +105,7 @@ static bool ping(struct http *node, struct exam *exam)
 {
     long status;
     json_auto_t *answer = ask(node, "POST", "node/ping", &status, &exam->error);
-    exam->round_trip_us = number_of(answer, "round_trip_us");
+    exam->round_trip_us = member_number(answer, "round_trip_us");
     return answer || status == HTTP_CONFLICT; /* without a vhost, there is none to make it in */
 }
 

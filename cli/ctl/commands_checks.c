@@ -144,7 +144,7 @@ static bool check_port_connectivity(struct ctl *ctl)
     for (size_t i = 0; i < json_array_size(listeners); i++) {
         const json_t *listener = json_array_get(listeners, i);
         g_autofree char *host = reach_listener_host(ctl, listener);
-        unsigned port = json_integer_value(json_object_get(listener, "port"));
+        unsigned port = member_number(listener, "port");
         if (!http_can_connect(host, port, ctl->deadline_us))
             return ctl_fail(ctl, EX_UNAVAILABLE, "Connection to %s port %u (%s) of node %s failed",
                             host, port, member_text(listener, "protocol"), ctl->node);

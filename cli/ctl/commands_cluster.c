@@ -42,8 +42,7 @@ static json_t *etcd_line(const char *node, json_t *etcd)
 {
     const char *reason = member_text(etcd, "reason");
     return json_sprintf("Node: %s, state: %s, highest revision seen: %" JSON_INTEGER_FORMAT "%s%s",
-                        node, member_text(etcd, "state"),
-                        json_integer_value(json_object_get(etcd, "revision")),
+                        node, member_text(etcd, "state"), member_number(etcd, "revision"),
                         *reason ? ", reason: " : "", reason);
 }
 
@@ -148,7 +147,7 @@ static char *locate(const struct ctl *ctl, const char *node)
             g_autofree char *host = reach_listener_host(&other, listener);
             if (g_str_equal(member_text(listener, "protocol"), "clustering"))
                 place = g_strdup_printf("%s:%" JSON_INTEGER_FORMAT, host,
-                                        json_integer_value(json_object_get(listener, "port")));
+                                        member_number(listener, "port"));
         }
     }
     ctl_finish(&other);

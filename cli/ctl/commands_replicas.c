@@ -20,8 +20,7 @@ static bool has_mirror_behind(const json_t *queue)
     const json_t *replicas = json_object_get(queue, "replicas");
     for (size_t i = 0; i < json_array_size(replicas); i++) {
         const json_t *replica = json_array_get(replicas, i);
-        if (json_is_true(json_object_get(replica, "online")) &&
-            json_is_false(json_object_get(replica, "in_sync")))
+        if (member_flag(replica, "online") && json_is_false(json_object_get(replica, "in_sync")))
             return true;
     }
     return false;
@@ -66,9 +65,9 @@ static bool print_table(struct ctl *ctl, const struct column *columns, json_t *r
 
 static const char *role_of(const json_t *replica)
 {
-    if (!json_is_true(json_object_get(replica, "online")))
+    if (!member_flag(replica, "online"))
         return "noproc";
-    return json_is_true(json_object_get(replica, "leader")) ? "leader" : "follower";
+    return member_flag(replica, "leader") ? "leader" : "follower";
 }
 
 static bool quorum_status(struct ctl *ctl)

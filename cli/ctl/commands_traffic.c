@@ -134,7 +134,7 @@ static bool delete_queue(struct ctl *ctl)
     if (!queue || !command_call(ctl))
         return false;
     output_line(ctl, "Queue was successfully deleted with %" JSON_INTEGER_FORMAT " ready messages",
-                json_integer_value(json_object_get(queue, "messages_ready")));
+                member_number(queue, "messages_ready"));
     return true;
 }
 

@@ -50,7 +50,7 @@ static bool authenticate_user(struct ctl *ctl)
     json_auto_t *answer = password ? call_ask(ctl, &ctl->command->call) : NULL;
     if (!answer)
         return false;
-    if (!json_is_true(json_object_get(answer, "authenticated")))
+    if (!member_flag(answer, "authenticated"))
         return ctl_fail(ctl, EX_DATAERR, "failed to authenticate user \"%s\": invalid credentials",
                         ctl_argument(ctl, 1));
     output_line(ctl, "Success");

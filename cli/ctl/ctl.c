@@ -80,12 +80,6 @@ int64_t ctl_number(const struct ctl *ctl, enum option option)
     return g_ascii_strtoll(ctl_option(ctl, option), NULL, 10);
 }
 
-const char *member_text(const json_t *object, const char *name)
-{
-    const char *text = json_string_value(json_object_get(object, name));
-    return text ? text : "";
-}
-
 bool names_include(const json_t *names, const char *name)
 {
     for (size_t i = 0; i < json_array_size(names); i++) {

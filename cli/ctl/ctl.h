@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/ctl/options.h"
+#include "lib/json/member.h"
 
 #include <glib.h>
 #include <jansson.h>
@@ -75,6 +76,3 @@ int64_t ctl_number(const struct ctl *ctl, enum option option);
 char *ctl_full_name(const struct ctl *ctl, const char *name);
 
 bool names_include(const json_t *names, const char *name);
-
-/* "" if the member is not a string. */
-const char *member_text(const json_t *object, const char *name);

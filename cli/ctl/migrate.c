@@ -33,9 +33,9 @@ static bool has_setting(const json_t *queue, const char *argument)
 
 static const char *caution_for(const json_t *queue)
 {
-    if (json_is_true(json_object_get(queue, "exclusive")))
+    if (member_flag(queue, "exclusive"))
         return "is exclusive, so it stays behind";
-    if (json_is_true(json_object_get(queue, "auto_delete")))
+    if (member_flag(queue, "auto_delete"))
         return "is auto-delete, so its messages stay behind: consuming them would delete it";
     if (has_setting(queue, "x-expires"))
         return "expires, and will here too, with its messages, unless a client uses it in time";

@@ -50,11 +50,6 @@ static void on_signal(int number G_GNUC_UNUSED)
     is_interrupted = true;
 }
 
-static json_int_t number_in(const json_t *row, const char *member)
-{
-    return json_integer_value(json_object_get(row, member));
-}
-
 static bool count_at_source(struct mover *mover)
 {
     for (size_t first = 0, next = 0; first < mover->count; first = next) {
@@ -149,7 +144,7 @@ static void note_forwarded(struct move *move, const json_t *status)
     if (node != move->node)
         move->moved_earlier += move->forwarded;
     move->node = node;
-    move->forwarded = number_in(status, "forwarded");
+    move->forwarded = member_number(status, "forwarded");
 }
 
 /* Messages on the wire show on neither side, so fewer than expected call for a wait: they may also
@@ -157,10 +152,10 @@ static void note_forwarded(struct move *move, const json_t *status)
 static void follow_shovel(struct move *move, const json_t *status)
 {
     int64_t now_us = g_get_monotonic_time();
-    if (number_in(status, "forwarded") != move->forwarded)
+    if (member_number(status, "forwarded") != move->forwarded)
         move->active_us = now_us;
     note_forwarded(move, status);
-    move->is_settled = move->count.ready == 0 && number_in(status, "remaining_unacked") == 0 &&
+    move->is_settled = move->count.ready == 0 && member_number(status, "remaining_unacked") == 0 &&
                        (move->forwarded >= move->expected || now_us - move->active_us > QUIET_US);
     if (json_object_get(status, "reason") && !move->count.refusal) {
         move->count.refusal = g_strdup(member_text(status, "reason"));
@@ -317,7 +312,7 @@ static bool print_table(struct mover *mover)
         json_t *row =
             json_pack("{ss ss sI sI sI sI ss}", "vhost", move->vhost, "name", count->queue, "moved",
                       move->moved_earlier + move->forwarded, "at_source", (json_int_t)count->ready,
-                      "here", number_in(here, "messages"), "source_consumers",
+                      "here", member_number(here, "messages"), "source_consumers",
                       (json_int_t)count->consumers, "problem", problem);
         json_array_append_new(rows, row);
     }
@@ -370,7 +365,7 @@ bool messages_migrate(struct ctl *ctl, const struct source *source, const json_t
         const json_t *queue = json_array_get(queues, i);
         const char *name = member_text(queue, "name");
         g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, name, -1);
-        if (!json_is_true(json_object_get(queue, "auto_delete")))
+        if (!member_flag(queue, "auto_delete"))
             mover.moves[mover.count++] =
                 (struct move){.vhost = member_text(queue, "vhost"),
                               .count.queue = name,

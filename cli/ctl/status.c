@@ -126,8 +126,7 @@ void status_print_listeners(struct ctl *ctl, const json_t *listeners, bool names
             names_nodes ? g_strdup_printf("Node: %s, interface", member_text(listener, "node"))
                         : g_strdup("Interface");
         output_line(ctl, "%s: %s, port: %d, protocol: %s, purpose: %s", label,
-                    member_text(listener, "interface"),
-                    (int)json_integer_value(json_object_get(listener, "port")),
+                    member_text(listener, "interface"), (int)member_number(listener, "port"),
                     member_text(listener, "protocol"), member_text(listener, "purpose"));
     }
     if (json_array_size(listeners) == 0)
