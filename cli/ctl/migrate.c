@@ -2,17 +2,6 @@
 
 #include "cli/ctl/output.h"
 
-void migrate_note(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    g_autoptr(GString) line = g_string_new(NULL);
-    output_escape(line, slice_of_string(text));
-    fprintf(stderr, "%s\n", line->str);
-}
-
 /* Its shovels would go round for ever. RabbitMQ may well have the name of its successor. */
 static bool check_is_another(struct ctl *ctl, const struct source *source)
 {
@@ -51,8 +40,8 @@ static bool print_cautions(struct ctl *ctl, const struct source *source)
     for (size_t i = 0; i < json_array_size(queues); i++) {
         const json_t *queue = json_array_get(queues, i);
         if (caution_for(queue))
-            migrate_note("Note: queue '%s' in vhost '%s' %s", member_text(queue, "name"),
-                         member_text(queue, "vhost"), caution_for(queue));
+            output_note("Note: queue '%s' in vhost '%s' %s", member_text(queue, "name"),
+                        member_text(queue, "vhost"), caution_for(queue));
     }
     return queues;
 }
@@ -68,7 +57,7 @@ static void print_totals(const struct ctl *ctl, json_t *definitions)
                                    json_array_size(items));
     }
     if (output_is_chatty(ctl))
-        migrate_note("Definitions to copy: %s", totals->str);
+        output_note("Definitions to copy: %s", totals->str);
 }
 
 /* Links come last: while the source runs them too, their messages would arrive twice. */

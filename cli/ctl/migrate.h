@@ -14,9 +14,6 @@ struct source {
 
 bool migrate_run(struct ctl *ctl);
 
-/* A line for the operator, on standard error so that the table stands alone. */
-void migrate_note(const char *format, ...) G_GNUC_PRINTF(1, 2);
-
 /* migrate_source.c. Close it also if opening fails. */
 bool source_open(struct ctl *ctl, struct source *source);
 void source_close(struct source *source);

@@ -1,5 +1,6 @@
 /* migrate_definitions.c: finds what part of a definitions file the node accepts, and imports it. */
 #include "cli/ctl/migrate.h"
+#include "cli/ctl/output.h"
 
 static bool has_member(const json_t *item, const char *member, const char *text)
 {
@@ -47,8 +48,8 @@ static void leave_out_streams(json_t *definitions)
     for (size_t i = json_array_size(queues); i-- > 0;) {
         const json_t *queue = json_array_get(queues, i);
         if (has_member(json_object_get(queue, "arguments"), "x-queue-type", "stream")) {
-            migrate_note("Left out: queues, name '%s', vhost '%s': streams are not supported",
-                         member_text(queue, "name"), member_text(queue, "vhost"));
+            output_note("Left out: queues, name '%s', vhost '%s': streams are not supported",
+                        member_text(queue, "name"), member_text(queue, "vhost"));
             leave_out(definitions, "queues", i);
         }
     }
@@ -75,7 +76,7 @@ static bool leave_out_refused(struct ctl *ctl, json_t *definitions)
         !g_ascii_string_to_unsigned(parts[1], 10, 0, SIZE_MAX, &index, NULL) ||
         index >= json_array_size(json_object_get(definitions, parts[0])))
         return false;
-    migrate_note("Left out: %s%s", parts[0], parts[2]);
+    output_note("Left out: %s%s", parts[0], parts[2]);
     leave_out(definitions, parts[0], index);
     return ctl_recover(ctl);
 }
@@ -86,7 +87,7 @@ bool definitions_sift(struct ctl *ctl, json_t *definitions)
     leave_out_named(definitions, "global_parameters", "imported_definition_hash");
     const char *user = ctl->data_dir ? NULL : ctl->given[OPTION_USERNAME];
     if (user && leave_out_named(definitions, "users", user))
-        migrate_note("Left out: users, name '%s': this command is logged in as that user", user);
+        output_note("Left out: users, name '%s': this command is logged in as that user", user);
     leave_out_streams(definitions);
     while (!post(ctl, "node/check-definitions", definitions)) {
         if (!leave_out_refused(ctl, definitions))

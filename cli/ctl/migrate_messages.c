@@ -159,8 +159,8 @@ static void follow_shovel(struct move *move, const json_t *status)
                        (move->forwarded >= move->expected || now_us - move->active_us > QUIET_US);
     if (json_object_get(status, "reason") && !move->count.refusal) {
         move->count.refusal = g_strdup(member_text(status, "reason"));
-        migrate_note("Stopped: queue '%s' in vhost '%s': %s", move->count.queue, move->vhost,
-                     move->count.refusal);
+        output_note("Stopped: queue '%s' in vhost '%s': %s", move->count.queue, move->vhost,
+                    move->count.refusal);
     }
 }
 
@@ -240,8 +240,8 @@ static bool report_progress(struct mover *mover)
     int64_t now_us = g_get_monotonic_time();
     bool is_due = done == mover->count || now_us - mover->reported_us >= LONGEST_PAUSE_US;
     if (output_is_chatty(mover->ctl) && is_due && (moved != mover->reported || left > 0)) {
-        migrate_note("Moved %lld messages, %lld wait; %zu of %zu queues are done", moved, left,
-                     done, mover->count);
+        output_note("Moved %lld messages, %lld wait; %zu of %zu queues are done", moved, left, done,
+                    mover->count);
         mover->reported = moved;
         mover->reported_us = now_us;
     }

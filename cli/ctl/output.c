@@ -54,6 +54,15 @@ void output_line(struct ctl *ctl, const char *format, ...)
     output_member(ctl, "value", json_text(lines));
 }
 
+void output_note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    g_autofree char *text = g_strdup_vprintf(format, arguments);
+    va_end(arguments);
+    print_line(stderr, text);
+}
+
 void output_template(struct ctl *ctl, const char *template)
 {
     g_autofree char *text = template_text(ctl, template);

@@ -12,6 +12,9 @@ void output_escape(GString *out, struct slice text);
 void output_line(struct ctl *ctl, const char *format, ...) G_GNUC_PRINTF(2, 3);
 void output_template(struct ctl *ctl, const char *template);
 
+/* A line for the operator, on standard error so that the result stands alone. */
+void output_note(const char *format, ...) G_GNUC_PRINTF(1, 2);
+
 /* Lines that say what is going on, unless the output is quiet or for a program. */
 void output_banner(const struct ctl *ctl, const char *template);
 bool output_is_chatty(const struct ctl *ctl);
