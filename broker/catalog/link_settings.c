@@ -211,8 +211,8 @@ static bool check_set(struct input *input, const json_t *members)
     struct slice name = {0};
     for (size_t i = 0; i < json_array_size(members); i++) {
         input->object = json_array_get(members, i);
-        if (!upstream_settings_read(input, &settings) || !input_require(input, "upstream", NULL) ||
-            !input_name(input, "upstream", &name))
+        if (!upstream_settings_read(input, &settings) ||
+            !input_required_name(input, "upstream", &name))
             return error_wrap(input->error, "member %zu of the set", i + 1);
     }
     return json_is_array(members) || error_set(input->error, "the value should be a list");

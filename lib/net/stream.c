@@ -318,10 +318,8 @@ static void flush(struct task *task)
         write_output(stream);
 
     /* What on_sent() added waits a turn, or a fast reader would let one stream hold the loop. */
-    if (task->list) {
-        task_cancel(task);
-        loop_yield(stream->loop, task);
-    }
+    if (task->list)
+        loop_postpone(stream->loop, task);
 }
 
 static void on_writable(struct ev_loop *ev G_GNUC_UNUSED, ev_io *watcher, int events G_GNUC_UNUSED)

@@ -216,6 +216,11 @@ static void make_spares(GPtrArray *seeds)
         database_write(&writes, slice_of(&serial, 1), SLICE(""));
     }
     seed_take(seeds, &input);
+    buffer_truncate(&writes, 0);
+    buffer_append_u64(&writes, 0); /* the base of a recent commit */
+    database_write(&writes, SLICE("key"), SLICE("value"));
+    piece_add(&input, 1, buffer_slice(&writes));
+    seed_take(seeds, &input);
     buffer_free(&writes);
 }
 
@@ -231,7 +236,12 @@ static void run_spare(struct slice input)
     }
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", file.fd);
     struct contents contents = {0};
+    struct contents since = {0};
     spare_file_read(path, &contents, &(struct error){0});
+    recent_file_read(path, 0, &since, &(struct error){0}); /* its records are of the same form */
+    buffer_append(&contents.entries, buffer_slice(&since.entries));
+    buffer_free(&since.entries);
+    database_collapse(&contents.entries);
     struct reader entries = reader_of(buffer_slice(&contents.entries));
     for (struct slice key, value, last = {0}; database_next_write(&entries, &key, &value);
          last = key)

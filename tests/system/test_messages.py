@@ -63,6 +63,14 @@ def test_body_arrives_whole(channel, name, size, durable):
     assert channel.expect("basic.deliver").body == body
 
 
+def test_large_bodies_of_changing_sizes_arrive_whole(channel, queue):
+    for size in (MIB + 1, 2 * MIB, 4 * MIB + 1, MIB + 9, 13 * MIB, 3):
+        body = random.Random(size).randbytes(size)
+        channel.publish(queue, body)
+        is_intact = channel.take(queue, no_ack=True).body == body
+        assert is_intact, size
+
+
 def test_body_may_come_in_frames_of_any_size(connection, channel, queue):
     connection.write(b"".join([
         channel.frame("basic.publish", routing_key=queue),
