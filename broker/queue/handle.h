@@ -105,8 +105,15 @@ enum request_status {
     REQUEST_UNREACHABLE
 };
 
+enum deletion_condition {
+    DELETE_IF_EMPTY = 1,
+    DELETE_IF_UNUSED = 2
+};
+
 struct queue_request {
     enum request_kind kind;
+    /* Of a deletion that follows this count. A replicated queue that meets them is condemned. */
+    uint8_t conditions;
     struct queue_consumer *consumer;
     void (*done)(struct queue_request *request);
 

@@ -1,12 +1,17 @@
-/* disuse.c: deleting a replicated queue that has expired or lost its last consumer.
+/* disuse.c: deleting a replicated queue that has expired or lost its last consumer, or that a
+ * client wants deleted if it is empty or unused.
  *
  * Its leader cannot decide that alone: a consumer may be between two attachments, and another
  * replica may have taken over. So it asks every member for consumers, and then writes the verdict
- * to the register, which fails if the lead has moved. The gates hold requests meanwhile. */
+ * to the register, which fails if the lead has moved. The gates hold requests meanwhile.
+ *
+ * A client's conditions are judged by a count instead of a roll call. A verdict cannot be taken
+ * back and stops the queue, so it is reached only just after the register has proved to work. */
 #include "broker/replica/proxy.h"
 
 enum {
-    ASK_AGAIN_MS = 1000
+    ASK_AGAIN_MS = 1000,
+    CLIENTS_TURN_MS = 1000 /* only its own deletion tells the event exchange who it was */
 };
 
 static bool reaches_every_client(const struct peers *peers)
@@ -39,11 +44,11 @@ void disuse_review(struct leader *leader)
     struct home *home = leader->home;
     struct replication *replication = home->replication;
     const struct roll_call *call = &leader->roll_call;
-    if (home->placement.is_condemned || call->unanswered > 0)
+    if (home->placement.verdict || call->unanswered > 0)
         return;
-    if (call->token) {
+    if (leader->verdict || home->placement.version < leader->probed_version) {
         struct placement next = home->placement;
-        next.is_condemned = true;
+        next.verdict = leader->verdict;
         home_swap(home, &next);
     } else if (home->local && dispatch_is_unused(replication->dispatch, home->destination)) {
         if (replication_now_ms(replication) < call->again_ms)
@@ -55,7 +60,37 @@ void disuse_review(struct leader *leader)
 
 bool disuse_is_in_question(const struct leader *leader)
 {
-    return leader->roll_call.token || leader->home->placement.is_condemned;
+    return leader->roll_call.token || leader->verdict || leader->home->placement.verdict;
+}
+
+bool disuse_refuses_publishes(const struct leader *leader)
+{
+    return leader->verdict == VERDICT_EMPTY || leader->home->placement.verdict == VERDICT_EMPTY;
+}
+
+bool disuse_is_due(struct leader *leader)
+{
+    struct home *home = leader->home;
+    if (!home->placement.verdict)
+        return false;
+    if (replication_now_ms(home->replication) >= leader->deletion_ms)
+        return true;
+    home_review_by(home, leader->deletion_ms);
+    return false;
+}
+
+uint64_t disuse_probe(struct leader *leader)
+{
+    leader->probed_version = leader->home->placement.version + 1;
+    home_review_soon(leader->home);
+    return leader->probed_version;
+}
+
+void disuse_condemn(struct leader *leader, enum verdict verdict)
+{
+    leader->verdict = verdict;
+    leader->deletion_ms = replication_now_ms(leader->home->replication) + CLIENTS_TURN_MS;
+    home_review_soon(leader->home);
 }
 
 void disuse_call_off(struct leader *leader)
@@ -83,9 +118,11 @@ bool disuse_take_answer(struct leader *leader, struct reader *reader)
     struct roll_call *call = &leader->roll_call;
     bool is_current = read_u64(reader) == call->token && call->unanswered > 0;
     bool is_in_use = read_u8(reader);
-    if (is_current && is_in_use)
+    if (is_current && is_in_use) {
         disuse_call_off(leader);
-    else if (is_current && --call->unanswered == 0)
+    } else if (is_current && --call->unanswered == 0) {
+        leader->verdict = VERDICT_UNUSED;
         home_review_soon(leader->home);
+    }
     return reader_finished(reader);
 }

@@ -208,7 +208,7 @@ static void send_request(struct feed *feed)
     struct frame frame = proxy_frame(proxy, FRAME_REQUEST);
     buffer_append_u64(frame.out, feed->id);
     buffer_append_u8(frame.out, feed->kind);
-    buffer_append_u8(frame.out, consumer && consumer->exclusive);
+    buffer_append_u8(frame.out, consumer ? consumer->exclusive : feed->request->conditions);
     buffer_append_u8(frame.out, consumer && consumer->no_ack);
     buffer_append_u64(frame.out, consumer ? (uint64_t)consumer->priority : 0);
     frame_end(frame);

@@ -175,6 +175,8 @@ static enum publish_outcome sync_queue(struct gate *gate)
 
 static enum publish_outcome publish(struct gate *gate, struct message *message, unsigned flags)
 {
+    if (gate_leader(gate) && disuse_refuses_publishes(gate_leader(gate)))
+        return PUBLISH_REFUSED;
     struct dispatch *dispatch = gate->replication->dispatch;
     struct queue_handle *queue = flags & PUBLISH_IS_DUE && gate->home
                                      ? dispatch_handle_for_due(dispatch, gate->home->destination)
@@ -226,7 +228,7 @@ static bool take_publish(struct gate *gate, struct reader *reader)
 /* A leader that hears of its successor steps down first, so that it promotes no standby. */
 static void take_detach(struct gate *gate, uint64_t epoch)
 {
-    struct leader *leader = gate->home ? gate->home->leader : NULL;
+    struct leader *leader = gate_leader(gate);
     if (leader && epoch > leader->epoch) {
         leader->is_spoilt = true;
         home_review_soon(gate->home);

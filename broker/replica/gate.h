@@ -30,6 +30,12 @@ static inline struct frame gate_frame(const struct gate *gate, enum frame_type t
     return frame_begin(&gate->replication->peers, gate->peer->id, type, gate->token);
 }
 
+/* NULL unless the queue is replicated. */
+static inline struct leader *gate_leader(const struct gate *gate)
+{
+    return gate->home ? gate->home->leader : NULL;
+}
+
 /* relay.c: the gate's requests and consumers. Each of these needs the gate to have its queue. */
 /* The lease may be back, or the queue's use no longer in question. */
 void relays_review(struct gate *gate);

@@ -172,7 +172,7 @@ void home_review(struct home *home)
                   home->placement.count <= 1 && replication_misses(replication, leader));
     if (!is_replicated)
         review_transient(home, leader);
-    else if (home->placement.is_condemned && home->leader && !home->is_doomed)
+    else if (home->leader && !home->is_doomed && disuse_is_due(home->leader))
         doom(home);
 }
 

@@ -144,7 +144,11 @@ struct leader {
     bool is_levelled;
     uint64_t successor; /* that an operator has asked for, or 0 */
     enum sync_order sync_order;
+
     struct roll_call roll_call;
+    uint64_t probed_version; /* it swaps until the placement has got this far */
+    enum verdict verdict;    /* its own, which the register may not have yet */
+    uint64_t deletion_ms;    /* until then it leaves the deletion to the client that asked for it */
 };
 
 enum command {
@@ -232,6 +236,12 @@ void steering_review(struct leader *leader);
 /* disuse.c */
 void disuse_review(struct leader *leader);
 bool disuse_is_in_question(const struct leader *leader);
+bool disuse_refuses_publishes(const struct leader *leader);
+bool disuse_is_due(struct leader *leader);
+/* Returns a version that the placement reaches only if the register can still be written. */
+uint64_t disuse_probe(struct leader *leader);
+/* For a client's deletion. It stands for as long as this leadership lasts. */
+void disuse_condemn(struct leader *leader, enum verdict verdict);
 /* Of a roll call that some have not answered. */
 void disuse_call_off(struct leader *leader);
 bool disuse_take_roll_call(struct replication *replication, uint64_t member, uint64_t queue,

@@ -29,7 +29,7 @@ enum frame_type {
     FRAME_DETACH,  /* the newest epoch that it knows */
     FRAME_PUBLISH, /* u8 enum publish_flag, message; the numbers count up */
     FRAME_SYNC,    /* takes a number too */
-    FRAME_REQUEST, /* feed, u8 kind, u8 exclusive, u8 no_ack, priority */
+    FRAME_REQUEST, /* feed, u8 kind, u8 exclusive or a count's conditions, u8 no_ack, priority */
     FRAME_CREDIT,  /* feed, and how many deliveries and bytes it may have had in all */
     FRAME_RECALL,  /* feed: it may have no more */
     FRAME_CANCEL,  /* feed */

@@ -13,8 +13,8 @@ void placement_encode(struct buffer *out, const struct placement *placement)
     }
     buffer_append_u8(out, placement->ordered_count);
     buffer_append_u64(out, placement->leaving);
-    if (placement->is_condemned)
-        buffer_append_u8(out, true);
+    if (placement->verdict)
+        buffer_append_u8(out, placement->verdict);
 }
 
 bool placement_decode(struct slice bytes, struct placement *placement)
@@ -31,7 +31,7 @@ bool placement_decode(struct slice bytes, struct placement *placement)
     }
     placement->ordered_count = read_u8(&reader);
     placement->leaving = read_u64(&reader);
-    placement->is_condemned = reader.rest.len > 0 && read_u8(&reader);
+    placement->verdict = reader.rest.len > 0 ? read_u8(&reader) : VERDICT_NONE;
     return reader_finished(&reader) && placement->epoch < EPOCH_LIMIT &&
            placement_is_in_sync(placement, placement->leader);
 }

@@ -20,6 +20,13 @@ enum replica_state {
     REPLICA_IN_SYNC, /* it has every confirmed message that is not settled */
 };
 
+/* Why a queue is condemned. Whoever leads it then deletes it. */
+enum verdict {
+    VERDICT_NONE,
+    VERDICT_UNUSED,
+    VERDICT_EMPTY, /* it refuses publishes */
+};
+
 struct placement {
     uint64_t epoch;   /* rises with each leadership */
     uint64_t version; /* rises with each change */
@@ -32,7 +39,7 @@ struct placement {
     uint8_t ordered_count;
     uint64_t leaving; /* until it has been removed */
 
-    bool is_condemned; /* as unused; whoever leads deletes it */
+    uint8_t verdict;
 };
 
 void placement_encode(struct buffer *out, const struct placement *placement);

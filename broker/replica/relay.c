@@ -12,6 +12,7 @@ struct relay {
     uint64_t deadline_ms;
     uint64_t proof; /* if not 0, a batch whose commit shows that this node still leads */
     struct task on_commit;
+    uint64_t probed_version; /* if not 0, its conditions were met, and are judged again at this */
     uint64_t sent, sent_bytes, granted, granted_bytes;
 };
 
@@ -86,13 +87,14 @@ static bool lacks_proof(const struct relay *relay)
 /* Without a lease, its backlog may have been consumed long ago. */
 static bool must_hold(const struct relay *relay)
 {
-    if (relay->is_answered)
-        return lacks_proof(relay);
     const struct gate *gate = relay->gate;
-    const struct leader *leader = gate->home ? gate->home->leader : NULL;
+    if (relay->is_answered)
+        return relay->probed_version ? !gate->home->placement.verdict : lacks_proof(relay);
+    const struct leader *leader = gate_leader(gate);
     bool takes_messages =
         relay->request.kind == REQUEST_GET || relay->request.kind == REQUEST_PURGE;
     return leader && (disuse_is_in_question(leader) || lacks_proof(relay) ||
+                      gate->home->placement.version < relay->probed_version ||
                       (takes_messages && !replication_holds_lease(gate->replication)));
 }
 
@@ -174,7 +176,7 @@ static void deliver(struct queue_consumer *consumer, const struct delivery *deli
                                                         .holder = gate,
                                                         .receipt = delivery->receipt});
     /* It could overtake what has just been lost here, and the proxy is about to ask another. */
-    if (gate->home && gate->home->leader && gate->home->leader->is_spoilt)
+    if (gate_leader(gate) && gate_leader(gate)->is_spoilt)
         return;
     struct frame frame = gate_frame(gate, FRAME_DELIVER);
     buffer_append_u64(frame.out, relay->feed);
@@ -199,12 +201,40 @@ static void on_activity(struct queue_consumer *consumer)
     frame_end(frame);
 }
 
+static enum verdict judge(const struct queue_request *request)
+{
+    bool if_empty = request->conditions & DELETE_IF_EMPTY;
+    bool if_unused = request->conditions & DELETE_IF_UNUSED;
+    if ((if_empty && request->message_count > 0) || (if_unused && request->consumer_count > 0))
+        return VERDICT_NONE;
+    if (if_empty)
+        return VERDICT_EMPTY;
+    return if_unused ? VERDICT_UNUSED : VERDICT_NONE;
+}
+
+/* False unless the count meets the conditions of a deletion. */
+static bool seek_verdict(struct relay *relay)
+{
+    struct leader *leader = gate_leader(relay->gate);
+    enum verdict verdict = judge(&relay->request);
+    if (!leader || !verdict)
+        return false;
+    if (relay->probed_version) {
+        disuse_condemn(leader, verdict);
+    } else {
+        relay->probed_version = disuse_probe(leader);
+        relay->is_answered = false;
+    }
+    return true;
+}
+
 /* A purge is done at once, since that may be what frees the disk, but answered once committed. */
 static void on_answer(struct queue_request *request)
 {
     struct relay *relay = CONTAINER_OF(request, struct relay, request);
     relay->is_answered = true;
-    if (request->kind == REQUEST_PURGE && request->status == REQUEST_OK && seek_proof(relay))
+    if (request->status == REQUEST_OK &&
+        (request->kind == REQUEST_PURGE ? seek_proof(relay) : seek_verdict(relay)))
         hold(relay);
     else
         send_answer(relay);
@@ -223,7 +253,10 @@ static bool take_request(struct gate *gate, uint64_t feed, struct reader *reader
                           .deadline_ms =
                               replication_now_ms(gate->replication) + REQUEST_PATIENCE_MS,
                           .on_commit.run = on_commit};
-    model.consumer.exclusive = read_u8(reader);
+    if (model.request.kind == REQUEST_COUNT)
+        model.request.conditions = read_u8(reader);
+    else
+        model.consumer.exclusive = read_u8(reader);
     model.consumer.no_ack = read_u8(reader);
     model.consumer.priority = (int64_t)read_u64(reader);
     if (!reader_finished(reader) || model.request.kind > REQUEST_CONSUME ||

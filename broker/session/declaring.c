@@ -266,7 +266,8 @@ void on_queue_purge(struct channel *channel, const struct amqp_method *method)
         inquiry_start(channel, REQUEST_PURGE, finish_purge);
 }
 
-/* What reaches the queue after it was counted fares as if the deletion had come first. */
+/* A replicated queue that met the conditions has been condemned. What reaches any other after it
+ * was counted fares as if the deletion had come first. */
 static void delete_counted_queue(struct channel *channel)
 {
     const struct inquiry *counts = &channel->inquiry;

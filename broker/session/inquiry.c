@@ -142,9 +142,16 @@ static void on_answer(struct queue_request *request)
         ask(channel);
 }
 
+static uint8_t deletion_conditions(const struct channel *channel)
+{
+    if (channel->method_id != AMQP_QUEUE_DELETE)
+        return 0;
+    return (channel->if_empty ? DELETE_IF_EMPTY : 0) | (channel->if_unused ? DELETE_IF_UNUSED : 0);
+}
+
 static bool deletes_regardless(const struct channel *channel)
 {
-    return channel->method_id == AMQP_QUEUE_DELETE && !channel->if_empty && !channel->if_unused;
+    return channel->method_id == AMQP_QUEUE_DELETE && !deletion_conditions(channel);
 }
 
 /* A loop rather than a chain of callbacks, since most answers come at once. */
@@ -182,12 +189,13 @@ void inquiry_start_or(struct channel *channel, enum request_kind kind,
                       void (*done)(struct channel *), void (*if_gone)(struct channel *))
 {
     struct inquiry *inquiry = &channel->inquiry;
-    *inquiry = (struct inquiry){.request = {.kind = kind, .done = on_answer},
-                                .queues = inquiry->queues,
-                                .consumer = inquiry->consumer,
-                                .done = done,
-                                .if_gone = if_gone,
-                                .status = REQUEST_QUEUE_GONE};
+    *inquiry = (struct inquiry){
+        .request = {.kind = kind, .conditions = deletion_conditions(channel), .done = on_answer},
+        .queues = inquiry->queues,
+        .consumer = inquiry->consumer,
+        .done = done,
+        .if_gone = if_gone,
+        .status = REQUEST_QUEUE_GONE};
     channel_wait(channel);
     ask(channel);
 }

@@ -114,3 +114,33 @@ def test_publishes_are_confirmed_while_the_deletion_waits_for_etcd(cluster, name
     fill(consumer, name, range(3))
     cluster.heal()
     consumer.wait_until_deleted(name)
+
+
+@pytest.mark.parametrize("condition", ["if_empty", "if_unused"])
+def test_conditional_deletion_sees_what_arrives_while_it_waits_for_etcd(cluster, condition):
+    leader, second, _ = cluster.nodes
+    queue = cluster.declare(leader)
+    deleter = cluster.channel(second)
+    user = deleter.connection.channel()  # so that its methods follow the deletion
+    user.count(queue)
+    for node in cluster.nodes:
+        cluster.cut(node, cluster.etcd)
+    deleter.send("queue.delete", queue=queue, **{condition: True})
+    user.publish_confirmed(queue, ["kept"])
+    if condition == "if_unused":
+        user.consume(queue)
+    cluster.heal()
+    with channel_error("queue.delete", 406):
+        deleter.expect("queue.delete-ok")
+    kept = user.deliveries(1) if condition == "if_unused" else [user.take(queue)]
+    assert bodies(kept) == ["kept"]
+
+
+@pytest.mark.parametrize("condition, count", [("if_empty", 0), ("if_unused", 3)])
+def test_conditional_deletion_goes_through(shared, condition, count):
+    leader, second, third = shared.nodes
+    queue, channel = shared.declare(leader), shared.channel(second)
+    fill(channel, queue, range(count))
+    assert channel.call("queue.delete", queue=queue, **{condition: True}).message_count == count
+    with channel_error("queue.declare", 404):
+        shared.channel(third).inspect(queue)

@@ -147,11 +147,15 @@ void definitions_follow(struct host *host)
     }
 }
 
+static void ignore_change(struct catalog_sharer *sharer G_GNUC_UNUSED)
+{
+}
+
 void definitions_open(struct host *host)
 {
-    static struct catalog_sharer unused; /* no host changes a definition */
+    static struct catalog_sharer deaf = {.wake = ignore_change}; /* a condemned queue stays */
     const struct catalog_options options = test_catalog_options(host->rig->options.loop, NULL);
-    host->catalog = catalog_new_shared(&options, &unused);
+    host->catalog = catalog_new_shared(&options, &deaf);
     host->policy = POLICIES;
     host->has_queues = false;
     definitions_follow(host);

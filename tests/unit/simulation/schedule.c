@@ -182,3 +182,39 @@ struct tally schedule_run(guint32 seed)
     world_free(world);
     return tally;
 }
+
+static void note_answer(struct queue_request *request)
+{
+    request->done = NULL;
+}
+
+bool schedule_run_deletion(guint32 seed)
+{
+    struct world *world = world_new(seed);
+    struct target_state *state = &world->targets[TARGET_PLAIN];
+    world->climate = CLIMATE_UNREST;
+    world->largest_body = KIB;
+    state->is_used = true;
+    await(world, inspection_why_unlinked);
+    definitions_declare(any_host(world));
+    await(world, inspection_why_unrecovered);
+
+    struct queue_request request = {
+        .kind = REQUEST_COUNT, .conditions = DELETE_IF_EMPTY, .done = note_answer};
+    struct queue_handle *queue = host_home(any_host(world), TARGET_PLAIN)->destination->handle;
+    queue->operations->request(queue, &request);
+    run_rounds(world, below(world, 20));
+    run_faults(world);
+    heal(world);
+    if (request.done) /* the next leader holds it until the queue has gone */
+        queue->operations->withdraw(queue, &request);
+
+    bool is_condemned = state->stored.placement.verdict == VERDICT_EMPTY;
+    REQUIRE(is_condemned ||
+                (!request.done && (request.status != REQUEST_OK || request.message_count > 0)),
+            "a queue passed for empty, and was not condemned");
+    REQUIRE(!is_condemned || (request.message_count == 0 && world->tally.confirms == 0),
+            "a queue that has taken a message was condemned as empty");
+    world_free(world);
+    return is_condemned;
+}

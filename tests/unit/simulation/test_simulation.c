@@ -41,20 +41,30 @@ const char *__ubsan_default_options(void)
 }
 /* NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming) */
 
-static struct tally run(guint32 first_seed, guint32 index)
+static guint32 begin_schedule(guint32 first_seed, guint32 index)
 {
     g_snprintf(last_words, sizeof(last_words), "Schedule %u failed: WARREN_TEST_SEED=%u\n",
                index + 1, first_seed + index);
     sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_failure}, NULL);
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_failure}, NULL);
-    return schedule_run(first_seed + index);
+    return first_seed + index;
+}
+
+static struct tally run(guint32 first_seed, guint32 index)
+{
+    return schedule_run(begin_schedule(first_seed, index));
+}
+
+static guint32 schedule_count(void)
+{
+    guint32 count = (guint32)unit_number_from("WARREN_TEST_SCHEDULES", DEFAULT_SCHEDULES);
+    return (count + SLOWNESS - 1) / SLOWNESS;
 }
 
 static void test_the_guarantees_hold_in_every_schedule(void **state)
 {
     const guint32 *seed = *state;
-    guint32 count = (guint32)unit_number_from("WARREN_TEST_SCHEDULES", DEFAULT_SCHEDULES);
-    count = (count + SLOWNESS - 1) / SLOWNESS;
+    guint32 count = schedule_count();
     struct tally total = {0};
     for (guint32 i = 0; i < count; i++) {
         const struct tally tally = run(*seed, i);
@@ -67,6 +77,17 @@ static void test_the_guarantees_hold_in_every_schedule(void **state)
     print_message("%u schedules from WARREN_TEST_SEED=%u: %" PRIu64 " faults, %" PRIu64
                   " changes of leader, %" PRIu64 " confirms, %" PRIu64 " deliveries\n",
                   count, *seed, total.faults, total.epochs, total.confirms, total.deliveries);
+}
+
+static void test_a_queue_that_is_deleted_if_empty_has_confirmed_nothing(void **state)
+{
+    const guint32 *seed = *state;
+    guint32 count = (schedule_count() + 3) / 4;
+    guint32 deleted = 0;
+    for (guint32 i = 0; i < count; i++)
+        deleted += schedule_run_deletion(begin_schedule(*seed, i));
+    print_message("%u of %u deletions came before the first message\n", deleted, count);
+    assert_true(count < 100 || (deleted > 0 && deleted < count));
 }
 
 static void test_rare_schedules_that_have_shown_faults(void **state G_GNUC_UNUSED)
@@ -102,6 +123,8 @@ int main(void)
     guint32 seed = (guint32)unit_number_from("WARREN_TEST_SEED", g_random_int());
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(test_the_guarantees_hold_in_every_schedule, &seed),
+        cmocka_unit_test_prestate(test_a_queue_that_is_deleted_if_empty_has_confirmed_nothing,
+                                  &seed),
         cmocka_unit_test_prestate(test_rare_schedules_that_have_shown_faults, &seed),
         cmocka_unit_test_prestate(test_a_seed_replays_exactly, &seed),
     };

@@ -333,3 +333,5 @@ void faults_end_outage(struct world *world);
 
 /* schedule.c */
 struct tally schedule_run(guint32 seed);
+/* A deletion if empty races with publishers and faults. True if it wins. */
+bool schedule_run_deletion(guint32 seed);
