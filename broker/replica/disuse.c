@@ -50,12 +50,24 @@ void disuse_review(struct leader *leader)
         struct placement next = home->placement;
         next.verdict = leader->verdict;
         home_swap(home, &next);
-    } else if (home->local && dispatch_is_unused(replication->dispatch, home->destination)) {
+    } else if (home->local && (home->is_abandoned ||
+                               dispatch_is_unused(replication->dispatch, home->destination))) {
         if (replication_now_ms(replication) < call->again_ms)
             home_review_by(home, call->again_ms);
         else if (reaches_every_client(&replication->peers) && replication_holds_lease(replication))
             call_roll(leader);
     }
+}
+
+/* Mirrors hear of it with a batch, so that whichever leads next goes on with the roll call. */
+void disuse_note_consumer(struct leader *leader)
+{
+    struct home *home = leader->home;
+    bool is_abandoned = home->destination->auto_delete &&
+                        dispatch_is_unused(home->replication->dispatch, home->destination);
+    if (is_abandoned != home->is_abandoned)
+        group_request_commit(home->group);
+    home->is_abandoned = is_abandoned;
 }
 
 bool disuse_is_in_question(const struct leader *leader)

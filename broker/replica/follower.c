@@ -93,7 +93,7 @@ void follower_send(struct follower *follower, uint64_t batch, unsigned flags, st
     struct frame frame = home_frame(home, follower->peer->id, FRAME_BATCH);
     buffer_append_u64(frame.out, follower->token);
     buffer_append_u64(frame.out, batch);
-    buffer_append_u8(frame.out, (uint8_t)flags);
+    buffer_append_u8(frame.out, (uint8_t)(flags | (home->is_abandoned ? BATCH_ABANDONED : 0)));
     /* Marks vouch for messages, so only a mirror that has them all gets any. */
     marks_encode(frame.out,
                  follower->state == FOLLOWER_STREAMING ? &home->marks : &(struct buffer){0});

@@ -71,7 +71,8 @@ struct home {
     struct gate_list gates;
     size_t awaited_returns; /* of all its gates */
     struct buffer marks;
-    bool is_doomed; /* this node has submitted its deletion */
+    bool is_abandoned; /* auto-delete, and its last consumer has left, under whichever leader */
+    bool is_doomed;    /* this node has submitted its deletion */
 
     struct spool_group *group; /* while there is a replica here */
     struct group_observer observer;
@@ -235,6 +236,8 @@ void steering_review(struct leader *leader);
 
 /* disuse.c */
 void disuse_review(struct leader *leader);
+/* A consumer has come or gone. */
+void disuse_note_consumer(struct leader *leader);
 bool disuse_is_in_question(const struct leader *leader);
 bool disuse_refuses_publishes(const struct leader *leader);
 bool disuse_is_due(struct leader *leader);

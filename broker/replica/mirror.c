@@ -74,6 +74,7 @@ bool mirror_take_batch(struct home *home, uint64_t member, struct reader *reader
     if (!operations_apply(reader->rest, home->group, seq_end, &home->replication->on_room))
         return false;
     marks_replace(&home->marks, marks);
+    home->is_abandoned = flags & BATCH_ABANDONED && home->destination->auto_delete;
     if (flags & BATCH_MAKES_WHOLE) {
         group_set_damaged(home->group, false);
         home->doubts_tail = false;

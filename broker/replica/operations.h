@@ -8,6 +8,7 @@ enum batch_flag {
     BATCH_WANTS_SYNC = 1,
     BATCH_DOUBTS = 2, /* before it, the mirror marks itself damaged: a lane is to be filled again */
     BATCH_MAKES_WHOLE = 4, /* after it, the mirror has all that the leader has */
+    BATCH_ABANDONED = 8,   /* the auto-delete queue has lost its last consumer */
 };
 
 /* Zeroed, it is empty. */

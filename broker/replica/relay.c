@@ -25,8 +25,11 @@ static void end_relay(struct gate *gate, struct relay *relay)
         g_queue_unlink(&gate->held, &relay->among_held);
     else if (!relay->is_answered)
         queue->operations->withdraw(queue, &relay->request);
+    struct leader *leader = relay->consumer.is_attached ? gate_leader(gate) : NULL;
     queue->operations->cancel(queue, &relay->consumer);
     g_free(relay);
+    if (leader)
+        disuse_note_consumer(leader);
 }
 
 static void resume_relay(gpointer feed G_GNUC_UNUSED, gpointer relay, gpointer queue)
@@ -233,6 +236,8 @@ static void on_answer(struct queue_request *request)
 {
     struct relay *relay = CONTAINER_OF(request, struct relay, request);
     relay->is_answered = true;
+    if (relay->consumer.is_attached && gate_leader(relay->gate))
+        disuse_note_consumer(gate_leader(relay->gate));
     if (request->status == REQUEST_OK &&
         (request->kind == REQUEST_PURGE ? seek_proof(relay) : seek_verdict(relay)))
         hold(relay);

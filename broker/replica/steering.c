@@ -163,7 +163,7 @@ void steering_review(struct leader *leader)
     follow_mirrors(leader, &next);
     const struct placement wished =
         wishes_replicas(&home->replication->peers, home->destination, &next);
-    /* A successor would not know that the queue is to be deleted. */
+    /* A successor would not know that the queue has expired. */
     const struct peer *successor =
         leader->roll_call.token ? NULL : choose_successor(leader, &wished);
     if (successor) {

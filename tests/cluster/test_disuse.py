@@ -2,7 +2,7 @@
 
 import pytest
 
-from rig import fill
+from rig import fill, names
 from support.client import bodies, channel_error
 from support.waiting import outlast, wait_until
 
@@ -78,15 +78,51 @@ def test_handovers_keep_an_auto_delete_queue(cluster, name):
 def test_deletion_that_is_cut_off_cannot_hit_the_next_leader(cluster, name):
     leader, second, third = cluster.nodes
     consumer, tag = declare_with_consumer(cluster, leader, leader, name, {"auto_delete": True})
+    successor = cluster.channel(third)
+    successor.count(name)  # so that its request is cut off, rather than never sent
     cluster.cut(leader, cluster.etcd)
     outlast(3000)  # until it has given up on etcd, and so sends nothing that could land later
     consumer.call("basic.cancel", consumer_tag=tag)
     cluster.cut(leader)
+    successor.consume(name, no_ack=True)
     cluster.channel(second).publish_confirmed(name, "abc")
     cluster.heal()
     cluster.wait_until_serving()
     outlast(500)
-    assert cluster.channel(third).drain(name) == ["a", "b", "c"]
+    cluster.channel(second).publish_confirmed(name, "d")
+    assert bodies(successor.deliveries(4)) == ["a", "b", "c", "d"]
+
+
+def abandon_without_a_verdict(cluster, queue):
+    """The third node, which has no replica, is left frozen, so the roll call cannot end."""
+    leader, second, third = cluster.nodes
+    cluster.set_policy(queue, ha_mode="nodes", ha_params=names([leader, second]))
+    consumer, tag = declare_with_consumer(cluster, leader, leader, queue, {"auto_delete": True})
+    third.freeze()
+    consumer.call("basic.cancel", consumer_tag=tag)
+    fill(consumer, queue, [0])  # so the mirror has heard
+    return consumer
+
+
+def test_next_leader_deletes_a_queue_whose_last_consumer_had_left(cluster, name):
+    leader, second, third = cluster.nodes
+    abandon_without_a_verdict(cluster, name)
+    leader.kill()
+    third.thaw()
+    cluster.channel(second).wait_until_deleted(name)
+
+
+def test_next_leader_keeps_a_queue_that_had_found_another_consumer(cluster, name):
+    leader, second, third = cluster.nodes
+    consumer = abandon_without_a_verdict(cluster, name)
+    consumer.consume(name)
+    fill(consumer, name, [1])
+    leader.kill()
+    third.thaw()
+    leader.start()
+    cluster.wait_for_replicas(name, [leader, second])
+    outlast(500)
+    assert cluster.channel(second).count(name) == 2
 
 
 def test_consumer_that_dies_with_its_node_ends_the_queue(cluster, name):
