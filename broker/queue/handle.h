@@ -150,7 +150,7 @@ struct queue_handle {
 struct queue_operations {
     enum publish_outcome (*publish)(struct queue_handle *queue,
                                     const struct publication *publication);
-    /* Resolves, like a publish, once all settlements so far are safe. */
+    /* Resolves, like a publish, once all settlements so far are safe, or may have been lost. */
     enum publish_outcome (*sync)(struct queue_handle *queue, struct confirmer *confirmer,
                                  uint64_t tag);
     void (*request)(struct queue_handle *queue, struct queue_request *request);
@@ -161,6 +161,8 @@ struct queue_operations {
     /* No callback reaches the consumer afterwards. Its receipts stay valid. */
     void (*cancel)(struct queue_handle *queue, struct queue_consumer *consumer);
     void (*settle)(struct queue_handle *queue, struct receipt receipt, enum settlement settlement);
+    /* May be NULL. The queue has taken the message back, so settling it would do nothing. */
+    bool (*has_revoked)(struct queue_handle *queue, struct receipt receipt);
     void (*read)(struct queue_handle *queue, struct queue_readings *readings);
     void (*read_storage)(struct queue_handle *queue, struct queue_storage *storage);
     void (*free)(struct queue_handle *queue);

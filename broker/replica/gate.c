@@ -65,12 +65,14 @@ static void close_gate(struct gate *gate)
     g_free(gate);
 }
 
-void gates_close(struct home *home)
+void gates_close(struct home *home, bool is_deleted)
 {
     struct gate *gate;
     while ((gate = LIST_FIRST(&home->gates))) {
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): closing a gate unlists it. */
-        frame_end(gate_frame(gate, FRAME_DETACHED));
+        struct frame frame = gate_frame(gate, FRAME_DETACHED);
+        buffer_append_u8(frame.out, is_deleted);
+        frame_end(frame);
         close_gate(gate);
     }
 }

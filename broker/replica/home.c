@@ -242,7 +242,7 @@ void home_close(struct home *home, bool is_deleted)
     else if (home->local)
         dispatch_stop_here(home->replication->dispatch, home->destination, is_deleted);
     home->local = NULL;
-    gates_close(home);
+    gates_close(home, is_deleted);
     if (home->group)
         group_free(home->group, is_deleted);
     if (is_deleted)

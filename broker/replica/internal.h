@@ -265,7 +265,7 @@ bool gate_take_frame(struct replication *replication, struct peer *peer, enum fr
                      uint64_t token, struct reader *reader);
 void gates_adopt_strays(struct home *home);
 void gates_review(struct home *home);
-void gates_close(struct home *home);
+void gates_close(struct home *home, bool is_deleted);
 void gates_close_of(struct peer *peer);
 
 /* replies.c */

@@ -240,7 +240,8 @@ void leader_step_down(struct home *home, bool is_deleted)
     if (home->local)
         dispatch_stop_here(home->replication->dispatch, home->destination, is_deleted);
     home->local = NULL;
-    gates_close(home); /* before they can pass on the refusals that stopping has caused */
+    /* Before they can pass on the refusals that stopping has caused. */
+    gates_close(home, is_deleted);
     group_follow(home->group);
 
     task_cancel(&leader->flush);

@@ -37,8 +37,8 @@ enum frame_type {
     FRAME_SETTLE,   /* u8 settlement, first tag, count */
 
     /* From a gate to a proxy. Each begins with the token. */
-    FRAME_ATTACHED, /* epoch; 0 if there is no such reply address */
-    FRAME_DETACHED,
+    FRAME_ATTACHED,  /* epoch; 0 if there is no such reply address */
+    FRAME_DETACHED,  /* u8 the queue was deleted, which may be left out */
     FRAME_RESOLVED,  /* count, u8 accepted */
     FRAME_ANSWER,    /* feed, u8 status, messages, consumers */
     FRAME_RECALLED,  /* feed: no more deliveries are on their way */

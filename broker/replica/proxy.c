@@ -12,6 +12,7 @@ struct unresolved {
     struct confirmer *confirmer;
     uint64_t tag;
     unsigned flags;
+    bool is_in_doubt; /* a sync whose settlements went to a gate that has closed since */
 };
 
 static struct proxy *proxy_of(struct queue_handle *handle)
@@ -70,10 +71,21 @@ void proxy_settle_tag(struct proxy *proxy, uint64_t tag, enum settlement settlem
 }
 
 /* A receipt holds the delivery's tag, and enough of the token to tell an earlier attachment's. */
+static bool is_current(const struct proxy *proxy, struct receipt receipt)
+{
+    return proxy->attachment == PROXY_ATTACHED && receipt.body_size == (uint32_t)proxy->token;
+}
+
+static bool has_revoked(struct queue_handle *handle, struct receipt receipt)
+{
+    const struct proxy *proxy = proxy_of(handle);
+    return !proxy->is_deleted && !is_current(proxy, receipt);
+}
+
 static void settle(struct queue_handle *handle, struct receipt receipt, enum settlement settlement)
 {
     struct proxy *proxy = proxy_of(handle);
-    if (proxy->attachment == PROXY_ATTACHED && receipt.body_size == (uint32_t)proxy->token)
+    if (is_current(proxy, receipt))
         proxy_settle_tag(proxy, receipt.seq, settlement);
 }
 
@@ -118,6 +130,7 @@ static void send_unresolved(struct proxy *proxy, struct unresolved *entry)
         frame_add_message(&proxy->replication->peers, frame, entry->message);
     }
     frame_end(frame);
+    entry->is_in_doubt = !entry->message && entry->flags & PUBLISH_IS_RESENT;
     entry->flags |= PUBLISH_IS_RESENT;
 }
 
@@ -157,7 +170,7 @@ static enum publish_outcome publish(struct queue_handle *handle,
                      (publication->is_due ? PUBLISH_IS_DUE : 0);
     enum publish_outcome outcome =
         add_unresolved(proxy, (struct unresolved){publication->message, publication->confirmer,
-                                                  publication->tag, flags});
+                                                  publication->tag, flags, false});
     if (publication->on_room && proxy->replication && is_full(proxy))
         task_schedule(publication->on_room, &proxy->room_waiters);
     return outcome;
@@ -166,7 +179,8 @@ static enum publish_outcome publish(struct queue_handle *handle,
 static enum publish_outcome sync_settlements(struct queue_handle *handle,
                                              struct confirmer *confirmer, uint64_t tag)
 {
-    return add_unresolved(proxy_of(handle), (struct unresolved){NULL, confirmer, tag, 0});
+    return add_unresolved(proxy_of(handle),
+                          (struct unresolved){.confirmer = confirmer, .tag = tag});
 }
 
 static void resolve_first(struct proxy *proxy, size_t count, bool accepted)
@@ -181,7 +195,7 @@ static void resolve_first(struct proxy *proxy, size_t count, bool accepted)
         if (entry.message)
             message_unref(entry.message);
         if (entry.confirmer)
-            entry.confirmer->resolve(entry.confirmer, entry.tag, accepted);
+            entry.confirmer->resolve(entry.confirmer, entry.tag, accepted && !entry.is_in_doubt);
     }
     if (unresolved_count(proxy) == 0)
         buffer_free(&proxy->unresolved);
@@ -213,6 +227,7 @@ void proxy_lose_link(struct proxy *proxy, uint64_t member)
 
 void proxy_end(struct proxy *proxy, bool is_deleted)
 {
+    proxy->is_deleted = is_deleted;
     detach(proxy, true);
     proxy->member = 0;
     resolve_first(proxy, unresolved_count(proxy), is_deleted);
@@ -247,6 +262,7 @@ bool proxy_take_frame(struct replication *replication, uint64_t member, enum fra
     if (!proxy || proxy->member != member)
         return true;
     if (type == FRAME_DETACHED) {
+        proxy->is_deleted |= reader->rest.len > 0 && read_u8(reader);
         detach(proxy, false);
         proxy_attach(proxy); /* which waits there, unless the placement says otherwise */
         return true;
@@ -314,6 +330,7 @@ struct proxy *proxy_new(struct replication *replication, struct home *home, stru
                                                        .resume = feeds_resume,
                                                        .cancel = feeds_cancel,
                                                        .settle = settle,
+                                                       .has_revoked = has_revoked,
                                                        .read = read_counts,
                                                        .read_storage = read_storage,
                                                        .free = free_proxy};

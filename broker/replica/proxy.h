@@ -1,7 +1,7 @@
 /* proxy.h: the handle of a queue that may be led anywhere. It lasts through failovers: it keeps
  * each publish until it is resolved, and on reaching a new leader sends those again and subscribes
  * its consumers again. Deliveries from an earlier leader have gone back to the queue, so settling
- * them does nothing. */
+ * them does nothing, and a sync that had to be sent again is refused. */
 #pragma once
 
 #include "broker/replica/internal.h"
@@ -29,6 +29,7 @@ struct proxy {
     enum attachment attachment;
     uint64_t member, token, epoch;
     bool is_down;
+    bool is_deleted; /* its leader may tell before this node's catalog does */
 
     struct buffer unresolved;
     uint64_t first_number;

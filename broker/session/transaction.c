@@ -2,6 +2,8 @@
  * As in RabbitMQ, a message is routed when it is published, and enqueued at the commit. */
 #include "broker/session/consumer.h"
 
+#include <inttypes.h>
+
 struct held_publish {
     struct message *message;
     size_t queue_count;
@@ -145,9 +147,27 @@ static bool check_transactional(struct channel *channel)
            channel_refuse(channel, AMQP_PRECONDITION_FAILED, "channel is not transactional");
 }
 
+/* Its publishes would be repeated when the message comes again. A requeue has had its way. */
+static bool check_not_revoked(struct channel *channel)
+{
+    for (size_t i = 0; i < transaction_settlement_count(channel->transaction); i++) {
+        const struct held_settlement *held =
+            BUFFER_ITEM(&channel->transaction->settlements, struct held_settlement, i);
+        const struct subscription *subscription = held->entry.holder;
+        struct queue_handle *queue = subscription->queue;
+        if (held->settlement != SETTLE_REQUEUE && queue->operations->has_revoked &&
+            queue->operations->has_revoked(queue, held->entry.receipt))
+            return channel_refuse(channel, AMQP_PRECONDITION_FAILED,
+                                  "tx rolled back: delivery tag %" PRIu64
+                                  " has gone back to its queue",
+                                  held->entry.tag);
+    }
+    return true;
+}
+
 void on_tx_commit(struct channel *channel, const struct amqp_method *method G_GNUC_UNUSED)
 {
-    if (!check_transactional(channel))
+    if (!check_transactional(channel) || !check_not_revoked(channel))
         return;
     channel_wait(channel);
     confirms_begin(channel->transaction->commits);

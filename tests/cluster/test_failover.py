@@ -3,6 +3,7 @@
 import pytest
 
 from rig import assert_holds, fill, start_publish, stays_silent
+from support import payloads
 from support.client import bodies, channel_error, dead_letters_to
 from support.traffic import Consumer, Publisher
 from support.waiting import Stopwatch, wait_until
@@ -192,3 +193,67 @@ def test_unreplicated_queue_is_away_with_its_node(cluster, name):
     home.start()
     wait_until(lambda: channel.offer(name, ["accepted"]) == [True], "the queue to be back")
     assert channel.drain(name) == ["kept", "accepted"]
+
+
+def take_in_transaction(cluster, node, queue):
+    fill(cluster.channel(node), queue, [0])
+    channel = cluster.channel(node)
+    channel.call("tx.select")
+    return channel, channel.take(queue)
+
+
+def test_transaction_is_rolled_back_if_a_failover_has_voided_its_acknowledgement(cluster):
+    leader, second, third = cluster.nodes
+    source, target = cluster.declare(leader), cluster.declare(second)
+    channel, message = take_in_transaction(cluster, second, source)
+    channel.publish(target, "result")
+    channel.ack(message.delivery_tag)
+    leader.kill()
+    fill(cluster.channel(second), source, [1])
+    with channel_error("tx.commit", 406):
+        channel.call("tx.commit")
+    assert channel.connection.channel().count(target) == 0
+    assert_holds(cluster.channel(third), source, [0, 1])
+
+
+def test_transaction_fails_if_the_leader_dies_with_its_acknowledgement(cluster):
+    leader, second, third = cluster.nodes
+    queue = cluster.declare(leader)
+    channel, message = take_in_transaction(cluster, second, queue)
+    channel.ack(message.delivery_tag)
+    leader.freeze()
+    channel.send("tx.commit")
+    channel.connection.channel()  # so the commit is under way
+    leader.kill()
+    with channel_error("tx.commit", 406):
+        channel.expect("tx.commit-ok")
+    assert_holds(cluster.channel(third), queue, [0])
+
+
+def test_transaction_commits_if_a_failover_or_a_deletion_has_cost_it_nothing(cluster):
+    leader, second, third = cluster.nodes
+    requeued, deleted = cluster.declare(leader), cluster.declare(leader)
+    fill(cluster.channel(second), deleted, [0])
+    channel, message = take_in_transaction(cluster, second, requeued)
+    channel.reject(message, requeue=True)
+    channel.ack(channel.take(deleted).delivery_tag)
+    channel.publish(requeued, payloads.make(2, 100))
+    channel.call("queue.delete", queue=deleted)
+    leader.kill()
+    fill(cluster.channel(second), requeued, [1])
+    channel.call("tx.commit")
+    assert_holds(cluster.channel(third), requeued, range(3))
+
+
+def test_transaction_commits_before_its_node_has_heard_of_a_deletion(start_with):
+    cluster = start_with("ignore")
+    leader, second, _ = cluster.nodes
+    queue = cluster.declare(leader)
+    channel, message = take_in_transaction(cluster, second, queue)
+    channel.ack(message.delivery_tag)
+    cluster.cut(second, cluster.etcd)
+    cluster.channel(leader).call("queue.delete", queue=queue)
+    channel.send("tx.commit")
+    channel.connection.channel()  # so the commit is under way
+    cluster.heal()
+    channel.expect("tx.commit-ok")
