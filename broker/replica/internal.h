@@ -254,6 +254,8 @@ bool disuse_take_answer(struct leader *leader, struct reader *reader);
 /* mirror.c */
 /* Leaves its stream, and has the leader compare again: what it has is not what that believes. */
 void mirror_start_again(struct home *home);
+/* Appends what copy_read_lane() reads. */
+void mirror_summarize_lane(struct buffer *out, const struct spool *spool);
 bool mirror_take_hello(struct home *home, uint64_t member, struct reader *reader);
 bool mirror_take_batch(struct home *home, uint64_t member, struct reader *reader);
 /* Tells the member, which may be this node's leader, once all so far is on disk. */

@@ -8,7 +8,7 @@ struct owed_sync {
     uint64_t member, queue, token, batch;
 };
 
-static void add_lane(struct buffer *out, const struct spool *spool)
+void mirror_summarize_lane(struct buffer *out, const struct spool *spool)
 {
     buffer_append_u64(out, spool_lane(spool));
     buffer_append_u64(out, spool_next_seq(spool));
@@ -49,7 +49,7 @@ bool mirror_take_hello(struct home *home, uint64_t member, struct reader *reader
     buffer_append_u8(frame.out, home->doubts_tail);
     marks_encode(frame.out, &home->marks);
     GROUP_EACH_SPOOL (spool, home->group)
-        add_lane(frame.out, spool);
+        mirror_summarize_lane(frame.out, spool);
     frame_end(frame);
     return true;
 }
