@@ -3,6 +3,19 @@
   ansible.builtin.setup:
     gather_subset: ["!all", "!min", distribution, service_mgr, pkg_mgr, network]
 
+- name: Find its addresses, which Ansible does only with iproute2
+  when: ansible_facts.interfaces is undefined
+  block:
+    - name: Install iproute2
+      ansible.builtin.apt:
+        name: iproute2
+        update_cache: true
+        install_recommends: false
+
+    - name: Look at its network
+      ansible.builtin.setup:
+        gather_subset: ["!all", "!min", network]
+
 - name: Look at its cookie
   ansible.builtin.stat:
     path: /etc/warren/cookie
