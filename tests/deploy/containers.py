@@ -16,9 +16,9 @@ NETWORK = "192.0.2"
 CONTROLLER = "controller"
 USER = "deployer"
 LIFETIME_S = 3600
-BASE_PACKAGES = ("systemd,systemd-sysv,dbus,openssh-server,python3,python3-apt,iproute2,procps,"
-                 "sudo,ca-certificates")
-OFFERED_PACKAGES = ["haproxy", "keepalived", "etcd-server", "etcd-client", "logrotate"]
+BASE_PACKAGES = ("systemd,systemd-sysv,dbus,openssh-server,python3,python3-apt,procps,sudo,"
+                 "ca-certificates")
+OFFERED_PACKAGES = ["haproxy", "keepalived", "etcd-server", "etcd-client", "logrotate", "iproute2"]
 CGROUPS = Path("/sys/fs/cgroup")
 
 # With no systemd on this machine, the container stays in the cgroups that it is started in.
