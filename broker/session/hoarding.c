@@ -12,12 +12,14 @@
 static uint64_t held_by_channel(const struct channel *channel)
 {
     const struct message *incomplete = channel->incoming.message;
+    /* The connection counts what has arrived, but the rest of the room may be resident too. */
+    size_t unfilled = incomplete ? channel->incoming.body_room - incomplete->body_size : 0;
     size_t settled = channel->transaction ? transaction_settlement_count(channel->transaction) : 0;
     size_t deliveries = unacked_count(&channel->unacked) + settled;
     size_t gets = deliveries - channel->shared_unacked; /* each has a consumer of its own */
     return deliveries * sizeof(struct unacked_entry) +
            gets * (sizeof(struct consumer) + sizeof(struct subscription)) +
-           (incomplete ? message_footprint(incomplete) - incomplete->body_size : 0);
+           (incomplete ? message_footprint(incomplete) - incomplete->body_size : 0) + unfilled;
 }
 
 static uint64_t held_by(const struct connection *connection)

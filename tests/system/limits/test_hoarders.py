@@ -93,13 +93,16 @@ def count_dropped(peers):
         return len(selector.select(0))
 
 
+def begin_message(number, size):
+    return (wire.method_frame(number, "channel.open")
+            + wire.method_frame(number, "basic.publish", exchange="", routing_key="")
+            + wire.header_frame(number, size, wire.encode_properties()))
+
+
 def begin_messages(connection, channels, size):
     """Announces a message on each of that many new channels."""
     numbers = range(1, channels + 1)
-    connection.write(b"".join(
-        wire.method_frame(number, "channel.open")
-        + wire.method_frame(number, "basic.publish", exchange="", routing_key="")
-        + wire.header_frame(number, size, wire.encode_properties()) for number in numbers))
+    connection.write(b"".join(begin_message(number, size) for number in numbers))
     return numbers
 
 
@@ -144,6 +147,20 @@ def test_half_messages_of_many_connections_end_at_the_nodes_limit(start_broker, 
                 connection.control.receive("connection.close")
     modest.write(wire.body_frame(1, PIECE) * 127)
     Channel(modest, 1).sync()
+
+
+@needs_true_memory_use
+def test_room_for_bodies_that_never_come_counts_towards_the_nodes_limit(start_broker, connect):
+    """Each is given the memory that the whole message before it has left resident."""
+    broker = start_broker(SMALL_NODE)
+    connection = connect(broker.endpoint)
+    whole = connection.channel()
+    with capped(broker, 160 * MIB):
+        with contextlib.suppress(ConnectionError):
+            for number in range(2, 42):
+                whole.publish("nowhere", bytes(8 * MIB))
+                connection.write(begin_message(number, 8 * MIB))
+        broker.wait_for_log("and this connection the most")
 
 
 @needs_true_memory_use
