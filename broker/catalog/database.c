@@ -58,9 +58,15 @@ static void read_main_copy(struct copy *main, const char *recent_path, struct bu
 {
     struct contents since = {0};
     main->finding = main_file_read(main->path, &main->contents, &main->error);
-    if (main->finding == FOUND_WHOLE && recent_file_read(recent_path, main->contents.serial, &since,
-                                                         &main->error) == FOUND_UNUSABLE)
+    enum finding recent =
+        main->finding == FOUND_WHOLE
+            ? recent_file_read(recent_path, main->contents.serial, &since, &main->error)
+            : FOUND_NOTHING;
+    if (recent == FOUND_UNUSABLE)
         main->finding = FOUND_UNUSABLE;
+    else if (recent == FOUND_DAMAGED)
+        log_error("%s; changes of definitions made just before a power cut may be lost",
+                  main->error.text);
     if (since.serial > 0) {
         main->contents.serial = since.serial;
         buffer_append(&main->contents.entries, buffer_slice(&since.entries));
@@ -144,28 +150,32 @@ static void replace_spare(struct database *database, const struct contents *cont
         log_warning("%s; it is only a spare", error.text);
 }
 
-/* LMDB's file is written anew even if it read well, since damage to its list of free pages shows
- * only in what later commits overwrite. A disk that is too full for that has to do without. */
-static struct main_file *open_main(const struct survey *survey, const struct contents *contents,
-                                   struct error *error)
+static bool hand_recent_to_main(struct database *database, uint64_t serial, struct error *error)
 {
-    if (main_file_replace(survey->main.path, contents, error))
-        return main_file_open(survey->main.path, error);
-    bool is_usable = survey->believed == &survey->main && survey->main.contents.serial > 0;
-    if (!is_usable || (error->os_code != ENOSPC && error->os_code != EDQUOT))
-        return NULL;
-    struct main_file *main = main_file_open(survey->main.path, error);
-    struct slice lacking = buffer_slice(&survey->recent_writes);
-    if (main && lacking.len > 0 && !main_file_commit(main, contents->serial, lacking, error))
-        g_clear_pointer(&main, main_file_close);
-    return main;
+    if (!main_file_commit(database->main, serial, buffer_slice(&database->recent.writes), error))
+        return false;
+    database->recent.base = serial;
+    buffer_free(&database->recent.writes);
+    return true;
 }
 
+static bool can_keep_main(const struct survey *survey, const struct error *failure)
+{
+    return survey->believed == &survey->main && survey->main.contents.serial > 0 &&
+           (failure->os_code == ENOSPC || failure->os_code == EDQUOT);
+}
+
+/* LMDB's file is written anew even if it read well, since damage to its list of free pages shows
+ * only in what later commits overwrite. A disk that is too full for that has to do without, and
+ * recent commits that do not fit either stay where they are, until a later one takes them along. */
 static struct database *open_afresh(const struct survey *survey, struct error *error)
 {
     struct contents contents = survey->believed->contents;
     contents.serial = MAX(contents.serial, 1);
-    struct main_file *main = open_main(survey, &contents, error);
+    bool is_replaced = main_file_replace(survey->main.path, &contents, error);
+    if (!is_replaced && !can_keep_main(survey, error))
+        return NULL;
+    struct main_file *main = main_file_open(survey->main.path, error);
     if (!main)
         return NULL;
     struct database *database = g_new(struct database, 1);
@@ -173,9 +183,14 @@ static struct database *open_afresh(const struct survey *survey, struct error *e
                                   .recent_path = g_strdup(survey->recent_path),
                                   .spare_path = g_strdup(survey->spare.path),
                                   .main = main,
+                                  .recent.fd = -1,
                                   .spare.fd = -1,
                                   .serial = contents.serial};
-    recent_file_open(&database->recent, database->recent_path, contents.serial);
+    if (!is_replaced)
+        buffer_append(&database->recent.writes, buffer_slice(&survey->recent_writes));
+    if (buffer_len(&database->recent.writes) == 0 ||
+        hand_recent_to_main(database, contents.serial, &(struct error){0}))
+        recent_file_open(&database->recent, database->recent_path, contents.serial);
     replace_spare(database, &contents);
     return database;
 }
@@ -204,15 +219,6 @@ static void renew_spare(struct database *database)
     buffer_free(&recent_writes);
     if (spare_file_needs_replacing(&database->spare))
         database->spare_retry_ms = clock_monotonic_ms() + SPARE_RETRY_MS;
-}
-
-static bool hand_recent_to_main(struct database *database, uint64_t serial, struct error *error)
-{
-    if (!main_file_commit(database->main, serial, buffer_slice(&database->recent.writes), error))
-        return false;
-    database->recent.base = serial;
-    buffer_free(&database->recent.writes);
-    return true;
 }
 
 /* Without headroom, writes that wait might never fit, and would keep out every later one. */

@@ -49,7 +49,8 @@ struct recent_file {
     uint64_t base;
     struct buffer writes;
 };
-/* Gives the writes in the order that they were made. Damage counts as their absence. */
+/* Gives the writes in the order that they were made. A damaged block passes for a torn one, so
+ * only one that cannot be read is found damaged. */
 enum finding recent_file_read(const char *path, uint64_t base, struct contents *since,
                               struct error *error);
 /* Empties it. */

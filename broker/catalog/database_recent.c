@@ -26,8 +26,11 @@ enum finding recent_file_read(const char *path, uint64_t base, struct contents *
         error_from_errno(error, "cannot open %s", path);
         return database_judge_failure(error->os_code);
     }
+    bool is_read = true;
     for (size_t i = 0; i < BLOCKS; i++) {
         ssize_t count = pread(fd, blocks[i], BLOCK_BYTES, (off_t)(i * BLOCK_BYTES));
+        if (count < 0)
+            is_read = error_from_errno(error, "cannot read %s", path);
         struct reader block = reader_of(slice_of(blocks[i], (size_t)MAX(count, 0)));
         struct reader record;
         uint64_t serial;
@@ -39,7 +42,7 @@ enum finding recent_file_read(const char *path, uint64_t base, struct contents *
         }
     }
     close(fd);
-    return FOUND_WHOLE;
+    return is_read ? FOUND_WHOLE : FOUND_DAMAGED;
 }
 
 void recent_file_open(struct recent_file *file, const char *path, uint64_t base)

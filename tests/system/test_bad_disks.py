@@ -118,6 +118,20 @@ class TestFull:
         assert drain(node.restart("kill"), "new") == list(range(4))
         node.channel.wait_until_deleted("old")
 
+    def test_node_restarts_with_no_room_for_its_latest_definitions(self, node, disk):
+        node.channel.declare_durable("latest")
+        node.stop("kill")
+        main = node.broker.data_dir / "catalog/data.mdb"
+        main.write_bytes(main.read_bytes())  # as a copy would, it loses the room set aside for it
+        with disk.full():
+            assert node.start().count("latest") == 0
+            node.stop("kill")
+            (node.broker.data_dir / "catalog/spare1").write_bytes(b"")
+            assert node.start().count("latest") == 0
+        node.channel.declare_durable("later")
+        assert_holds_all(node.restart("kill"))
+        assert node.channel.count("latest") == node.channel.count("later") == 0
+
     def test_definition_that_does_not_fit_is_refused_and_fits_later(self, node, disk):
         def declare():
             channel = node.open_channel()

@@ -267,6 +267,16 @@ static void test_damage_to_the_recent_commits_costs_nothing_after_a_crash(void *
     }
 }
 
+static void test_unreadable_recent_commits_are_reported(void **state)
+{
+    struct bench *bench = *state;
+    unlink(bench->recent_path);
+    assert_int_equal(g_mkdir(bench->recent_path, 0700), 0);
+    read_whole(bench);
+    assert_non_null(strstr(logged->str, bench->recent_path));
+    g_rmdir(bench->recent_path);
+}
+
 static void test_spare_stays_in_proportion_to_the_entries(void **state)
 {
     struct bench *bench = *state;
@@ -294,6 +304,7 @@ int main(void)
         WITH_BENCH(test_every_commit_outlives_a_crash_without_the_spare),
         WITH_BENCH(test_torn_commit_leaves_the_one_before),
         WITH_BENCH(test_damage_to_the_recent_commits_costs_nothing_after_a_crash),
+        WITH_BENCH(test_unreadable_recent_commits_are_reported),
         WITH_BENCH(test_spare_stays_in_proportion_to_the_entries),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
