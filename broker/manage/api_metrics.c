@@ -257,25 +257,25 @@ static void free_scrape(void *state)
     g_free(scrape);
 }
 
-/* The values of a query argument that may be repeated. */
-static GHashTable *read_set(const struct call *call, const char *name)
+static void note_choice(void *context, const char *name, const char *value)
 {
-    GHashTable *set = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    if (call->route->variant != ENDPOINT_DETAILED)
-        return set;
-    g_autoptr(GPtrArray) values = http_query_all(call->request, name);
-    for (unsigned i = 0; i < values->len; i++)
-        g_hash_table_add(set, g_strdup(g_ptr_array_index(values, i)));
-    return set;
+    struct scrape *scrape = context;
+    if (g_str_equal(name, "family"))
+        g_hash_table_add(scrape->families, g_strdup(value));
+    else if (g_str_equal(name, "vhost"))
+        g_hash_table_add(scrape->vhosts, g_strdup(value));
 }
 
 static void serve(struct call *call)
 {
     struct scrape *scrape = call_keep(call, g_new(struct scrape, 1), free_scrape);
-    *scrape = (struct scrape){.call = call,
-                              .endpoint = call->route->variant,
-                              .families = read_set(call, "family"),
-                              .vhosts = read_set(call, "vhost")};
+    *scrape =
+        (struct scrape){.call = call,
+                        .endpoint = call->route->variant,
+                        .families = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+                        .vhosts = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+    if (scrape->endpoint == ENDPOINT_DETAILED)
+        http_query_each(call->request, note_choice, scrape);
     if (scrape->endpoint == ENDPOINT_AGGREGATED &&
         call->manage->host.config->http.has_per_object_metrics)
         scrape->endpoint = ENDPOINT_PER_OBJECT;

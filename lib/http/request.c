@@ -54,7 +54,6 @@ const char *http_cookie(const struct http_request *request, const char *name)
 struct query_search {
     struct slice name;
     char *value;
-    GPtrArray *values; /* unless only the first is wanted */
 };
 
 static enum MHD_Result match_argument(void *context, enum MHD_ValueKind kind G_GNUC_UNUSED,
@@ -65,20 +64,7 @@ static enum MHD_Result match_argument(void *context, enum MHD_ValueKind kind G_G
     if (!slice_equal(decode_in_place(copy), search->name))
         return MHD_YES;
     search->value = g_strdup(value ? value : "");
-    if (!search->values)
-        return MHD_NO;
-    decode_in_place(search->value);
-    g_ptr_array_add(search->values, search->value);
-    return MHD_YES;
-}
-
-GPtrArray *http_query_all(const struct http_request *request, const char *name)
-{
-    struct query_search search = {.name = slice_of_string(name),
-                                  .values = g_ptr_array_new_with_free_func(g_free)};
-    MHD_get_connection_values(http_call_of(request)->connection->handle, MHD_GET_ARGUMENT_KIND,
-                              match_argument, &search);
-    return search.values;
+    return MHD_NO;
 }
 
 struct query_visit {

@@ -36,9 +36,6 @@ const char *http_cookie(const struct http_request *request, const char *name);
  * is absent, and its len is 0 if it has no value. */
 struct slice http_query(const struct http_request *request, const char *name);
 
-/* The decoded text of every query argument of that name, for the caller to free. */
-GPtrArray *http_query_all(const struct http_request *request, const char *name);
-
 /* Visits the decoded text of every query argument, in order. */
 typedef void http_query_visitor(void *context, const char *name, const char *value);
 void http_query_each(const struct http_request *request, http_query_visitor *visit, void *context);
