@@ -6,6 +6,8 @@ from typing import Optional
 
 from support.brokers import LOOPBACK, Broker, BrokerError
 
+CONTROL_SOCKET = "control.sock"  # relative, because the path of a socket is limited to 107 bytes
+
 
 class LavinMQ(Broker):
     """lavinmq from PATH, with default settings but for tcp_nodelay, serving AMQP and HTTP."""
@@ -27,8 +29,7 @@ class LavinMQ(Broker):
             "main": {
                 "data_dir": self.data_dir,
                 "tcp_nodelay": "true",
-                # Relative, because the path of a socket is limited to 107 bytes.
-                "control_unix_path": "control.sock",
+                "control_unix_path": CONTROL_SOCKET,
                 "metrics_http_port": -1,
                 **identity,
             },
@@ -43,6 +44,9 @@ class LavinMQ(Broker):
                 print(f"[{section}]", file=file)
                 for key, value in settings.items():
                     print(key, "=", value, file=file)
+
+    def _own_variables(self) -> dict[str, str]:
+        return {"LAVINMQCTL_CONTROL_UNIX_PATH": str(self.directory / CONTROL_SOCKET)}
 
     def _spawn(self) -> "subprocess.Popen[bytes]":
         program = self.find()

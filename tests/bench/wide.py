@@ -150,12 +150,11 @@ class WideMeasurer(ClusterMeasurer):
                 self._one(page, lambda _: rate_of(
                     lambda: request(api, "GET", path("queues", page=2, page_size=100))))
                 self._one(whole, lambda _: rate_of(lambda: request(api, "GET", path("queues"))))
-                if self.kind is not LavinMQ:
-                    self._one(listed, lambda _: rate_of(lambda: _list_queues(broker)))
+                self._one(listed, lambda _: rate_of(lambda: _list_queues(broker)))
 
 
 def _list_queues(broker: Broker) -> None:
-    program = str(Warren.program("warrenctl")) if isinstance(broker, Warren) else "rabbitmqctl"
+    program = str(Warren.program("warrenctl")) if isinstance(broker, Warren) else f"{broker.name}ctl"
     if subprocess.run([program, "list_queues"], stdout=subprocess.DEVNULL,
                       env={**os.environ, **broker.environment}).returncode != 0:
         raise PerfError("list_queues failed")
