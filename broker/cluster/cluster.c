@@ -1,4 +1,5 @@
 #include "broker/cluster/cluster_internal.h"
+#include "broker/node/cookie.h"
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 #include "lib/base/random.h"
@@ -69,7 +70,7 @@ static bool open_parts(struct cluster *cluster, struct error *error)
 {
     const struct config *config = cluster->options.config;
     struct membership *membership = &cluster->membership;
-    g_autofree char *cookie = cluster_config_read_cookie(error);
+    g_autofree char *cookie = cookie_read(error);
     if (!cookie)
         return false;
     if (!membership->id) {

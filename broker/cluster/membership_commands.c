@@ -3,6 +3,7 @@
 #include "broker/cluster/membership.h"
 #include "broker/cluster/mesh_tls.h"
 #include "broker/cluster/mesh_wire.h"
+#include "broker/node/cookie.h"
 #include "broker/node/data_dir.h"
 #include "lib/base/clock.h"
 #include "lib/net/stream.h"
@@ -90,7 +91,7 @@ static bool get_invited(const struct config *config, const char *member,
     const char *at = strrchr(member, '@');
     struct host_and_port place;
     union address address;
-    g_autofree char *cookie = cluster_config_read_cookie(error);
+    g_autofree char *cookie = cookie_read(error);
     if (!cookie ||
         !(membership_find_neighbour(member, &place) ||
           host_and_port_parse(at ? at + 1 : member, &place, error)) ||

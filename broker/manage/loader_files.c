@@ -1,9 +1,8 @@
 /* loader_files.c: the import of definitions at a node's start. */
 #include "broker/manage/loader.h"
 
-#include "broker/node/config_files.h"
+#include "broker/node/definitions_files.h"
 #include "lib/base/log.h"
-#include "lib/json/json.h"
 
 struct outcome {
     struct ev_loop *ev;
@@ -24,14 +23,9 @@ static void on_loaded(void *context, const struct error *error)
 static bool load_file(struct loop *loop, struct catalog *catalog, const char *path,
                       const char *digest, struct error *error)
 {
-    g_autofree char *text = NULL;
-    gsize len = 0;
-    g_autoptr(GError) failure = NULL;
-    if (!g_file_get_contents(path, &text, &len, &failure))
-        return error_set(error, "%s", failure->message);
-    json_auto_t *file = json_parse(slice_of(text, len), SIZE_MAX, error);
-    if (!json_is_object(file))
-        return file && error_set(error, "it must hold a JSON object");
+    json_auto_t *file = definitions_files_read(path, error);
+    if (!file)
+        return false;
 
     struct outcome outcome = {.ev = loop->ev, .error = error};
     struct loader *loader = loader_start(&(struct loader_options){.loop = loop,
@@ -64,7 +58,7 @@ static char *digest_files(const GPtrArray *files)
 bool loader_load_path(struct loop *loop, struct catalog *catalog, const char *path,
                       bool skips_unchanged, struct error *error)
 {
-    g_autoptr(GPtrArray) files = config_files_of_definitions(path);
+    g_autoptr(GPtrArray) files = definitions_files_list(path);
     g_autofree char *digest = skips_unchanged ? digest_files(files) : g_strdup("");
     if (loader_has_imported(catalog, slice_of_string(digest))) {
         log_info("skipped the definitions in %s, which are unchanged", path);

@@ -4,33 +4,10 @@
 #include "lib/base/settings.h"
 
 #include <limits.h>
-#include <sys/stat.h>
-
-enum {
-    MOST_COOKIE_BYTES = 4096
-};
 
 const char *const partition_mode_names[] = {"pause_minority", "pause_if_all_down", "ignore",
                                             "autoheal", NULL};
 static const char *const locators[] = {"client-local", "balanced", "min-masters", "random", NULL};
-
-bool host_and_port_parse(const char *text, struct host_and_port *parsed, struct error *error)
-{
-    g_autoptr(GRegex) form =
-        g_regex_new("^(?|([\\w.-]{1,255})|\\[([[:xdigit:]:.]{2,45})\\])(?::(\\d+))?$",
-                    G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-    if (!g_regex_match(form, text, 0, &match))
-        return error_set(error, "'%s' is not a host or a host:port", text);
-    g_autofree char *host = g_match_info_fetch(match, 1);
-    g_autofree char *digits = g_match_info_fetch(match, 2);
-    uint64_t port = 0;
-    if (digits && *digits && !settings_parse_number(digits, 1, UINT16_MAX, &port, error))
-        return error_wrap(error, "the port");
-    g_strlcpy(parsed->host, host, sizeof(parsed->host));
-    parsed->port = (uint16_t)port;
-    return true;
-}
 
 static bool set_host(void *member, const struct assignment *assignment, struct error *error)
 {
@@ -135,35 +112,4 @@ bool cluster_config_finish(struct cluster_config *cluster, const char *node_name
         return error_set(error, ETCD "ssl_options.verify does not turn on TLS to etcd: set "
                                      "cacertfile too, or certfile and keyfile");
     return finish_addresses(cluster, node_name, error);
-}
-
-static char *read_cookie_file(const char *path, struct error *error)
-{
-    struct stat status;
-    g_autofree char *text = NULL;
-    g_autoptr(GError) failure = NULL;
-    if (stat(path, &status) != 0)
-        error_from_errno(error, "cannot read it");
-    else if (!S_ISREG(status.st_mode) || status.st_size > MOST_COOKIE_BYTES)
-        error_set(error, "it must be a file of at most %d bytes", MOST_COOKIE_BYTES);
-    else if (!g_file_get_contents(path, &text, NULL, &failure))
-        error_set(error, "%s", failure->message);
-    else if (!*g_strstrip(text))
-        error_set(error, "it is empty");
-    else
-        return g_steal_pointer(&text);
-    error_wrap(error, "WARREN_COOKIE_FILE %s", path);
-    return NULL;
-}
-
-char *cluster_config_read_cookie(struct error *error)
-{
-    const char *cookie = identity_variable("WARREN_COOKIE");
-    const char *path = identity_variable("WARREN_COOKIE_FILE");
-    if (cookie || path)
-        return cookie ? g_strdup(cookie) : read_cookie_file(path, error);
-    error_set(error, "a member of a cluster needs the cluster's secret: set WARREN_COOKIE to the "
-                     "same long random text on every node, or WARREN_COOKIE_FILE to a file that "
-                     "holds it");
-    return NULL;
 }

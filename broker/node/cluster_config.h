@@ -16,14 +16,6 @@ enum partition_mode {
 /* Indexed by mode, and ended by NULL. */
 extern const char *const partition_mode_names[];
 
-struct host_and_port {
-    char host[256];
-    uint16_t port;
-};
-
-/* Reads "host", "host:port" or "[v6]:port". The port is 0 if there is none. */
-bool host_and_port_parse(const char *text, struct host_and_port *parsed, struct error *error);
-
 struct cluster_config {
     GStrv endpoints; /* of etcd; NULL if there are none */
     char *etcd_ca_file, *etcd_certificate_file, *etcd_key_file;
@@ -53,6 +45,3 @@ void cluster_config_free(struct cluster_config *cluster);
 /* Once every setting has been applied. */
 bool cluster_config_finish(struct cluster_config *cluster, const char *node_name,
                            struct error *error);
-
-/* From WARREN_COOKIE or WARREN_COOKIE_FILE. Free it with g_free(). */
-char *cluster_config_read_cookie(struct error *error);

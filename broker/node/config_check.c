@@ -1,7 +1,6 @@
 #include "broker/node/config_check.h"
 
-#include "broker/node/config_files.h"
-#include "lib/json/json.h"
+#include "broker/node/definitions_files.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -14,26 +13,13 @@ static bool check_tls(const struct tls_config *tls, struct error *error)
     return loads;
 }
 
-static bool check_json(const char *path, struct error *error)
-{
-    if (access(path, R_OK) != 0)
-        return error_from_errno(error, "cannot read the definitions in %s", path);
-    g_autofree char *text = NULL;
-    size_t len = 0;
-    g_file_get_contents(path, &text, &len, NULL);
-    json_auto_t *definitions = json_parse(slice_of(text, len), SIZE_MAX, error);
-    if (definitions)
-        error_set(error, "it is another kind of value");
-    return json_is_object(definitions) ||
-           error_wrap(error, "the definitions in %s are not a JSON object", path);
-}
-
 static bool check_definitions(const char *path, struct error *error)
 {
-    g_autoptr(GPtrArray) files = config_files_of_definitions(path);
+    g_autoptr(GPtrArray) files = definitions_files_list(path);
     for (guint i = 0; i < files->len; i++) {
-        if (!check_json(files->pdata[i], error))
-            return false;
+        json_auto_t *file = definitions_files_read(files->pdata[i], error);
+        if (!file)
+            return error_wrap(error, "definitions in %s", (const char *)files->pdata[i]);
     }
     return true;
 }

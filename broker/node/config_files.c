@@ -158,21 +158,3 @@ bool config_files_apply(struct config *config, const char *path, struct error *e
     struct reading reading = {config, entries, latest};
     return read_files(&reading, path, error) && apply_all(&reading, error);
 }
-
-static int order_paths(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
-GPtrArray *config_files_of_definitions(const char *path)
-{
-    GPtrArray *files = g_ptr_array_new_with_free_func(g_free);
-    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-    if (!folder)
-        g_ptr_array_add(files, g_strdup(path));
-    for (const char *name = NULL; folder && (name = g_dir_read_name(folder));)
-        if (name[0] != '.' && g_str_has_suffix(name, ".json"))
-            g_ptr_array_add(files, g_build_filename(path, name, NULL));
-    g_ptr_array_sort(files, order_paths);
-    return files;
-}

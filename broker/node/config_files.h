@@ -6,7 +6,3 @@
 /* `path` takes the place of WARREN_CONFIG_FILE unless it is NULL. Of several bad settings, the
  * first is the error and the others become notices. */
 bool config_files_apply(struct config *config, const char *path, struct error *error);
-
-/* The paths that load_definitions stands for: a folder's *.json that are not hidden, in order of
- * name, or else the path itself. For the caller to free. */
-GPtrArray *config_files_of_definitions(const char *path);

@@ -91,9 +91,8 @@ static bool is_written(const struct http_port *port)
 static bool resolve(struct http_port *port, bool is_on, uint64_t usual_port, struct error *error)
 {
     port->is_on = is_on;
-    g_autofree char *text = g_strdup_printf("%s%s%" PRIu64, port->ip ? port->ip : "",
-                                            port->ip ? ":" : "", port->port ?: usual_port);
-    return address_parse(text, &port->address, error);
+    return address_resolve(port->ip ?: "::", (uint16_t)(port->port ?: usual_port), &port->address,
+                           error);
 }
 
 /* management.listener.* is the older spelling of either port. */

@@ -69,6 +69,24 @@ bool address_parse(const char *text, union address *address, struct error *error
     return address_resolve(host, (uint16_t)port, address, error);
 }
 
+bool host_and_port_parse(const char *text, struct host_and_port *parsed, struct error *error)
+{
+    g_autoptr(GRegex) form =
+        g_regex_new("^(?|([\\w.-]{1,255})|\\[([[:xdigit:]:.]{2,45})\\])(?::(\\d+))?$",
+                    G_REGEX_RAW | G_REGEX_DOLLAR_ENDONLY, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(form, text, 0, &match))
+        return error_set(error, "'%s' is not a host or a host:port", text);
+    g_autofree char *host = g_match_info_fetch(match, 1);
+    g_autofree char *digits = g_match_info_fetch(match, 2);
+    uint64_t port = 0;
+    if (digits && *digits && !settings_parse_number(digits, 1, UINT16_MAX, &port, error))
+        return error_wrap(error, "the port");
+    g_strlcpy(parsed->host, host, sizeof(parsed->host));
+    parsed->port = (uint16_t)port;
+    return true;
+}
+
 struct address_text address_format_host(const union address *address)
 {
     struct in6_addr ip = as_v6(address);

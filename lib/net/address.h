@@ -21,6 +21,14 @@ bool address_resolve(const char *host, uint16_t port, union address *address, st
 /* Reads "host:port", "[v6]:port", "v6:port", or a bare port, which means every interface. */
 bool address_parse(const char *text, union address *address, struct error *error);
 
+struct host_and_port {
+    char host[256];
+    uint16_t port;
+};
+
+/* Reads "host", "host:port" or "[v6]:port". The port is 0 if there is none. */
+bool host_and_port_parse(const char *text, struct host_and_port *parsed, struct error *error);
+
 /* As "127.0.0.1:5672" or "[::1]:5672". */
 struct address_text address_format(const union address *address);
 

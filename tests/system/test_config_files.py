@@ -167,7 +167,7 @@ def test_every_bad_line_is_reported_at_once(check):
     ("management.tcp.ip = localhost", "not an IP address"),
     ("management.path_prefix = /a/../b", "not a path"),
     ("management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = 5672", "two listeners have port 5672"),
-    ("load_definitions = /nowhere.json", "/nowhere.json: No such file"),
+    ("load_definitions = /nowhere.json", "No such file"),
     ("default_policies.operator.p.expires = 1y", "not a time"),
     ("default_policies.operator.p.apply_to = queues", "sets no limit"),
     ("default_users.app.pasword = x", "did you mean default_users.app.password"),
@@ -198,7 +198,7 @@ def test_check_skips_the_hidden_definitions_that_a_start_skips(check, tmp_path):
     (tmp_path / "._vhosts.json").write_text("not JSON")
     check(f"load_definitions = {tmp_path}")
     (tmp_path / "vhosts.json").write_text("not JSON")
-    assert "/vhosts.json are not" in check(f"load_definitions = {tmp_path}", valid=False)
+    assert "/vhosts.json: not a JSON" in check(f"load_definitions = {tmp_path}", valid=False)
 
 
 def test_check_takes_a_file_and_leaves_a_running_node_alone(start_broker, connect):

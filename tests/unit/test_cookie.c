@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "broker/node/cluster_config.h"
+#include "broker/node/cookie.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -12,7 +12,7 @@ static char *read_from_file(const char *text, struct error *error)
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
     g_unsetenv("WARREN_COOKIE");
     g_setenv("WARREN_COOKIE_FILE", path, TRUE);
-    char *cookie = cluster_config_read_cookie(error);
+    char *cookie = cookie_read(error);
     close(fd);
     return cookie;
 }
