@@ -76,8 +76,10 @@ static bool lock(int fd, struct error *error)
 static void close_to_others(int fd, const char *name)
 {
     struct stat status;
-    if (fstatat(fd, name, &status, 0) == 0 && (status.st_mode & (S_IRWXG | S_IRWXO)))
-        (void)fchmodat(fd, name, status.st_mode & S_IRWXU, 0);
+    if (fstatat(fd, name, &status, 0) == 0 && (status.st_mode & (S_IRWXG | S_IRWXO)) &&
+        fchmodat(fd, name, status.st_mode & S_IRWXU, 0) != 0)
+        log_warning("cannot close '%s' in the data directory to other users: %s", name,
+                    g_strerror(errno));
 }
 
 /* As after a copy that lost the modes. A directory that others use too, as /tmp or a home is,
