@@ -13,7 +13,7 @@ from .measure import Measurer
 from .table import PEERS, TITLES, Row
 from .targets import Figures, Target
 
-SIZES = (100_000, 1_000_000)
+SIZES = (30_000, 300_000)
 QUEUE, EXCHANGE = "backlog", "amq.fanout"
 TARGET = Target("link", "msg/s", {"rabbitmq": 5, "lavinmq": 2})
 
@@ -23,8 +23,9 @@ Starter = Callable[[], None]
 
 def _shovel(near: Site, far: Site) -> Starter:
     far.listen(EXCHANGE, "", queue=QUEUE)
-    return lambda: near.shovel(src_uri=far.url, src_queue=QUEUE, dest_uri=near.local,
-                               dest_queue=QUEUE)
+    # LavinMQ takes a URI without a host for the default port.
+    here = near.url if isinstance(near.broker, LavinMQ) else near.local
+    return lambda: near.shovel(src_uri=far.url, src_queue=QUEUE, dest_uri=here, dest_queue=QUEUE)
 
 
 def _federation(near: Site, far: Site) -> Starter:

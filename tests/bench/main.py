@@ -30,7 +30,7 @@ from .measure import Measurer, Settings
 from .stalls import Stalls
 from .targets import CLUSTER, SIZE, SPEED, Figure, Figures
 from .vip import Vip
-from .wide import WideMeasurer, all_cases
+from .wide import WideMeasurer, all_cases, measure_in_turn
 
 BROKERS: dict[str, type[Broker]] = {"warren": Warren, "rabbitmq": RabbitMQ, "lavinmq": LavinMQ}
 BUILD_COMMAND = "cmake -S . -B build/release && cmake --build build/release -j"
@@ -172,11 +172,9 @@ def run_study(arguments: argparse.Namespace) -> int:
 
 def run_wide(arguments: argparse.Namespace) -> int:
     limits = measure_limits(arguments.directory)
-    measurers = {name: WideMeasurer(BROKERS[name], settings_from(arguments),
-                                    wanted=re.compile(arguments.wide, re.IGNORECASE))
+    measurers = {name: WideMeasurer(BROKERS[name], settings_from(arguments))
                  for name in arguments.brokers if not why_missing(name)}
-    for measurer in measurers.values():
-        measurer.wide()
+    measure_in_turn(measurers.values(), re.compile(arguments.wide, re.IGNORECASE))
     figures = {name: measurer.figures for name, measurer in measurers.items()}
     rows = ranking.rank(all_cases(), figures, limits,
                         measurers["warren"].client_busy if "warren" in measurers else {})

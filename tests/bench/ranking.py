@@ -24,7 +24,7 @@ def _row(case: Case, figures: Mapping[str, Figure], limits: Mapping[Way, Limits]
     return {"Shape": case.title,
             **{title: figures.get(broker, "") for broker, title in TITLES.items()},
             RATIO: ours / fastest if isinstance(ours, float) and fastest > 0 else "",
-            OF_LIMIT: share(ours, limit) if limit else "",
+            OF_LIMIT: share(ours, limit) if limit and isinstance(ours, float) else "",
             BUSY: round(100 * client_busy) if client_busy else ""}
 
 

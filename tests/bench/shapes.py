@@ -45,6 +45,7 @@ class Shape:
     declare: Optional[Callable[[Channel, int], object]] = None
     headers: Callable[[int], int] = lambda size: 0
     bound: Optional[Bound] = None
+    declare_replicated: Optional[Callable[[Channel, int], object]] = None  # if it differs
 
     def sizes(self) -> tuple[int, int]:
         return self.size, self.size * 10
@@ -68,6 +69,11 @@ def _headers_exchange(channel: Channel, bindings: int) -> None:
 
 def _priorities(channel: Channel, levels: int) -> None:
     channel.declare_durable(QUEUE, max_priority=levels - 1)
+
+
+def _built_in_priorities(channel: Channel, _levels: int) -> None:
+    """A quorum queue takes no number of levels."""
+    channel.declare_durable(QUEUE)
 
 
 def _chain(channel: Channel, hops: int) -> None:
@@ -119,7 +125,8 @@ SHAPES = [
           bound=Bound(round_trips=2, syncs=2, definitions=2, at_both_sizes=True)),
     Shape("Headers exchange with {} bindings", 100,
           f"acked --window=2000 {GIVEN} --exchange={EXCHANGE}", _headers_exchange, lambda size: 2),
-    Shape("{} priorities", 5, f"durable {GIVEN} --variants={{0}} --priorities={{0}}", _priorities),
+    Shape("{} priorities", 5, f"durable {GIVEN} --variants={{0}} --priorities={{0}}", _priorities,
+          declare_replicated=_built_in_priorities),
     Shape("A chain of {} queues with TTL and dead-lettering", 2,
           f"acked --window=2000 {GIVEN} --routing-key={HOPS[0]}", _chain),
 ]
