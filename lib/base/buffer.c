@@ -21,6 +21,8 @@ void buffer_make_room(struct buffer *buffer, size_t len)
         if (buffer->capacity - held >= len)
             return;
     }
-    buffer->capacity = MAX(buffer->capacity * 2, buffer->end + len + SMALLEST_CAPACITY);
+    /* Or the few bytes that follow a huge append would have it all moved again. */
+    size_t slack = SMALLEST_CAPACITY + len / 16;
+    buffer->capacity = MAX(buffer->capacity * 2, buffer->end + len + slack);
     buffer->memory = g_realloc(buffer->memory, buffer->capacity);
 }
