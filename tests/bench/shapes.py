@@ -90,12 +90,15 @@ def forget(channel: Channel) -> None:
 
 
 STREAM = "crowd --connections=1 --persistent=0 --unconfirmed=1000"
+# For shapes that deliver too seldom for short rounds.
+LONG = "--rounds=1 --seconds=1.5"
 COPY = Bound(copies_body=True, at_both_sizes=True)
 SHAPES = [
     Shape("Empty bodies, consumers: {}", 1,
           STREAM + " --body-bytes=0 --ack-every=0 --consumers={}"),
     Shape("Bodies of {} B", 4096, "large --window=500 --body-bytes={}", bound=COPY),
-    Shape("Bodies of {} B", 16 * MIB // 10, "large --window=4 --body-bytes={}", bound=COPY),
+    Shape("Bodies of {} B", 16 * MIB // 10, f"large {LONG} --window=4 --body-bytes={{}}",
+          bound=COPY),
     Shape("Persistent bodies of {} B", 100_000,
           "durable --unconfirmed=16 --window=32 --ack-every=1 --body-bytes={}",
           bound=Bound(syncs_body=True, at_both_sizes=True)),
@@ -128,5 +131,5 @@ SHAPES = [
     Shape("{} priorities", 5, f"durable {GIVEN} --variants={{0}} --priorities={{0}}", _priorities,
           declare_replicated=_built_in_priorities),
     Shape("A chain of {} queues with TTL and dead-lettering", 2,
-          f"acked --window=2000 {GIVEN} --routing-key={HOPS[0]}", _chain),
+          f"acked {LONG} --window=2000 {GIVEN} --routing-key={HOPS[0]}", _chain),
 ]
