@@ -103,7 +103,9 @@ SHAPES = [
           "durable --unconfirmed=16 --window=32 --ack-every=1 --body-bytes={}",
           bound=Bound(syncs_body=True, at_both_sizes=True)),
     Shape("{} headers", 20, "acked --window=2000", headers=lambda size: size),
-    Shape("{} connections, one persistent message at a time", 500, "crowd --connections={}"),
+    # With a prefetch, this would time the one consumer's round trips among the crowd.
+    Shape("{} connections, one persistent message at a time", 500,
+          f"crowd {LONG} --warm-up=1 --prefetch=0 --connections={{}}"),
     Shape("{} channels of one connection, likewise", 200, "crowd --connections=1 --channels={}"),
     Shape("{} consumers on one queue, prefetch 10", 1000,
           STREAM + " --prefetch=10 --consumers={}"),
