@@ -144,10 +144,10 @@ static int read_entries(struct reading *reading)
     int status = open_environment(&reading->environment, reading->path, MDB_RDONLY);
     if (status == 0)
         status = mdb_env_set_assert(reading->environment, on_failed_assertion);
+    if (status == 0) /* first, since a fault at the roots would leak a transaction half begun */
+        status = mdb_env_stat(reading->environment, &counts);
     if (status == 0)
         status = begin(reading->environment, MDB_RDONLY, &reading->transaction, &table);
-    if (status == 0)
-        status = mdb_stat(reading->transaction, table, &counts);
     if (status == 0)
         status = mdb_cursor_open(reading->transaction, table, &reading->cursor);
     if (status != 0)
