@@ -45,11 +45,6 @@ static void reopen(struct catalog_rig *rig)
     rig->observed = 0;
 }
 
-static char *data_file(const struct catalog_rig *rig)
-{
-    return g_build_filename(rig->directory, "data.mdb", NULL);
-}
-
 static void wipe(struct catalog_rig *rig)
 {
     g_clear_pointer(&rig->catalog, catalog_free);
@@ -57,13 +52,20 @@ static void wipe(struct catalog_rig *rig)
     assert_int_equal(g_mkdir(rig->directory, 0700), 0);
 }
 
-static GBytes *read_data_file(const struct catalog_rig *rig)
+static GBytes *read_file(const struct catalog_rig *rig, const char *name)
 {
-    g_autofree char *path = data_file(rig);
+    g_autofree char *path = g_build_filename(rig->directory, name, NULL);
     char *bytes;
     size_t len;
     assert_true(g_file_get_contents(path, &bytes, &len, NULL));
     return g_bytes_new_take(bytes, len);
+}
+
+static void restore_file(const struct catalog_rig *rig, const char *name, GBytes *backup)
+{
+    g_autofree char *path = g_build_filename(rig->directory, name, NULL);
+    assert_true(g_file_set_contents(path, g_bytes_get_data(backup, NULL),
+                                    (gssize)g_bytes_get_size(backup), NULL));
 }
 
 static int set_up(void **state)
@@ -257,13 +259,13 @@ static void test_only_the_catalog_that_deleted_a_queue_proves_it(void **state)
     uint64_t deleted = store(rig, declaration("deleted", true));
     uint64_t kept = store(rig, declaration("kept", true));
     store(rig, deletion("deleted"));
-    g_autoptr(GBytes) backup = read_data_file(rig);
+    g_autoptr(GBytes) data = read_file(rig, "data.mdb");
+    g_autoptr(GBytes) recent = read_file(rig, "recent1");
     uint64_t later = store(rig, declaration("later", true));
 
     wipe(rig);
-    g_autofree char *path = data_file(rig);
-    assert_true(g_file_set_contents(path, g_bytes_get_data(backup, NULL),
-                                    (gssize)g_bytes_get_size(backup), NULL));
+    restore_file(rig, "data.mdb", data);
+    restore_file(rig, "recent1", recent);
     reopen(rig);
     store(rig, declaration("after the restore", true));
     assert_true(catalog_proves_deleted(rig->catalog, deleted));
@@ -297,10 +299,10 @@ static void test_newer_format_is_refused_untouched(void **state)
     buffer_free(&table);
     buffer_free(&writes);
 
-    g_autoptr(GBytes) before = read_data_file(rig);
+    g_autoptr(GBytes) before = read_file(rig, "data.mdb");
     assert_null(catalog_open(rig->directory, &rig->options, &error));
     assert_contains(error.text, "format 4, newer");
-    g_autoptr(GBytes) after = read_data_file(rig);
+    g_autoptr(GBytes) after = read_file(rig, "data.mdb");
     assert_true(g_bytes_equal(before, after));
 }
 
