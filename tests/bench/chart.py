@@ -9,7 +9,7 @@ from .shapes import Way
 from .table import Row
 from .wide import Case
 
-TOP, LINE, BAR, LABELS, PANEL = 76, 21, 8, 330, 180
+TOP, LINE, BAR, LABELS, PANEL = 76, 21, 8, 390, 180
 LEAST, MOST = 0.5, 100
 LEGEND = ("warren's rate over the faster peer's. The lower bar of a pair has ten times the number.",
           "Green: twice or more. Blue: within 20% of a measured limit. Orange: neither.")
