@@ -38,7 +38,7 @@ enum frame_type {
 
     /* From a gate to a proxy. Each begins with the token. */
     FRAME_ATTACHED,  /* epoch; 0 if there is no such reply address */
-    FRAME_DETACHED,  /* u8 the queue was deleted, which may be left out */
+    FRAME_DETACHED,  /* u8 the queue was deleted */
     FRAME_RESOLVED,  /* count, u8 accepted */
     FRAME_ANSWER,    /* feed, u8 status, messages, consumers */
     FRAME_RECALLED,  /* feed: no more deliveries are on their way */

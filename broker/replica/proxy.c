@@ -262,7 +262,7 @@ bool proxy_take_frame(struct replication *replication, uint64_t member, enum fra
     if (!proxy || proxy->member != member)
         return true;
     if (type == FRAME_DETACHED) {
-        proxy->is_deleted |= reader->rest.len > 0 && read_u8(reader);
+        proxy->is_deleted |= read_u8(reader) != 0;
         detach(proxy, false);
         proxy_attach(proxy); /* which waits there, unless the placement says otherwise */
         return true;
