@@ -9,17 +9,24 @@
 /* An operator may set the watermark to 0, just to block the publishers. */
 #define LEAST_LIMIT_BYTES (32 * MIB)
 
+/* The connection counts what has arrived of its body, but the rest of the room may be resident. */
+static uint64_t held_by_incomplete(const struct channel *channel)
+{
+    const struct message *message = channel->incoming.message;
+    if (!message)
+        return 0;
+    size_t unfilled = channel->incoming.body_room - message->body_size;
+    return message_footprint(message) - message->body_size + unfilled;
+}
+
 static uint64_t held_by_channel(const struct channel *channel)
 {
-    const struct message *incomplete = channel->incoming.message;
-    /* The connection counts what has arrived, but the rest of the room may be resident too. */
-    size_t unfilled = incomplete ? channel->incoming.body_room - incomplete->body_size : 0;
     size_t settled = channel->transaction ? transaction_settlement_count(channel->transaction) : 0;
     size_t deliveries = unacked_count(&channel->unacked) + settled;
     size_t gets = deliveries - channel->shared_unacked; /* each has a consumer of its own */
     return deliveries * sizeof(struct unacked_entry) +
            gets * (sizeof(struct consumer) + sizeof(struct subscription)) +
-           (incomplete ? message_footprint(incomplete) - incomplete->body_size : 0) + unfilled;
+           held_by_incomplete(channel);
 }
 
 static uint64_t held_by(const struct connection *connection)
