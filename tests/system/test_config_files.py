@@ -167,6 +167,7 @@ def test_every_bad_line_is_reported_at_once(check):
     ("management.tcp.ip = localhost", "not an IP address"),
     ("management.path_prefix = /a/../b", "not a path"),
     ("management.tcp.ip = 127.0.0.1\nmanagement.tcp.port = 5672", "two listeners have port 5672"),
+    ("load_definitions = /nowhere.json", "definitions in /nowhere.json: "),
     ("load_definitions = /nowhere.json", "No such file"),
     ("default_policies.operator.p.expires = 1y", "not a time"),
     ("default_policies.operator.p.apply_to = queues", "sets no limit"),
